@@ -1,0 +1,10 @@
+from .data.table import Table as Table
+from .runtime.errors import ConvergenceWarning as ConvergenceWarning
+from .runtime.errors import DataWarning as DataWarning
+from .runtime.errors import LacunarError as LacunarError
+from .runtime.errors import MemoryLimitError as MemoryLimitError
+from .runtime.errors import ModelFileError as ModelFileError
+from .runtime.errors import NotFittedError as NotFittedError
+from .runtime.errors import ParameterError as ParameterError
+from .runtime.errors import TableError as TableError
+from .runtime.errors import UnknownLabelError as UnknownLabelError

@@ -1,0 +1,1 @@
+"""The computations that carry every model: arrays in, arrays out."""

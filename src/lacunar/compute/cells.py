@@ -1,0 +1,224 @@
+"""The stored cells of a table, and the block interface through which models reach them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, kernel
+from lacunar.compute.simd import at
+from lacunar.runtime.threads import parallel_map
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Blocks are large enough to repay their dispatch, and small enough to share out and to interrupt.
+_SMALLEST_BLOCK, _LARGEST_BLOCK, _USUAL_BLOCKS = 24_000, 250_000, 16
+
+
+@dataclass(frozen=True)
+class PerRow:
+    """Marks an argument of `Cells.run` with one entry a row: each block gets its own slice."""
+
+    array: NDArray[Any]
+
+
+class Written(PerRow):
+    """A `PerRow` argument that the kernel writes to. The blocks' slices stack up in it."""
+
+
+class Cells:
+    """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
+
+    While fitting, use only `run`, `map`, `apply`, `where`, `T`, `counts`, `shape`, `size` and
+    `dtype`. They make no assumption about where the cells live. No method changes the cells.
+    """
+
+    def __init__(
+        self,
+        indptr: Offsets,
+        indices: Indices,
+        values: Floats,
+        n_columns: int,
+        transpose: Callable[[], "Cells"] | None = None,
+    ) -> None:
+        self.indptr, self.indices, self.values = indptr, indices, values
+        self.shape = (len(indptr) - 1, int(n_columns))
+        self.size = len(indices)
+        self.dtype = values.dtype
+        self._transpose = transpose
+
+    def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `task(indptr, indices, values, *arguments)` on each block of rows.
+
+        `indptr` covers the block's rows and points into `indices` and `values`. Arguments are
+        shared by all blocks, except `PerRow` and `Written` ones. What the calls return is added
+        up in block order.
+        """
+
+        def run_block(rows: slice) -> Any:
+            local = [a.array[rows] if isinstance(a, PerRow) else a for a in arguments]
+            return task(self.indptr[rows.start : rows.stop + 1], self.indices, self.values, *local)
+
+        results = parallel_map(run_block, self._blocks)
+        return None if results[0] is None else reduce(add, results)
+
+    def map(
+        self,
+        task: Callable[..., None],
+        per_row: NDArray[Any],
+        per_column: NDArray[Any],
+        *shared: Any,
+        dtype: DTypeLike,
+    ) -> "Cells":
+        """Return the same cells with the values that `task` writes.
+
+        It is called as `task(indptr, indices, values, out, per_row, per_column, *shared)`, and
+        must treat the two sides alike: `T` of the result calls it with them exchanged.
+        """
+        out = np.empty(self.size, dtype)
+        self.run(task, out, PerRow(per_row), per_column, *shared)
+        return self._with(out, lambda: self.T.map(task, per_column, per_row, *shared, dtype=dtype))
+
+    def apply(self, function: Callable[[Floats], Floats]) -> "Cells":
+        """Return the same cells with an element-wise `function` of their values."""
+        return self._with(function(self.values), lambda: self.T.apply(function))
+
+    def astype(self, dtype: DTypeLike) -> "Cells":
+        """Return the cells with values of another precision."""
+        return self if self.dtype == dtype else self.apply(lambda values: values.astype(dtype))
+
+    def where(self, test: Callable[[Floats], Flags]) -> "Cells":
+        """Return the cells whose values pass an element-wise `test`."""
+        return self.keep(test(self.values))
+
+    def keep(self, kept: Flags) -> "Cells":
+        """Return the cells that `kept` flags, in the order of `values`."""
+        if kept.all():
+            return self
+        indptr = np.zeros_like(self.indptr)
+        self.run(_count_kept, kept, Written(indptr[1:]))
+        return Cells(np.cumsum(indptr), self.indices[kept], self.values[kept], self.shape[1])
+
+    @cached_property
+    def T(self) -> "Cells":
+        """The same cells by column, computed once."""
+        transposed = self._transpose() if self._transpose else self._sort_by_column()
+        # The way back shares our arrays but not `self`: a cycle would delay freeing both.
+        transposed._transpose = partial(
+            Cells, self.indptr, self.indices, self.values, self.shape[1]
+        )
+        self._transpose = None
+        return transposed
+
+    @cached_property
+    def counts(self) -> Offsets:
+        """The number of cells in each row."""
+        return np.diff(self.indptr)
+
+    def row_indices(self) -> Indices:
+        """Return the row of each cell, in the order of `values`."""
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts)
+
+    def take(self, rows: Indices) -> "Cells":
+        """Return the given rows, in the given order."""
+        starts = self.indptr[rows]
+        counts = self.indptr[rows + 1] - starts
+        indptr = np.concatenate([[0], np.cumsum(counts)])
+        positions = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
+        return Cells(indptr, self.indices[positions], self.values[positions], self.shape[1])
+
+    def to_scipy(self) -> "csr_array":
+        """Return a copy as a SciPy array. A stored zero stays stored."""
+        from scipy.sparse import csr_array
+
+        indptr = self.indptr.astype(np.int32) if self.size < 2**31 else self.indptr
+        return csr_array((self.values, self.indices, indptr), self.shape, copy=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let joblib and `copy` take the arrays without the cached transpose."""
+        return Cells, (self.indptr, self.indices, self.values, self.shape[1])
+
+    def _with(self, values: Floats, transpose: Callable[[], "Cells"]) -> "Cells":
+        cells = Cells(self.indptr, self.indices, values, self.shape[1], transpose)
+        cells._blocks = self._blocks
+        return cells
+
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        n_rows = self.shape[0]
+        work = self.size + 4 * n_rows  # A row costs about as much as four cells.
+        per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+        return self._split(work // per_block, self.indptr + 4 * np.arange(n_rows + 1))
+
+    def _split(self, n_blocks: int, work: Offsets) -> list[slice]:
+        if n_blocks <= 1:
+            return [slice(0, self.shape[0])]
+        cuts = np.searchsorted(work, np.linspace(0, work[-1], n_blocks + 1)[1:-1])
+        return [slice(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), self.shape[0]}))]
+
+    def _sort_by_column(self) -> "Cells":
+        """Counting sort. Each block of rows gets its own stretch of every column to fill."""
+        n_rows, n_columns = self.shape
+        n_blocks = min(self.size // max(4 * n_columns, _LARGEST_BLOCK), 32)
+        blocks = list(enumerate(self._split(n_blocks, self.indptr)))
+        cursors = np.zeros((len(blocks), n_columns), np.int64)
+        indices, values = np.empty_like(self.indices), np.empty_like(self.values)
+
+        def count(block: tuple[int, slice]) -> None:
+            number, rows = block
+            cells = slice(self.indptr[rows.start], self.indptr[rows.stop])
+            _count_indices(self.indices[cells], cursors[number])
+
+        def scatter(block: tuple[int, slice]) -> None:
+            number, rows = block
+            source = self.indptr, self.indices, self.values
+            _scatter_by_column(rows.start, rows.stop, *source, cursors[number], indices, values)
+
+        parallel_map(count, blocks)
+        indptr = np.concatenate([[0], np.cumsum(cursors.sum(axis=0))])
+        cursors[:] = np.cumsum(cursors, axis=0) - cursors + indptr[:-1]
+        parallel_map(scatter, blocks)
+        return Cells(indptr, indices, values, n_rows)
+
+
+@kernel
+def _count_kept(
+    indptr: Offsets, indices: Indices, values: Floats, kept: Flags, out: Offsets
+) -> None:
+    for i in range(len(out)):
+        n_kept = 0
+        for p in range(indptr[i], indptr[i + 1]):
+            n_kept += kept[np.uint64(p)]
+        out[i] = n_kept
+
+
+@kernel
+def _count_indices(indices: Indices, counts: Offsets) -> None:
+    for index in indices:
+        counts[np.uint32(index)] += 1
+
+
+@kernel
+def _scatter_by_column(
+    start: int,
+    stop: int,
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    cursors: Offsets,
+    out_indices: Indices,
+    out_values: Floats,
+) -> None:
+    for i in range(start, stop):
+        for p in range(indptr[i], indptr[i + 1]):
+            j = np.uint32(at(indices, p))
+            position = np.uint64(cursors[j])
+            cursors[j] += 1
+            out_indices[position] = i
+            out_values[position] = at(values, p)

@@ -1,0 +1,261 @@
+"""Vectors of floats for use inside kernels, so that vectorising is not left to chance.
+
+A full vector is one 64-byte cache line: 16 float32 or 8 float64. LLVM splits it into whatever
+registers the processor has. Vectors support `+`, `-` and `*`, with each other and with scalars,
+and a product followed by a sum is fused. Positions are flat offsets into C-contiguous arrays.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+from lacunar.compute.kernel import Floats
+
+LINE = 64
+_FLAGS = ("reassoc", "contract")
+_INT = ir.IntType(32)
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def padded_width(width: int, dtype: DTypeLike) -> int:
+    """Round `width` up to a whole number of vectors, at least one."""
+    n_lanes = LINE // np.dtype(dtype).itemsize
+    return max(1, -(-width // n_lanes)) * n_lanes
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: DTypeLike) -> Floats:
+    """Return zeros whose rows are padded to whole vectors and start on cache lines."""
+    width, itemsize = padded_width(width, dtype), np.dtype(dtype).itemsize
+    buffer: Floats = np.zeros(n_rows * width + LINE // itemsize, dtype)
+    start = -buffer.ctypes.data % LINE // itemsize
+    return buffer[start : start + n_rows * width].reshape(n_rows, width)
+
+
+def padded(matrix: Floats, dtype: DTypeLike | None = None) -> Floats:
+    """Return `matrix` laid out as `aligned_zeros` does, copying only if it is not already."""
+    dtype = np.dtype(dtype or matrix.dtype)
+    n_rows, width = matrix.shape
+    fits = matrix.dtype == dtype and width == padded_width(width, dtype)
+    if fits and matrix.flags.carray and matrix.ctypes.data % LINE == 0:
+        return matrix
+    out = aligned_zeros(n_rows, width, dtype)
+    out[:, :width] = matrix
+    return out
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, n_lanes: int | None = None) -> None:
+        self.dtype, self.n_lanes = dtype, n_lanes or LINE * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype} x {self.n_lanes})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.n_lanes))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_INT, len(picks)), picks)
+    )
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: _Vector) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), _INT(0))
+    return _shuffle(builder, first, first, [0] * vector.n_lanes)
+
+
+def _fold(builder: Any, value: Any, n_lanes: int) -> Any:
+    """Add the two halves of a vector until `n_lanes` are left."""
+    while (size := value.type.count) > n_lanes:
+        low = _shuffle(builder, value, value, range(size // 2))
+        high = _shuffle(builder, value, value, range(size // 2, size))
+        value = builder.fadd(low, high)
+    return value
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, n_checked: int) -> Any:
+    """Point at `array[position]`, the first two arguments."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    position = context.cast(builder, args[1], signature.args[1], types.intp)
+    if config.BOUNDSCHECK and n_checked:
+        for lane in 0, n_checked - 1:
+            reached = builder.add(position, position.type(lane))
+            cgutils.do_boundscheck(context, builder, reached, array.nitems)
+    return builder.gep(array.data, [position], inbounds=bool(n_checked))
+
+
+@_intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """Return the number of `array`'s elements in one vector."""
+    n_lanes = _Vector(array.dtype).n_lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, n_lanes)
+
+
+@_intrinsic
+def at(_: Any, array: Any, position: Any) -> Any:
+    """Return one element, without the test for a negative position that indexing pays for."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, 1))
+
+    return array.dtype(array, position), generate
+
+
+def _loader(n_lanes: int | None) -> Callable[..., Any]:
+    def load(_: Any, array: Any, position: Any) -> Any:
+        vector = _Vector(array.dtype, n_lanes)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            address = _address(context, builder, signature, args, vector.n_lanes)
+            pointer = builder.bitcast(address, context.get_value_type(vector).as_pointer())
+            return builder.load(pointer, align=4)
+
+        return vector(array, position), generate
+
+    return _intrinsic(load)
+
+
+load = _loader(None)
+"""Return the full vector that starts at `array[position]`."""
+
+load_four = _loader(4)
+"""Return the four elements that start at `array[position]`."""
+
+
+@_intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write `vector` from `array[position]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, vector.n_lanes)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=4)
+
+    return (types.void(array, position, vector), generate) if vector.dtype == array.dtype else None
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to fetch the cache line of `array[position]`, which need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args, 0), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, position), generate
+
+
+@_intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """Return a full vector of zeros, of `array`'s type."""
+    vector = _Vector(array.dtype)
+    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@_intrinsic
+def four(_: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return four scalars as a vector of `array`'s type."""
+    vector = _Vector(array.dtype, 4)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for position, (scalar, kind) in enumerate(zip(args[1:], signature.args[1:], strict=True)):
+            element = context.cast(builder, scalar, kind, vector.dtype)
+            value = builder.insert_element(value, element, _INT(position))
+        return value
+
+    return vector(array, a, b, c, d), generate
+
+
+@_intrinsic
+def lane(_: Any, vector: Any, position: Any) -> Any:
+    """Return one element of a vector."""
+    return vector.dtype(vector, position), lambda _, builder, __, args: builder.extract_element(
+        *args
+    )
+
+
+@_intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of a vector's elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(_fold(builder, args[0], 1), _INT(0))
+
+    return vector.dtype(vector), generate
+
+
+@_intrinsic
+def four_totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the sums of four vectors as one vector, at little more than the cost of one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def add_pairs(first: Any, second: Any) -> Any:
+            groups = range(0, size := first.type.count, 4)
+            even = [g + k for g in groups for k in (0, 2, size, size + 2)]
+            odd = [k + 1 for k in even]
+            return builder.fadd(*(_shuffle(builder, first, second, p) for p in (even, odd)))
+
+        w, x, y, z = (_fold(builder, value, a.n_lanes // 2) for value in args)
+        return _fold(builder, add_pairs(add_pairs(w, x), add_pairs(y, z)), 4)
+
+    return _Vector(a.dtype, 4)(a, b, c, d), generate
+
+
+@_intrinsic
+def lanes_at_least(_: Any, vector: Any, bound: Any) -> Any:
+    """Return an integer whose bit k is set where element k is at least `bound`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bounds = _as_vector(context, builder, args[1], bound, vector)
+        bits = builder.bitcast(
+            builder.fcmp_ordered(">=", args[0], bounds), ir.IntType(vector.n_lanes)
+        )
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, bound), generate
+
+
+@_intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit of a non-zero integer."""
+    return bits(bits), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+def _define_operator(instruction: str, symbol: Callable[..., Any]) -> None:
+    # Lowering directly compiles several times faster than `overload`, which builds a function.
+    @type_callable(symbol)  # type: ignore[untyped-decorator]
+    def result_type(_: Any) -> Any:
+        return lambda a, b: next((kind for kind in (a, b) if isinstance(kind, _Vector)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = (
+            _as_vector(context, builder, value, kind, signature.return_type)
+            for value, kind in zip(args, signature.args, strict=True)
+        )
+        return getattr(builder, instruction)(*operands, flags=_FLAGS)
+
+    for kinds in (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector):
+        lower_builtin(symbol, *kinds)(generate)
+
+
+_define_operator("fadd", operator.add)
+_define_operator("fadd", operator.iadd)
+_define_operator("fsub", operator.sub)
+_define_operator("fsub", operator.isub)
+_define_operator("fmul", operator.mul)

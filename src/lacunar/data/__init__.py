@@ -1,0 +1,1 @@
+"""Tables, their labels, and the readers that make them."""

@@ -1,0 +1,168 @@
+"""The user's own names for rows or columns, and their positions."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lacunar.compute.kernel import Indices
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNKNOWN = -1
+"""What `Labels.find` returns for a label that is not there. It must never reach a kernel."""
+
+
+class Labels(Sequence[Any]):
+    """Distinct labels in a fixed order. They keep their type and spelling.
+
+    A look-up goes by spelling, so that ids match across files, frames and the command line:
+
+    >>> Labels.of(["007", "7"]).find([7, "007", 7.0, "8"]).tolist()
+    [1, 0, 1, -1]
+    """
+
+    def __init__(self, array: pa.Array) -> None:
+        self.array = array
+
+    @classmethod
+    def of(cls, labels: Iterable[Any]) -> "Labels":
+        """Wrap labels that are known to be distinct."""
+        return cls(label_array(labels))
+
+    @classmethod
+    def numbered(cls, n: int) -> "Labels":
+        """Return the labels 0 to n - 1."""
+        return cls(pa.array(np.arange(n)))
+
+    def find(self, labels: Iterable[Any]) -> Indices:
+        """Return the position of each label, or `UNKNOWN`."""
+        if isinstance(labels, list | tuple) and len(labels) < 1000:
+            return self._find_each(labels)
+        encoded = label_array(labels).dictionary_encode()
+        distinct = encoded.dictionary
+        positions = np.append(self._find_each(distinct.to_pylist()), np.int32(UNKNOWN))
+        found: Indices = positions[encoded.indices.fill_null(len(distinct)).to_numpy()]
+        return found
+
+    def take(self, positions: NDArray[np.integer[Any]]) -> "Labels":
+        """Return the labels at `positions`."""
+        return Labels(self.array.take(positions))
+
+    def extended(self, others: "Labels") -> "Labels":
+        """Return these labels followed by those of `others` that are new.
+
+        New labels take the type of the old ones if that keeps their spelling. If it does not,
+        all become text.
+        """
+        new = others.array.filter(self.find(others) == UNKNOWN)
+        if not len(new):
+            return self
+        spellings = [spelling(label) for label in new.to_pylist()]
+        try:
+            new = new.cast(self.array.type)
+            if [spelling(label) for label in new.to_pylist()] == spellings:
+                return Labels(pa.concat_arrays([self.array, new]))
+        except pa.ArrowException:
+            pass
+        return Labels.of([*map(spelling, self), *spellings])
+
+    def tolist(self) -> list[Any]:
+        """Return the labels as Python objects."""
+        return list(self._objects)
+
+    def to_pandas(self, name: str | None = None) -> "pd.Index[Any]":
+        """Return the labels as the index of a frame."""
+        import pandas as pd
+
+        index: pd.Index[Any] = pd.Index(self.array.to_pandas(), name=name)
+        return index
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @overload
+    def __getitem__(self, position: int) -> Any: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Any]: ...
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return self.array[position].to_pylist()
+        if np.ndim(position):
+            return np.asarray(self)[position]
+        return self.array[int(position)].as_py()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._objects)
+
+    def __contains__(self, label: object) -> bool:
+        return bool(self.find([label])[0] != UNKNOWN)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.array.to_numpy(zero_copy_only=False), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels | list | tuple) and self._objects == list(other)
+
+    def __repr__(self) -> str:
+        more = f", ... {len(self):,} in all" if len(self) > 6 else ""
+        return f"Labels([{', '.join(map(repr, self[:6]))}{more}])"
+
+    def _find_each(self, labels: Sequence[Any]) -> Indices:
+        exact, loose = self._positions, self._find_loosely
+        keys = map(spelling, labels)
+        return np.array([exact[key] if key in exact else loose(key) for key in keys], np.int32)
+
+    def _find_loosely(self, key: str | None) -> int:
+        if key is None:
+            return UNKNOWN
+        return self._positions.get(unicodedata.normalize("NFC", key.strip()), UNKNOWN)
+
+    @cached_property
+    def _objects(self) -> list[Any]:
+        objects: list[Any] = self.array.to_pylist()
+        return objects
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return dict(zip(map(spelling, self._objects), range(len(self)), strict=True))
+
+
+def spelling(label: Any) -> str | None:
+    """Return the text by which a label is looked up, or None for a missing one."""
+    if type(label) is str or label is None:
+        return label
+    if isinstance(label, float | np.floating):  # pandas turns ids into floats beside a NaN.
+        if np.isnan(label):
+            return None
+        if label.is_integer():
+            return str(int(label))
+    return str(label)
+
+
+def label_array(labels: Iterable[Any]) -> pa.Array:
+    """Return any collection of labels as one Arrow array. Mixed types become text."""
+    if isinstance(labels, Labels):
+        return labels.array
+    if hasattr(labels, "__arrow_c_stream__") and not hasattr(labels, "iloc"):
+        labels = pa.chunked_array(labels)
+    if isinstance(labels, pa.Array | pa.ChunkedArray):
+        array = labels
+    else:
+        values = labels if hasattr(labels, "dtype") else list(labels)
+        try:
+            array = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            array = None
+        if array is None or pa.types.is_nested(array.type) or pa.types.is_null(array.type):
+            array = pa.array(map(spelling, values), pa.large_string())
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if pa.types.is_string(array.type) or pa.types.is_string_view(array.type):
+        array = array.cast(pa.large_string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -1,0 +1,95 @@
+"""A two-way table: labelled rows and columns, and the cells that are stored."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Flags, Floats
+from lacunar.data.labels import Labels
+from lacunar.data.scale import Scale
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
+
+Kind = Literal["ratings", "counts"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """A mostly empty two-way table. Make one with `lacunar.read`. It never changes.
+
+    Attributes
+    ----------
+    rows, columns
+        The labels: users and items, or documents and words.
+    kind
+        With "ratings" an absent cell is unknown, and a stored 0 is an observation.
+        With "counts" an absent cell is zero.
+    notes
+        What the reader decided, merged and dropped.
+    times
+        For each stored cell, when it last changed: seconds since 1970, or the source's own
+        numbers. NaN where that is unknown.
+    titles
+        For each column, a name to show, or null.
+    kind_assumed
+        The source was a bare matrix, so a model may take it as the kind that it expects.
+    """
+
+    cells: Cells
+    rows: Labels
+    columns: Labels
+    kind: Kind
+    notes: tuple[str, ...] = ()
+    times: Floats | None = None
+    titles: pa.Array | None = None
+    kind_assumed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self.cells.shape
+
+    @property
+    def n_cells(self) -> int:
+        """The number of stored cells."""
+        return self.cells.size
+
+    @cached_property
+    def scale(self) -> Scale:
+        """The range, mean and spread of the stored values."""
+        return Scale.of(self.cells)
+
+    def keep(self, kept: Flags) -> "Table":
+        """Return the table with only the flagged cells, and all of its labels."""
+        times = None if self.times is None else self.times[kept]
+        return replace(self, cells=self.cells.keep(kept), times=times)
+
+    def noting(self, *notes: str) -> "Table":
+        """Return the table with more notes."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def to_scipy(self) -> "csr_array":
+        """Return the cells as a SciPy CSR array. A rating of 0 stays stored."""
+        return self.cells.to_scipy()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return one line for each cell: row, column, value, and time if there is one."""
+        fields = {
+            "row": self.rows.array.take(self.cells.row_indices()),
+            "column": self.columns.array.take(self.cells.indices),
+            "value": self.cells.values.astype(np.float64),
+        }
+        if self.times is not None:
+            fields["time"] = self.times.copy()
+        frame: pd.DataFrame = pa.table(fields).to_pandas()
+        return frame
+
+    def __repr__(self) -> str:
+        n_rows, n_columns = self.shape
+        return f"<Table of {self.kind}: {n_rows:,} x {n_columns:,}, {self.n_cells:,} cells>"

@@ -1,0 +1,1 @@
+"""What all estimators share: parameters, the recommender contract and model files."""

@@ -1,0 +1,1 @@
+"""The recommenders and completion methods, one to a file."""

@@ -1,0 +1,1 @@
+"""What every layer needs from the process: errors, memory, progress, threads and files."""

@@ -1,0 +1,1 @@
+"""Splits and metrics, shared by every "auto" parameter and by model selection."""

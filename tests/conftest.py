@@ -1,0 +1,33 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,  # The first example pays for compiling.
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets, which may not be redistributed."""
+    folder = Path(os.getenv("LACUNAR_DATA", ROOT.parent / "shared" / "data")).resolve()
+    if not folder.is_dir():
+        pytest.skip("the real data sets are absent: point LACUNAR_DATA at their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Load one file of outside results by name."""
+    return lambda name: json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
