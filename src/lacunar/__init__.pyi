@@ -1,4 +1,5 @@
 from .data.table import Table as Table
+from .estimator.model_file import load as load
 from .runtime.errors import ConvergenceWarning as ConvergenceWarning
 from .runtime.errors import DataWarning as DataWarning
 from .runtime.errors import LacunarError as LacunarError

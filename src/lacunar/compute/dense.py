@@ -1,0 +1,72 @@
+"""Products of tall dense matrices, shared out over the pool in fixed slices of rows."""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.compute.simd import aligned_zeros
+from lacunar.runtime.threads import parallel_map, spans
+
+_PIECE_OPERATIONS = 8_000_000
+
+
+def cross(left: Floats, right: Floats) -> Floats:
+    """Return `left.T @ right` in float64."""
+    parts = parallel_map(
+        lambda rows: (left[rows].T @ right[rows]).astype(np.float64),
+        _pieces(left, right.shape[1]),
+    )
+    return reduce(add, parts, np.zeros((left.shape[1], right.shape[1])))
+
+
+def times(tall: Floats, small: Floats) -> Floats:
+    """Return `tall @ small` in the precision of `tall`, padded with zero columns for kernels."""
+    width = small.shape[1]
+    out, small = aligned_zeros(len(tall), width, tall.dtype), small.astype(tall.dtype)
+    parallel_map(
+        lambda rows: np.matmul(tall[rows], small, out=out[rows, :width]), _pieces(tall, width)
+    )
+    return out
+
+
+def add_product(out: Floats, tall: Floats, small: Floats) -> None:
+    """Add `tall @ small` to `out`."""
+    small = small.astype(out.dtype)
+
+    def add_piece(rows: slice) -> None:
+        out[rows] += tall[rows] @ small
+
+    parallel_map(add_piece, _pieces(tall, small.shape[1]))
+
+
+def balance(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
+    """Find the SVD of `left @ right.T` from the two small Gram matrices.
+
+    Returns (A, B, d), with d the singular values, falling. `left @ A` and `right @ B` are the
+    singular vectors times √d: the same product, with the least sum of squares. Directions lost
+    to rounding get d = 0 and zero columns.
+    """
+    left_root, right_root = _root(cross(left, left)), _root(cross(right, right))
+    u, d, vt = np.linalg.svd(left_root.T @ right_root)
+    d[d <= d[:1] * 8 * np.finfo(left.dtype).eps] = 0
+    inverse_roots = np.divide(1, np.sqrt(d), out=np.zeros_like(d), where=d > 0)
+    return right_root @ vt.T * inverse_roots, left_root @ u * inverse_roots, d
+
+
+def _root(gram: Floats) -> Floats:
+    """Return L with `L @ L.T == gram`."""
+    unused = np.diag(gram) == 0
+    try:
+        root: Floats = np.linalg.cholesky(gram + np.diag(unused)) - np.diag(unused)
+    except np.linalg.LinAlgError:
+        eigenvalues, vectors = np.linalg.eigh(gram)
+        root = vectors * np.sqrt(np.maximum(eigenvalues, 0))
+    return root
+
+
+def _pieces(tall: Floats, width: int) -> list[slice]:
+    n_rows, per_row = len(tall), max(tall.shape[1], 8) * max(width, 16)
+    n_pieces = min(max(n_rows * per_row // _PIECE_OPERATIONS, 1), 16)
+    return spans(n_rows, max(-(-n_rows // n_pieces), 256))

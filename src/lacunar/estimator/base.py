@@ -1,0 +1,104 @@
+"""The base of every model and analysis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
+
+from lacunar.estimator.parameters import Count, Natural, check_value
+from lacunar.estimator.state import hints
+from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
+from lacunar.runtime.files import PathLike
+from lacunar.runtime.progress import showing_progress
+from lacunar.runtime.threads import using_threads
+
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def estimator(cls: type[T]) -> type[T]:
+    """Make a class's annotated attributes its keyword-only parameters, or `learned` state."""
+    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+
+@estimator
+class Estimator:
+    """Parameters, threads and saving, in the manner of scikit-learn.
+
+    Parameters
+    ----------
+    random_state
+        The seed. The same seed gives the same result at any thread count.
+    n_threads
+        None uses every core.
+    progress
+        Draw progress bars on standard error.
+    """
+
+    random_state: Natural = 0
+    n_threads: Count | None = None
+    progress: bool = False
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters by name."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.init}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Change parameters. They are checked by the next `fit`."""
+        known = self.get_params()
+        for name in parameters.keys() - known.keys():
+            raise ParameterError(
+                f"{type(self).__name__} has no parameter {name!r}. "
+                f"It has {', '.join(sorted(known))}.{suggestion(name, known)}"
+            )
+        vars(self).update(parameters)
+        return self
+
+    def clone(self, **changes: Any) -> Self:
+        """Return an unfitted copy, with `changes` to its parameters."""
+        return type(self)(**self.get_params()).set_params(**changes)
+
+    def check_params(self) -> None:
+        """Raise `ParameterError` for an impossible parameter, or combination of them."""
+        for name, value in self.get_params().items():
+            check_value(f"{type(self).__name__}'s {name}", value, hints(type(self))[name])
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which `lacunar.load` opens."""
+        from lacunar.estimator.model_file import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        defaults = type(self)().get_params()
+        changed = (
+            f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    if not TYPE_CHECKING:  # Type checkers would accept any attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            is_learned = name in self.__dataclass_fields__
+            is_fitted = any(key.endswith("_") for key in vars(self))
+            if is_learned or (hasattr(type(self), name) and not is_fitted):
+                raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
+            return object.__getattribute__(self, name)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Run a block on this model's threads, with its progress bars."""
+        with using_threads(self.n_threads), showing_progress(self.progress):
+            yield
+
+    @contextmanager
+    def _becoming(self, draft: Self) -> Iterator[Self]:
+        """Yield `draft` to be filled in, and take over its state only if the block succeeds.
+
+        An error or Ctrl-C therefore leaves the model as it was, and no cached value outlives
+        the state that it came from.
+        """
+        self.check_params()
+        with self._working():
+            yield draft
+        self.__dict__ = {entry.name: getattr(draft, entry.name) for entry in fields(draft)}
