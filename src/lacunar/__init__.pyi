@@ -1,3 +1,5 @@
+from .data.examples import example as example
+from .data.read import read as read
 from .data.table import Table as Table
 from .estimator.model_file import load as load
 from .runtime.errors import ConvergenceWarning as ConvergenceWarning

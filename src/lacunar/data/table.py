@@ -39,6 +39,10 @@ class Table:
         For each column, a name to show, or null.
     kind_assumed
         The source was a bare matrix, so a model may take it as the kind that it expects.
+    zeros_observed
+        While the kind is assumed to be counts: the absent cells were zeros, and not holes.
+    first_unknown
+        While the kind is assumed: where the first NA was, which counts may not have.
     """
 
     cells: Cells
@@ -49,6 +53,8 @@ class Table:
     times: Floats | None = None
     titles: pa.Array | None = None
     kind_assumed: bool = False
+    zeros_observed: bool = False
+    first_unknown: str | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,7 +74,31 @@ class Table:
     def keep(self, kept: Flags) -> "Table":
         """Return the table with only the flagged cells, and all of its labels."""
         times = None if self.times is None else self.times[kept]
-        return replace(self, cells=self.cells.keep(kept), times=times)
+        zeros_observed = self.zeros_observed and bool(kept.all())
+        cells = self.cells.keep(kept)
+        return replace(self, cells=cells, times=times, zeros_observed=zeros_observed)
+
+    def restricted(self, rows: Flags, columns: Flags) -> "Table":
+        """Return the table with only the flagged rows and columns."""
+        if rows.all() and columns.all():
+            return self
+        cells = self.cells
+        kept = np.repeat(rows, cells.counts) & columns[cells.indices]
+        before = np.concatenate([[0], np.cumsum(kept)])[cells.indptr]
+        positions = np.cumsum(columns, dtype=np.int32) - 1
+        return replace(
+            self,
+            cells=Cells(
+                before[np.append(rows, True)],
+                positions[cells.indices[kept]],
+                cells.values[kept],
+                int(columns.sum()),
+            ),
+            rows=self.rows.take(np.flatnonzero(rows)),
+            columns=self.columns.take(np.flatnonzero(columns)),
+            times=None if self.times is None else self.times[kept],
+            titles=None if self.titles is None else self.titles.filter(columns),
+        )
 
     def noting(self, *notes: str) -> "Table":
         """Return the table with more notes."""

@@ -1,0 +1,82 @@
+"""The options with which every command reads its data."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from lacunar.data.table import Kind, Table
+
+READING = Group("Reading the data", sort_key=9)
+
+_Repeatable = Annotated[list[str] | None, Parameter(negative=(), allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group=READING)
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Overrides for what the reader works out by itself.
+
+    Parameters
+    ----------
+    row_field
+        The field with the users or row labels, by name or by position from 1.
+    column_field
+        The field with the items.
+    value_field
+        The field with the ratings or counts, or "none" to count each line once.
+    time_field
+        The field with the times, or "none".
+    kind
+        Whether an absent cell is unknown (ratings) or zero (counts).
+    layout
+        One cell a line (long), a matrix (wide), or one row's items a line (baskets).
+    titles
+        A file with the items' ids and the names to show for them.
+    missing
+        A value that stands for an empty cell, such as 99. Repeat it for several.
+    skip
+        A field to ignore. Repeat it for several.
+    header
+        Whether the first line names the fields.
+    separator
+        What separates the fields: a character, "::", "tab" or "space".
+    decimal
+        The decimal mark.
+    date_order
+        How to read a date such as 01/02/2024.
+    encoding
+        The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    sheet
+        The sheet of a workbook, by name or by position from 1.
+    """
+
+    row_field: str | None = None
+    column_field: str | None = None
+    value_field: str | None = None
+    time_field: str | None = None
+    kind: Literal["ratings", "counts"] | None = None
+    layout: Literal["long", "wide", "baskets"] | None = None
+    titles: str | None = None
+    missing: _Repeatable = None
+    skip: _Repeatable = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options that were given, as `lacunar.read` names them."""
+        given = asdict(self).items()
+        return {name.removesuffix("_field"): value for name, value in given if value is not None}
+
+    def read(
+        self, data: str, expected: "Kind | None" = None, *, net_returns: bool = True
+    ) -> "Table":
+        """Read a path, "-" or "example:NAME" for a job that works on the `expected` kind."""
+        from lacunar.data.read import as_table
+
+        return as_table(data, expected, net_returns=net_returns, **self.keywords())

@@ -1,0 +1,83 @@
+"""What a field seems to hold, judged from its first lines."""
+
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from lacunar.data.fields.dates import is_date
+from lacunar.data.fields.numbers import is_missing, is_number
+from lacunar.data.labels import spelling
+
+_LINES = 5000
+_JUDGED = 24
+
+
+@dataclass(frozen=True)
+class Content:
+    """A sample of one field. A stray word does not stop a field from being one of numbers."""
+
+    field: pa.ChunkedArray
+
+    @cached_property
+    def cells(self) -> list[str | None]:
+        """The spelling of the first cells, with None for the empty ones."""
+        return [(spelling(cell) or "").strip() or None for cell in self.field[:_LINES].to_pylist()]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """It holds numbers, or nothing."""
+        numbers = sum(
+            is_number(cell) if isinstance(cell, str) else isinstance(cell, int | float | Decimal)
+            for cell in self._present
+        )
+        return 2 * numbers >= len(self._present)
+
+    @cached_property
+    def is_time(self) -> bool:
+        """It holds dates, or numbers as large as Unix times."""
+        return self.is_date or (
+            self.is_whole and all(8 < len(cell) < 20 for cell in self.cells[:_JUDGED] if cell)
+        )
+
+    @cached_property
+    def is_date(self) -> bool:
+        """It holds dates."""
+        dates = sum(
+            is_date(cell) if isinstance(cell, str) else isinstance(cell, datetime.date)
+            for cell in self._present
+        )
+        return 2 * dates > len(self._present)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """It holds whole numbers from 0 up, with few gaps, as a field of ids would."""
+        present = [cell for cell in self.cells if cell and not is_missing(cell)]
+        if not self.is_numeric or 10 * len(present) < 7 * len(self.cells):
+            return False
+        return all(cell.removesuffix(".0").isdecimal() for cell in present if is_number(cell))
+
+    @cached_property
+    def is_distinct(self) -> bool:
+        """No cell repeats."""
+        present = [cell for cell in self.cells if cell]
+        return len(set(present)) == len(present)
+
+    @property
+    def is_label(self) -> bool:
+        """It could hold ids."""
+        return self.is_whole or not self.is_numeric
+
+    @property
+    def is_empty(self) -> bool:
+        """Not one cell of the whole field holds anything."""
+        return bool(self.field.null_count == len(self.field))
+
+    @cached_property
+    def _present(self) -> list[Any]:
+        cells = self.field[:_LINES].drop_null()[:_JUDGED].to_pylist()
+        stripped = (cell.strip() if isinstance(cell, str) else cell for cell in cells)
+        return [cell for cell in stripped if not (isinstance(cell, str) and is_missing(cell))]

@@ -1,0 +1,197 @@
+"""CSV and its relatives, read by Arrow with every field as text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from lacunar.data.fields.numbers import decimal_mark
+from lacunar.data.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, too_long
+from lacunar.data.formats.files import require_room, to_utf8
+from lacunar.data.formats.outline import (
+    SAMPLE_LINES,
+    find_footer,
+    find_outline,
+    looks_like_baskets,
+)
+from lacunar.data.grid import Grid
+from lacunar.data.options import ROLES, Options, decided, option
+from lacunar.runtime.errors import TableError, counted
+
+_BLOCK = 2 << 20
+_SAMPLE_CELLS = 20_000
+_BYTES_PER_FIELD = 1000  # What Arrow spends on a field, however short.
+
+
+def read_delimited(data: bytes, source: str, options: Options) -> Grid:
+    """Cut text into fields. Baskets come back as one field of lists."""
+    data, encoding = to_utf8(data, source, options.encoding)
+    text = Text.of(data, source, options.separator)
+    names = {separator: name for name, separator in SEPARATORS.items()}
+    notes = (
+        decided(f"The text is {encoding}", "encoding"),
+        decided(
+            f"The separator is {names.get(text.typed_separator, options.separator)}", "separator"
+        ),
+    )
+    sample = list(_sample(text))
+    lines = [record.cells for record in sample]
+    is_free = options.layout is None and all(getattr(options, r) is None for r in ROLES[1:])
+    if options.layout == "baskets" or (is_free and looks_like_baskets(lines)):
+        return _read_lists(text, options.header).noting(*notes)
+    outline = find_outline(lines, source, options.header)
+    width = len(outline.names)
+    start = sample[outline.first].start if outline.first < len(sample) else len(text.data)
+    stop, footer_notes = _find_stop(text, start, width)
+    fields = _read_fields(text, start, stop, width)
+    if re.search(rb" [%s\r\n]|%s " % ((re.escape(text.separator).encode(),) * 2), data[:4096]):
+        fields = [_stripped(field) for field in fields]
+    cells = list(islice(chain.from_iterable(lines[outline.first :]), 2000))
+    grid = Grid(
+        source,
+        outline.names,
+        fields,
+        lambda line: f"line {_line_of(text, start, width, line):,}",
+        has_header=outline.has_header,
+        decimal=decimal_mark(cells) or ("." if text.separator == "," else None),
+        index=outline.index,
+        notes=(*notes, *outline.notes, *footer_notes),
+    )
+    # With no header, a line of bare separators may be a row of a matrix.
+    return grid.without_blank_lines() if outline.has_header else grid
+
+
+def _sample(text: Text) -> Iterator[Record]:
+    n_lines = n_cells = 0
+    for record in text.records():
+        if n_lines or any(record.cells):
+            yield record
+            n_lines, n_cells = n_lines + any(record.cells), n_cells + len(record.cells)
+        if n_lines >= SAMPLE_LINES or (n_lines >= 12 and n_cells > _SAMPLE_CELLS):
+            return
+
+
+def _find_stop(text: Text, start: int, width: int) -> tuple[int, tuple[str, ...]]:
+    """Return the byte at which the data end, and a note on what follows them."""
+    window = max(start, len(text.data) - (1 << 16))
+    lines = list(re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++").finditer(text.data, window))
+    last: list[Record] = []
+    for line in reversed(lines[window > start :][-SAMPLE_LINES:]):
+        if line[0].count(b'"') % 2 or (len(last) > 1 and sum(map(bool, last[1].cells)) > 3):
+            break
+        cells = next(replace(text, data=line[0]).records()).cells
+        last.insert(0, Record(line.start(), cells))
+    n_lines, notes = find_footer([record.cells for record in last], width)
+    return last[-n_lines].start if n_lines else len(text.data), notes
+
+
+def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.ChunkedArray]:
+    if start >= stop:
+        return [pa.chunked_array([], pa.string())] * width
+    body = pa.py_buffer(text.data)[start:stop]
+    names = [str(j) for j in range(width)]
+    require_room(width * _BYTES_PER_FIELD, text.source)
+    ragged: list[Any] = []
+
+    def judge(row: Any) -> str:
+        if _is_filler(row.text.split(text.separator)):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    def parse(block_size: int, threads: bool, handler: Any) -> list[pa.ChunkedArray]:
+        table = csv.read_csv(
+            pa.BufferReader(body),
+            csv.ReadOptions(column_names=names, block_size=block_size, use_threads=threads),
+            csv.ParseOptions(
+                delimiter=text.separator,
+                quote_char=text.escape is not None and '"',
+                escape_char=text.escape == "\\" and "\\",
+                newlines_in_values=text.escape is not None,
+                invalid_row_handler=handler,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return list(table.columns)
+
+    try:
+        block_size = min(max(_BLOCK, 4000 * width), LONGEST_LINE)
+        return parse(block_size, len(body) > block_size, None)
+    except pa.ArrowInvalid:
+        pass  # Some line is uneven or very long. Go through them in order.
+    try:
+        return parse(LONGEST_LINE, False, judge)
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise too_long(f"A line of {text.source}") from error
+    whole_line = rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(ragged[0].text.encode()[:_BLOCK])
+    found = re.compile(whole_line).search(text.data, start)
+    raise TableError(
+        f"{text.source}, line {text.line_number(found.start() if found else start):,}, has "
+        f"{counted(ragged[0].actual_columns, 'field')} where {width} are expected. Correct it, or "
+        f"check {option('separator')}. For lists of items, pass {option('layout', 'baskets')}."
+    )
+
+
+def _is_filler(cells: list[str]) -> bool:
+    """Tell whether a line with the wrong number of fields is blank or a comment."""
+    return not "".join(cells).strip() or cells[0].startswith("# ")
+
+
+def _stripped(field: pa.ChunkedArray) -> pa.ChunkedArray:
+    field = pc.ascii_trim_whitespace(field)
+    return pc.if_else(pc.equal(field, ""), None, field)
+
+
+def _line_of(text: Text, start: int, width: int, position: int) -> int:
+    """Return the line of the file that became entry `position` of the fields."""
+    if text.escape is None and width > 1:  # Then a pattern can count without Python per line.
+        mark = re.escape(text.separator).encode()
+        entry = rb"(?:[^%s\r\n]*+%s){%d}[^%s\r\n]*+(?![^\r\n])" % (mark, mark, width - 1, mark)
+        others = rb"(?:[\r\n]|(?!%s)[^\r\n]++)*+" % entry
+        before = re.compile(rb"(?:%s%s){%d}+%s" % (others, entry, position, others))
+        found = before.match(text.data, start)
+        return text.line_number(found.end() if found else start)
+    entries = (
+        record.start
+        for record in text.records(start)
+        if len(record.cells) == width and text.data[record.start] not in b"\r\n"
+    )
+    return text.line_number(next(islice(entries, position, None), start))
+
+
+def _read_lists(text: Text, header: bool | None) -> Grid:
+    require_room(5 * len(text.data), text.source)  # Python strings are large.
+    records = [record for record in text.records() if not _is_filler(record.cells)]
+    if not records:
+        raise TableError(f"{text.source} is empty.")
+    if header is None:
+        header = all(re.fullmatch(r"(?i)(item|product)[ _]?\d+", c) for c in records[0].cells[1:3])
+        header = header and records[0].cells[1:2] != [] and _heads_alone(records)
+    starts = [record.start for record in records[header:]]
+    lists = pa.array([record.cells for record in records[header:]], pa.large_list(pa.string()))
+    return Grid(
+        text.source,
+        ["items"],
+        [pa.chunked_array([lists])],
+        lambda line: f"line {text.line_number(starts[line]):,}",
+        notes=(
+            decided("The first line is a header" if header else "There is no header", "header"),
+        ),
+    )
+
+
+def _heads_alone(records: list[Record]) -> bool:
+    """Tell whether no later line has entries like "Item 1", as the first has."""
+    stem = records[0].cells[1][:4]
+    return not any(c.startswith(stem) for record in records[1:SAMPLE_LINES] for c in record.cells)

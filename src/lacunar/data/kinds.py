@@ -1,0 +1,80 @@
+"""Ratings or counts: telling which, and taking a bare matrix as either."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lacunar.compute.assemble import from_dense
+from lacunar.compute.kernel import Floats
+from lacunar.data.options import decided, option
+from lacunar.data.scale import SHORT_SCALE
+from lacunar.data.table import Kind, Table
+from lacunar.runtime.errors import TableError
+from lacunar.runtime.memory import require_memory
+
+_SAMPLE = 100_000
+_MEANING = {"ratings": "an absent cell is unknown", "counts": "an absent cell is zero"}
+
+
+def kind_of_values(values: Floats) -> Kind | None:
+    """Return the kind that the values' distribution points to, or None if it fits both.
+
+    >>> [kind_of_values(np.array(v)) for v in ([3, 4, 4, 5], [1, 1, 2, 90], [1, 1, 2, 3])]
+    ['ratings', 'counts', None]
+    """
+    sample = values[:: len(values) // _SAMPLE + 1].astype(np.float64)
+    steps, counts = np.unique(sample, return_counts=True)
+    if len(steps) < 2:
+        return "counts" if steps.tolist() == [1] else None
+    if np.abs(steps).max() > 2**53:
+        return None
+    is_short = len(steps) <= SHORT_SCALE and np.ptp(steps) < SHORT_SCALE * np.diff(steps).min()
+    if is_short and counts[0] <= counts[1:].max():
+        return "ratings"
+    positive = sample[sample > 0]
+    if (steps % 1).any() or 5 * len(positive) < 4 * np.count_nonzero(sample) or not len(positive):
+        return None
+    return "counts" if positive.max() > 10 * np.median(positive) else None
+
+
+def kind_note(kind: Kind, reason: str) -> str:
+    """Word the choice of a kind."""
+    return decided(f"The values are {kind} ({reason}): {_MEANING[kind]}", "kind")
+
+
+def as_kind(table: Table, kind: Kind, reason: str) -> Table:
+    """Return `table` as `kind`, for good. Counts store no zeros, and may have had no NA."""
+    cells, notes = table.cells, [kind_note(kind, reason)]
+    if kind == "counts":
+        if table.first_unknown:
+            raise TableError(
+                f"{table.first_unknown} is missing, but a count must be known. Write 0 there, or "
+                f"pass {option('missing', 'NA')} to take every missing cell as 0."
+            )
+        table = without_zeros(table)
+    else:
+        if table.zeros_observed:
+            n_cells = table.shape[0] * table.shape[1]
+            require_memory(20 * n_cells, "Storing the zeros", f"Pass {option('missing', 0)}.")
+            dense = np.zeros(table.shape, cells.dtype)
+            dense[cells.row_indices(), cells.indices] = cells.values
+            table = replace(table, cells=from_dense(dense, np.ones(table.shape, np.bool_)))
+        if 2 * (zeros := np.count_nonzero(table.cells.values == 0)) > table.n_cells:
+            notes.append(
+                f"{zeros / table.n_cells:.0%} of the values are 0, and count as observed. "
+                f"If 0 means unrated, pass {option('missing', 0)}."
+            )
+    kept = [note for note in table.notes if not note.endswith(f"[{option('kind')}]")]
+    return replace(
+        table,
+        kind=kind,
+        notes=(*kept, *notes),
+        kind_assumed=False,
+        zeros_observed=False,
+        first_unknown=None,
+    )
+
+
+def without_zeros(table: Table) -> Table:
+    """Return `table` without its stored zeros."""
+    return table.keep(table.cells.values != 0)
