@@ -1,1 +1,5 @@
-"""The `lacunar` command."""
+"""The `lacunar` command. Its modules import nothing heavy until a command runs."""
+
+from lacunar.cli.app import main
+
+__all__ = ["main"]

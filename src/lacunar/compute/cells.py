@@ -35,7 +35,7 @@ class Written(PerRow):
 class Cells:
     """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
 
-    While fitting, use only `run`, `map`, `apply`, `where`, `T`, `counts`, `shape`, `size` and
+    While fitting, use only `run`, `map`, `apply`, `where`, `T`, the counts, `shape`, `size` and
     `dtype`. They make no assumption about where the cells live. No method changes the cells.
     """
 
@@ -52,6 +52,12 @@ class Cells:
         self.size = len(indices)
         self.dtype = values.dtype
         self._transpose = transpose
+
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "Cells":
+        """Return a table with no cells."""
+        indptr = np.zeros(n_rows + 1, np.int64)
+        return cls(indptr, np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
 
     def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
         """Call `task(indptr, indices, values, *arguments)` on each block of rows.
@@ -121,6 +127,12 @@ class Cells:
         """The number of cells in each row."""
         return np.diff(self.indptr)
 
+    def column_counts(self) -> Offsets:
+        """Return the number of cells in each column, without transposing."""
+        counts = np.zeros(self.shape[1], np.int64)
+        _count_indices(self.indices, counts)
+        return counts
+
     def row_indices(self) -> Indices:
         """Return the row of each cell, in the order of `values`."""
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts)
@@ -132,6 +144,12 @@ class Cells:
         indptr = np.concatenate([[0], np.cumsum(counts)])
         positions = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
         return Cells(indptr, self.indices[positions], self.values[positions], self.shape[1])
+
+    def part(self, rows: slice) -> "Cells":
+        """Return a run of rows, sharing their memory."""
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        cells = slice(indptr[0], indptr[-1])
+        return Cells(indptr - indptr[0], self.indices[cells], self.values[cells], self.shape[1])
 
     def to_scipy(self) -> "csr_array":
         """Return a copy as a SciPy array. A stored zero stays stored."""

@@ -1,7 +1,7 @@
 """Vectors of floats for use inside kernels, so that vectorising is not left to chance.
 
 A full vector is one 64-byte cache line: 16 float32 or 8 float64. LLVM splits it into whatever
-registers the processor has. Vectors support `+`, `-` and `*`, with each other and with scalars,
+registers the processor has. Vectors do arithmetic with each other and with scalars,
 and a product followed by a sum is fused. Positions are flat offsets into C-contiguous arrays.
 """
 
@@ -115,25 +115,27 @@ def at(_: Any, array: Any, position: Any) -> Any:
     return array.dtype(array, position), generate
 
 
-def _loader(n_lanes: int | None) -> Callable[..., Any]:
-    def load(_: Any, array: Any, position: Any) -> Any:
-        vector = _Vector(array.dtype, n_lanes)
-
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            address = _address(context, builder, signature, args, vector.n_lanes)
-            pointer = builder.bitcast(address, context.get_value_type(vector).as_pointer())
-            return builder.load(pointer, align=4)
-
-        return vector(array, position), generate
-
-    return _intrinsic(load)
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    result = signature.return_type
+    stored = context.get_value_type(_Vector(signature.args[0].dtype, result.n_lanes))
+    address = _address(context, builder, signature, args, result.n_lanes)
+    value = builder.load(builder.bitcast(address, stored.as_pointer()), align=4)
+    wanted = context.get_value_type(result)
+    if wanted == stored:
+        return value
+    return (builder.fpext if result.dtype == types.float64 else builder.fptrunc)(value, wanted)
 
 
-load = _loader(None)
-"""Return the full vector that starts at `array[position]`."""
+@_intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """Return the full vector that starts at `array[position]`."""
+    return _Vector(array.dtype)(array, position), _load
 
-load_four = _loader(4)
-"""Return the four elements that start at `array[position]`."""
+
+@_intrinsic
+def load_four(_: Any, array: Any, position: Any, like: Any) -> Any:
+    """Return the four elements from `array[position]` on, in the precision of the array `like`."""
+    return _Vector(like.dtype, 4)(array, position, like), _load
 
 
 @_intrinsic
@@ -259,3 +261,4 @@ _define_operator("fadd", operator.iadd)
 _define_operator("fsub", operator.sub)
 _define_operator("fsub", operator.isub)
 _define_operator("fmul", operator.mul)
+_define_operator("fdiv", operator.truediv)

@@ -101,4 +101,16 @@ class Estimator:
         self.check_params()
         with self._working():
             yield draft
-        self.__dict__ = {entry.name: getattr(draft, entry.name) for entry in fields(draft)}
+        self.__dict__ = draft._state()
+
+    def _copy(self) -> Self:
+        """Return a fitted copy that shares this model's arrays."""
+        copy = self.clone()
+        copy.__dict__ = self._state()
+        return copy
+
+    def _forget_caches(self) -> None:
+        self.__dict__ = self._state()
+
+    def _state(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}

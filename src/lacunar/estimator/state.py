@@ -1,7 +1,8 @@
 """Declaring what a fit learns, so that saving, checking and growing it are written once."""
 
+from collections.abc import Callable
 from dataclasses import field, fields, is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -28,10 +29,8 @@ def shaped(*axes: str | int, indexes: str | None = None, fill: float = 0) -> Any
     return field(metadata=learned(*axes, indexes=indexes, fill=fill).metadata)
 
 
-@cache
-def hints(record_class: type) -> dict[str, Any]:
-    """Return the annotations of a class and its bases, ranges included."""
-    return get_type_hints(record_class, include_extras=True)
+hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_extras=True))
+"""Return the annotations of a class and its bases, ranges included."""
 
 
 def grown(record: Any, sizes: dict[str, int]) -> dict[str, Any]:

@@ -1,0 +1,7 @@
+"""`python -m lacunar`."""
+
+import sys
+
+from lacunar.cli import main
+
+sys.exit(main())

@@ -1,0 +1,60 @@
+"""The list of commands, and how each of them ends."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from lacunar.cli import recommending
+from lacunar.cli.output import note
+from lacunar.runtime.errors import LacunarError, LacunarWarning
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+app = App(
+    name="lacunar",
+    help="Recommendations, completion and readable maps for mostly empty two-way tables.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+)
+
+for position, command in enumerate(
+    [
+        recommending.fit,
+        recommending.recommend,
+        recommending.predict,
+        recommending.similar,
+        recommending.audience,
+        recommending.explain,
+    ]
+):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", LacunarWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (LacunarError, CycloptsError) as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename or 'Standard output'}: {error.strerror or error}.")
+    except MemoryError:
+        return _fail("The job ran out of memory. Try a smaller table or a smaller model.")
+    return 0
+
+
+def _fail(message: str) -> int:
+    note(f"Error: {message}")
+    return BAD_INPUT

@@ -1,0 +1,119 @@
+"""How a command gets its model: from a file, or by fitting one."""
+
+import ast
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from lacunar.cli.output import note
+from lacunar.cli.reading import ReadOptions
+from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.progress import showing_progress
+
+if TYPE_CHECKING:
+    from lacunar.estimator.recommender import Recommender
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What any command that fits something takes.
+
+    Parameters
+    ----------
+    set
+        NAME=VALUE: set a parameter of the model. Repeat it for more.
+    threads
+        How many cores to use. By default, all.
+    quiet
+        Show no notes or progress bars. Warnings and errors still appear.
+    """
+
+    set: tuple[str, ...] = ()
+    threads: int | None = None
+    quiet: Annotated[bool, Parameter(alias="-q")] = False
+
+    def parameters(self) -> dict[str, Any]:
+        """Return what --set gave, by name."""
+        return dict(map(_parse_setting, self.set))
+
+    def tell(self, lines: Sequence[str]) -> None:
+        """Show notes, unless asked to be quiet."""
+        if not self.quiet:
+            note(*lines)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Run a block on the chosen threads, with progress bars and word of any compiling."""
+        from lacunar.compute.kernel import announcing_compilation
+        from lacunar.estimator.parameters import Count, check_value
+        from lacunar.runtime.threads import using_threads
+
+        check_value("--threads", self.threads, Count | None)
+        with (
+            announcing_compilation(lambda: self.tell(["Compiling for this processor, once only."])),
+            using_threads(self.threads),
+            showing_progress(not self.quiet and sys.stderr.isatty()),
+        ):
+            yield
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(RunOptions):
+    """Which recommender a command fits.
+
+    Parameters
+    ----------
+    model
+        The model to fit, such as implicit-als, soft-impute, baseline or popular.
+    """
+
+    model: str | None = None
+
+    def fit(self, data: str, reading: ReadOptions, default: str) -> "Recommender":
+        """Read `data` and fit the chosen model to it."""
+        from lacunar.estimator.recommender import Recommender
+        from lacunar.estimator.registry import find_class
+
+        model = find_class(self.model or default, Recommender)().set_params(**self.parameters())
+        model.check_params()
+        table = reading.read(data, model.expected_kind())
+        self.tell(table.notes)
+        model.fit(table)
+        self.tell([*model.table_.notes[len(table.notes) :], *model.summary().splitlines()])
+        return model
+
+    def obtain(self, source: str, reading: ReadOptions, default: str) -> "Recommender":
+        """Load `source` if it is a model file. Otherwise fit a model to it."""
+        from lacunar.estimator.model_file import is_model_file, load
+        from lacunar.estimator.recommender import Recommender
+
+        if not is_model_file(source):
+            return self.fit(source, reading, default)
+        if self.model or self.set:
+            raise ParameterError(
+                f"{source} is already fitted, so --model and --set cannot apply. "
+                "Give the data instead, to fit again."
+            )
+        model = load(source)
+        if not isinstance(model, Recommender):
+            raise ParameterError(f"{source} holds a {type(model).__name__}, not a recommender.")
+        return model if reading.titles is None else model.set_titles(reading.titles)
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    name, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise ParameterError(f"--set takes NAME=VALUE, such as penalty=10, not {setting!r}.")
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        value = _WORDS.get(text.lower(), text)
+    return name.replace("-", "_"), value

@@ -1,0 +1,98 @@
+"""Results to standard output or a file, and notes to standard error."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+
+from cyclopts import Parameter
+
+from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Format = Literal["table", "csv", "json"]
+
+_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".parquet": "parquet",
+    ".txt": "table",
+}
+# Control codes, and the marks that reorder text on screen.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    """Where a command's result goes.
+
+    Parameters
+    ----------
+    output
+        Write to this file, in the format that its suffix names: .csv, .tsv, .json, .jsonl,
+        .parquet or .txt.
+    format
+        By default, a table on a terminal and CSV in a pipe.
+    """
+
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    format: Format | None = None
+
+    def check(self, *inputs: str | Path | None) -> None:
+        """Refuse a destination that cannot work, before any time is spent."""
+        if self.output is not None:
+            check_destination(self.output, *inputs)
+            self._file_format(self.output)
+
+    def write(self, frame: "pd.DataFrame") -> None:
+        """Write a result, without its index."""
+        from lacunar.cli.formats import WRITERS
+
+        if self.output is not None:
+            with replacing(self.output) as stream:
+                WRITERS[self._file_format(self.output)](frame, stream)
+            return
+        stdout: BinaryIO = sys.stdout.buffer
+        sys.stdout.flush()
+        WRITERS[self.format or ("table" if stdout.isatty() else "csv")](frame, stdout)
+
+    def _file_format(self, path: Path) -> str:
+        if name := self.format or _SUFFIXES.get(path.suffix.lower()):
+            return name
+        raise ParameterError(
+            f"The name {path} does not say which format to write. "
+            f"End it in one of {', '.join(_SUFFIXES)}, or give --format."
+        )
+
+
+def check_destination(path: Path, *inputs: str | Path | None) -> None:
+    """Refuse to write to a folder, into a missing one, or over one of the command's inputs."""
+    if path.is_dir():
+        raise ParameterError(f"{path} is a folder. Give -o the name of a file.")
+    if not path.parent.is_dir():
+        raise ParameterError(f"Cannot write {path}: there is no folder {path.parent}.")
+    for source in (Path(source) for source in inputs if source is not None):
+        if path.is_file() and source.is_file() and path.samefile(source):
+            raise ParameterError(f"-o would overwrite the input {source}. Give it another name.")
+
+
+def printable(text: str) -> str:
+    r"""Spell out the characters that a terminal would obey.
+
+    >>> print(printable("a\x1b[31m"))
+    a\x1b[31m
+    """
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def note(*lines: str) -> None:
+    """Tell the user something, on standard error."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)

@@ -1,0 +1,249 @@
+"""The commands that fit a recommender and ask it questions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from lacunar.cli.modelling import ModelOptions
+from lacunar.cli.output import OutputOptions, check_destination
+from lacunar.cli.reading import ReadOptions
+from lacunar.runtime.errors import ParameterError, counted, listed
+
+if TYPE_CHECKING:
+    from lacunar.estimator.recommender import Recommender
+
+FOR_LISTS, FOR_RATINGS = "implicit-als", "soft-impute"
+
+Source = Annotated[
+    str,
+    Parameter(
+        name="DATA|MODEL",
+        allow_leading_hyphen=True,
+        help="A model file, or data to fit: a path, - for standard input, or example:NAME.",
+    ),
+]
+Labels = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
+Length = Annotated[int, Parameter(name="-n", help="The length of each list.")]
+
+_READ, _MODEL, _OUTPUT = ReadOptions(), ModelOptions(), OutputOptions()
+
+
+def fit(
+    data: str,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+) -> None:
+    """Fit a model and save it.
+
+    Parameters
+    ----------
+    data
+        A path, - for standard input, or example:NAME.
+    output
+        The model file to write, such as movies.lacunar.
+    """
+    check_destination(output, data, reading.titles)
+    with modelling.working():
+        modelling.fit(data, reading, FOR_LISTS).save(output)
+    modelling.tell([f"Saved {output}."])
+
+
+def recommend(
+    source: Source,
+    /,
+    *,
+    user: Labels = (),
+    history: Labels = (),
+    n: Length = 10,
+    allow: Labels = (),
+    deny: Labels = (),
+    allow_file: Path | None = None,
+    deny_file: Path | None = None,
+    keep_seen: bool = False,
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """List the best items for some users, for all, or for a visitor's history.
+
+    Parameters
+    ----------
+    user
+        A user's id. Repeat it for more. By default, everyone.
+    history
+        ITEM=VALUE, or ITEM alone for one that was liked. Repeat it for more. A title serves too.
+    allow
+        Recommend only this item. Repeat it for more.
+    deny
+        Never recommend this item. Repeat it for more.
+    allow_file
+        A file of the items to allow, one a line.
+    deny_file
+        A file of the items to deny, one a line.
+    keep_seen
+        Also recommend items that the user already has.
+    """
+    if user and history:
+        raise ParameterError("Give --user or --history, not both.")
+    writing.check(source, reading.titles, allow_file, deny_file)
+    with modelling.working():
+        allowed, denied = _items(allow, allow_file), _items(deny, deny_file)
+        model = modelling.obtain(source, reading, FOR_LISTS)
+        visitor = _parse_history(history, model)
+        lists = model.recommend(
+            user or None, n, history=visitor, allow=allowed, deny=denied, keep_seen=keep_seen
+        )
+    if unknown := [label for label in user if label not in model.table_.rows]:
+        modelling.tell([f"Popular items stand in for users not in the data: {listed(unknown)}."])
+    writing.write(lists.drop(columns="user") if history else lists)
+
+
+def predict(
+    source: Source,
+    pairs: str,
+    /,
+    *,
+    no_clip: bool = False,
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """Predict the rating of each pair of a user and an item.
+
+    Parameters
+    ----------
+    pairs
+        A file with a user and an item on each line, or - for standard input.
+    no_clip
+        Let a prediction leave the range of the observed ratings.
+    """
+    from lacunar.data.labels import UNKNOWN
+    from lacunar.data.pairs import read_pairs
+    from lacunar.estimator.lists import to_frame
+
+    writing.check(source, pairs, reading.titles)
+    with modelling.working():
+        users, items = read_pairs(pairs)
+        model = modelling.obtain(source, reading, FOR_RATINGS)
+        predictions = model.predict(users, items, clip=not no_clip)
+    table = model.table_
+    columns = table.columns.find(items)
+    if n_cold := int(((table.rows.find(users) == UNKNOWN) | (columns == UNKNOWN)).sum()):
+        modelling.tell([f"The user or item is not in the data for {counted(n_cold, 'pair')}."])
+    if table.kind == "ratings" and not model.predicts_ratings:
+        modelling.tell([f"{type(model).__name__} ranks items: its scores are not ratings."])
+    fields = {"user": users, "item": items}
+    if table.titles is not None:
+        import pyarrow as pa
+
+        fields["title"] = table.titles.take(pa.array(columns, mask=columns == UNKNOWN))
+    writing.write(to_frame(fields | {"prediction": predictions}))
+
+
+def similar(
+    source: Source,
+    /,
+    *items: str,
+    item: Labels = (),
+    n: Length = 10,
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """List the items most like an item.
+
+    Parameters
+    ----------
+    items
+        Ids or titles. By default, every item.
+    item
+        The same, as an option.
+    """
+    writing.check(source, reading.titles)
+    with modelling.working():
+        lists = modelling.obtain(source, reading, FOR_LISTS).similar([*items, *item] or None, n)
+    writing.write(lists)
+
+
+def audience(
+    source: Source,
+    /,
+    item: str,
+    *,
+    n: Length = 100,
+    keep_seen: bool = False,
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """List the users most likely to want an item.
+
+    Parameters
+    ----------
+    item
+        An id or a title.
+    keep_seen
+        Also list users who already have it.
+    """
+    writing.check(source, reading.titles)
+    with modelling.working():
+        users = modelling.obtain(source, reading, FOR_LISTS).audience(item, n, keep_seen=keep_seen)
+    writing.write(users)
+
+
+def explain(
+    source: Source,
+    /,
+    user: str | None = None,
+    item: str | None = None,
+    *,
+    history: Labels = (),
+    modelling: ModelOptions = _MODEL,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """Split a user's score for an item into its reasons.
+
+    Parameters
+    ----------
+    user
+        A user's id.
+    item
+        An id or a title.
+    history
+        In place of a user: ITEM=VALUE, or ITEM alone. Repeat it for more.
+    """
+    if item is None or (user is None) != bool(history):
+        raise ParameterError("explain needs --item, and either --user or --history.")
+    writing.check(source, reading.titles)
+    with modelling.working():
+        model = modelling.obtain(source, reading, FOR_LISTS)
+        reasons = model.explain(user, item, history=_parse_history(history, model))
+    modelling.tell([f"The contributions add up to {reasons['contribution'].sum():.4g}."])
+    writing.write(reasons.astype({"reason": str}))
+
+
+def _items(named: tuple[str, ...], path: Path | None) -> list[Any] | None:
+    from lacunar.data.pairs import read_labels
+
+    return [*named, *read_labels(path)] if path else list(named) or None
+
+
+def _parse_history(entries: tuple[str, ...], model: "Recommender") -> dict[str, Any] | None:
+    history: dict[str, Any] = {}
+    for entry in entries:
+        item, equals, value = entry.rpartition("=")
+        if not equals or entry in model.table_.columns:
+            history[entry] = None
+            continue
+        try:
+            history[item] = float(value.replace(",", "."))
+        except ValueError:
+            raise ParameterError(
+                f"--history takes ITEM=VALUE, and {value!r} in {entry!r} is not a number."
+            ) from None
+    return history or None

@@ -1,0 +1,59 @@
+"""A running top n, kept in one row each of two output arrays.
+
+The worst entry is first. Of equal scores, the lower index is the better.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lacunar.compute.kernel import Floats, Indices, kernel
+
+EMPTY = np.iinfo(np.int32).max
+"""The index of a place that nothing has taken."""
+
+
+class Top(NamedTuple):
+    """One list a row, best first. A short list ends in `EMPTY`, with scores of minus infinity."""
+
+    indices: Indices
+    scores: Floats
+
+    @property
+    def n(self) -> int:
+        """The length of a full list."""
+        return int(self.indices.shape[1])
+
+    @classmethod
+    def empty(cls, n_lists: int, n: int, dtype: DTypeLike = np.float64) -> "Top":
+        """Return lists with every place free."""
+        return cls(np.full((n_lists, n), EMPTY, np.int32), np.full((n_lists, n), -np.inf, dtype))
+
+
+@kernel
+def offer(indices: Indices, scores: Floats, row: int, size: int, index: int, score: float) -> None:
+    """Put an entry in place of the worst of the row's first `size`, if it is better."""
+    if score < scores[row, 0] or (score == scores[row, 0] and index > indices[row, 0]):
+        return
+    place = 0
+    while (child := 2 * place + 1) < size:
+        if child + 1 < size:
+            left, right = scores[row, child], scores[row, child + 1]
+            tied = (right == left) & (indices[row, child + 1] > indices[row, child])
+            child += (right < left) | tied
+        worst = scores[row, child]
+        if score < worst or (score == worst and index > indices[row, child]):
+            break
+        indices[row, place], scores[row, place] = indices[row, child], worst
+        place = child
+    indices[row, place], scores[row, place] = index, score
+
+
+@kernel
+def finish(indices: Indices, scores: Floats, row: int) -> None:
+    """Sort the row's heap, best first."""
+    for last in range(indices.shape[1] - 1, 0, -1):
+        index, score = indices[row, last], scores[row, last]
+        indices[row, last], scores[row, last] = indices[row, 0], scores[row, 0]
+        offer(indices, scores, row, last, index, score)

@@ -1,0 +1,78 @@
+"""A table as a full matrix: its stored cells, and a model's scores in the holes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.table import Table
+from lacunar.estimator.histories import Users, on_columns
+from lacunar.estimator.items import ItemFinder
+from lacunar.estimator.scorer import SCORES_AT_ONCE
+from lacunar.runtime.errors import TableError, counted, listed, warn
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.threads import parallel_map, spans
+
+Scores = Callable[[Users], Floats]
+
+
+def of_fitted(table: Table, scores: Scores) -> Any:
+    """Complete the table that was fitted."""
+    users = Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
+    return _labelled(_filled(users, table.rows, scores), table.rows, table.columns)
+
+
+def of_new(table: Table, new: Table, finder: ItemFinder | None, scores: Scores) -> Any:
+    """Complete rows that were not fitted. With no `finder`, their columns go by position.
+
+    If they have all the columns, their order is kept.
+    """
+    if finder is None:
+        if new.shape[1] != table.shape[1]:
+            raise TableError(
+                f"The new rows have {counted(new.shape[1], 'column')}, and the model has "
+                f"{table.shape[1]:,}. Give them all, or give a frame with labels."
+            )
+        columns = np.arange(table.shape[1], dtype=np.int32)
+    else:
+        columns = finder.find_known(new.columns, "the new rows")
+    triples = new.cells.row_indices(), columns[new.cells.indices], new.cells.values
+    matrix = _filled(Users(on_columns(table, *triples, n_rows=new.shape[0])), new.rows, scores)
+    if len(set(columns) - {UNKNOWN}) == len(columns) == table.shape[1]:
+        return _labelled(matrix[:, columns], new.rows, new.columns)
+    return _labelled(matrix, new.rows, table.columns)
+
+
+def is_unlabelled(source: Any) -> bool:
+    """Say whether `source` is a bare array or sparse matrix."""
+    return isinstance(source, np.ndarray) or hasattr(source, "tocsr")
+
+
+def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:
+    n_rows, n_columns = users.histories.shape
+    job = f"The full {n_rows:,} x {n_columns:,} matrix"
+    require_memory(8 * n_rows * n_columns, job, "Use predict or recommend for the cells you need.")
+    if (empty := np.flatnonzero(users.histories.counts == 0)).size:
+        warn(
+            f"No cell is observed in {counted(len(empty), 'row')}, which only the columns' "
+            f"typical values can fill: {listed(labels.take(empty))}."
+        )
+    matrix = np.empty((n_rows, n_columns))
+
+    def fill(span: slice) -> None:
+        part = users.part(span)
+        matrix[span] = scores(part)
+        matrix[span][part.histories.row_indices(), part.histories.indices] = part.histories.values
+
+    parallel_map(fill, spans(n_rows, SCORES_AT_ONCE // n_columns))
+    return matrix
+
+
+def _labelled(matrix: Floats, rows: Labels, columns: Labels) -> Any:
+    if all(side.array.equals(Labels.numbered(len(side)).array) for side in (rows, columns)):
+        return matrix
+    import pandas as pd
+
+    return pd.DataFrame(matrix, rows.to_pandas(), columns.to_pandas(), copy=False)

@@ -1,0 +1,114 @@
+"""Recommenders whose score is `offset[item] + user_vector @ item_vector`."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import Top
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.pairs import products
+from lacunar.compute.simd import padded
+from lacunar.compute.top_n import Catalogue
+from lacunar.estimator.base import estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.state import learned
+
+
+@estimator
+class FactorModel(Recommender):
+    """A model supplies `_fit` and `_fold_in`, and overrides the vectors if they are not its factors.
+
+    Attributes
+    ----------
+    row_factors_, column_factors_
+        One row for each user, and for each item.
+    """
+
+    row_factors_: Floats = learned("rows", "rank")
+    column_factors_: Floats = learned("columns", "rank")
+
+    def _fold_in(self, histories: Cells) -> Floats:
+        """Return the vectors of users with these histories."""
+        raise NotImplementedError
+
+    def _fold_in_columns(self, columns: Indices) -> None:
+        """Set the factors of new items, from the users who have them."""
+        raise NotImplementedError
+
+    def _refit_rows(self, rows: Indices) -> None:
+        """Set the factors of `rows` from their histories."""
+        self.row_factors_[rows] = self._fold_in(self.table_.cells.take(rows))
+
+    def _row_vectors(self, rows: Indices | slice) -> Floats:
+        return self.row_factors_[rows]
+
+    def _column_vectors(self) -> Floats:
+        return self.column_factors_
+
+    def _column_offsets(self) -> Floats:
+        return np.zeros(len(self.column_factors_))
+
+    def _absorb(self, rows: Indices, new_columns: Indices) -> None:
+        self._refit_rows(rows)
+        if len(new_columns):
+            self._fold_in_columns(new_columns)
+            self._forget_caches()
+            self._refit_rows(rows)
+
+    def _vectors(self, users: Users) -> Floats:
+        return (
+            self._fold_in(users.histories) if users.rows is None else self._row_vectors(users.rows)
+        )
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        vectors, offsets = self._items_scored
+        if len(rows) < len(self.row_factors_):
+            users, rows = self._row_vectors(rows), np.arange(len(rows), dtype=np.int32)
+        else:
+            users = self._row_vectors(slice(None))
+        return offsets[columns] + products(users, vectors, rows, columns)
+
+    def _scores(self, users: Users) -> Floats:
+        vectors, offsets = self._items_scored
+        mine = self._vectors(users)
+        scores: Floats = mine @ vectors[:, : mine.shape[1]].T + offsets
+        return scores
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        return self._catalogue.top(self._vectors(users), n, hidden, allowed)
+
+    def _similar(self, columns: Indices, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if not self.column_factors_.any():
+            return super()._similar(columns, n, hidden, allowed)
+        directions, catalogue = self._by_direction
+        return catalogue.top(directions[columns], n, hidden, allowed)
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        vectors, offsets = self._items_scored
+        mine = self._vectors(user)[0].astype(np.float64)
+        terms = {"item effect": offsets[column]} if offsets[column] else {}
+        parts = mine * vectors[column, : len(mine)]
+        return Reasons(terms | {f"factor {k}": part for k, part in enumerate(parts, 1)})
+
+    @cached_property
+    def _items_scored(self) -> tuple[Floats, Floats]:
+        return padded(self._column_vectors()), self._column_offsets()
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        sample = self._row_vectors(slice(None, None, 1 + len(self.row_factors_) // 1000))
+        typical = float(np.median(np.linalg.norm(sample, axis=1)))
+        return Catalogue(self._column_vectors(), self._column_offsets(), typical)
+
+    @cached_property
+    def _by_direction(self) -> tuple[Floats, Catalogue]:
+        """Unit factors, for cosines. A rare item's direction is mostly noise, so it is shortened."""
+        factors, counts = self.column_factors_, self.table_.cells.column_counts()
+        trust = np.sqrt(counts / (counts + min(np.mean(counts), 10.0)))
+        lengths = np.linalg.norm(factors, axis=1)
+        scale = np.divide(trust, lengths, out=np.zeros(len(trust)), where=lengths > 0)
+        directions = (factors * scale[:, None]).astype(factors.dtype)
+        return directions, Catalogue(directions, np.zeros(len(factors)), 1.0)

@@ -1,0 +1,111 @@
+"""Finding items by label or by title."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.kernel import Indices
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.runtime.errors import UnknownLabelError, counted, listed, suggestion, warn
+
+_YEAR = re.compile(r"\s*\(\d{4}\)$")
+_ARTICLE_LAST = re.compile(r"^(.*), (the|an?)( \(.*)?$")
+
+
+def as_list(labels: Any) -> Any:
+    """Wrap a single label in a list. A collection of labels stays as it is."""
+    if isinstance(labels, str | bytes) or not np.iterable(labels):
+        return [labels]
+    return labels if hasattr(labels, "dtype") or hasattr(labels, "null_count") else list(labels)
+
+
+class ItemFinder:
+    """Looks items up by label first, then by title.
+
+    A title matches in any letter case, and without its year: "the matrix" finds
+    "Matrix, The (1999)".
+    """
+
+    def __init__(self, labels: Labels, titles: pa.Array | None) -> None:
+        self._labels, self._titles = labels, titles
+        self._by_title: dict[str, list[int]] | None = None
+
+    def find(self, items: Any) -> Indices:
+        """Return the position of each item, or `UNKNOWN`."""
+        positions = self._labels.find(items)
+        if self._titles is not None and (missed := np.flatnonzero(positions == UNKNOWN)).size:
+            names = _python_list(items)
+            positions[missed] = [self._find_title(names[k]) for k in missed]
+        return positions
+
+    def find_known(self, items: Any, where: str) -> Indices:
+        """As `find`, and report the unknown items."""
+        positions = self.find(items)
+        if (missed := np.flatnonzero(positions == UNKNOWN)).size:
+            names = _python_list(items)
+            unknown = [names[k] for k in missed]
+            close = self._suggest(unknown[0]) if len(unknown) == 1 else ""
+            warn(
+                f"Skipped {counted(len(unknown), 'unknown item')} in {where}: {listed(unknown)}.{close}"
+            )
+        return positions
+
+    def require(self, items: Any) -> Indices:
+        """As `find`, and refuse an unknown item."""
+        positions = self.find(items)
+        for k in np.flatnonzero(positions == UNKNOWN):
+            name = _python_list(items)[k]
+            hint = self._suggest(name) or f" Its items are {listed(self._labels)}."
+            raise UnknownLabelError(f"The model has no item {listed([name])}.{hint}")
+        return positions
+
+    def _find_title(self, name: Any) -> int:
+        if not isinstance(name, str):
+            return UNKNOWN
+        found = self._title_index().get(_key(name), [UNKNOWN])
+        if len(found) > 1 and self._titles is not None:
+            choices = [f"{self._labels[j]}: {self._titles[j].as_py()}" for j in found]
+            raise UnknownLabelError(
+                f"{name!r} is the title of {len(found)} items: {listed(choices)}. "
+                "Give the id of the one that you mean."
+            )
+        return found[0]
+
+    def _title_index(self) -> dict[str, list[int]]:
+        if self._by_title is None:
+            exact, loose = defaultdict(list), defaultdict(list)
+            for position, title in enumerate(self._all_titles()):
+                if title:
+                    exact[key := _key(title)].append(position)
+                    for variant in _variants(key):
+                        loose[variant].append(position)
+            self._by_title = {**loose, **exact}
+        return self._by_title
+
+    def _all_titles(self) -> list[str | None]:
+        return [] if self._titles is None else self._titles.to_pylist()
+
+    def _suggest(self, name: Any) -> str:
+        if not isinstance(name, str) or name.isdigit() or len(self._labels) > 200_000:
+            return ""
+        names = self._all_titles() or self._labels
+        return suggestion(name, (_YEAR.sub("", n) for n in names if isinstance(n, str)))
+
+
+def _python_list(items: Any) -> list[Any]:
+    convert = getattr(items, "to_pylist", None) or getattr(items, "tolist", None)
+    return list(convert() if convert else items)
+
+
+def _key(title: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", title).casefold().split())
+
+
+def _variants(key: str) -> Iterable[str]:
+    natural = _ARTICLE_LAST.sub(r"\2 \1\3", key)
+    return {natural, _YEAR.sub("", natural), _YEAR.sub("", key)}

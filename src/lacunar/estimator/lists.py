@@ -1,0 +1,66 @@
+"""From positions and scores to the labelled frames that users get."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.heap import EMPTY, Top
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.data.labels import Labels
+from lacunar.data.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Entries(NamedTuple):
+    """The taken places of a `Top`, list after list."""
+
+    owners: Offsets
+    ranks: Offsets
+    indices: Indices
+    scores: Floats
+
+    @classmethod
+    def of(cls, top: Top) -> "Entries":
+        """Leave out the padding of short lists."""
+        taken = top.indices != EMPTY
+        owners, places = np.nonzero(taken)
+        return cls(owners, places + 1, top.indices[taken], top.scores[taken].astype(np.float64))
+
+
+def item_fields(table: Table, columns: Indices) -> dict[str, pa.Array]:
+    """Return the fields that name items: their labels, and their titles if there are any."""
+    fields = {"item": table.columns.array.take(columns)}
+    if table.titles is not None:
+        fields["title"] = table.titles.take(columns)
+    return fields
+
+
+def to_frame(fields: dict[str, Any]) -> "pd.DataFrame":
+    """Make a frame of Arrow and NumPy arrays."""
+    frame: pd.DataFrame = pa.table(fields).to_pandas()
+    return frame
+
+
+class Reasons(NamedTuple):
+    """The terms of one score: some that have names, and some that belong to items or users."""
+
+    named: dict[str, float]
+    positions: Indices = np.empty(0, np.int32)
+    contributions: Floats = np.empty(0)
+    of_users: bool = False
+
+    def to_frame(self, table: Table) -> "pd.DataFrame":
+        """Return the terms as a frame, the largest first."""
+        import pandas as pd
+
+        labels: Labels = table.rows if self.of_users else table.columns
+        fields: dict[str, Any] = {"reason": [*self.named, *labels.take(self.positions)]}
+        if table.titles is not None and len(self.positions) and not self.of_users:
+            titles = table.titles.take(self.positions).to_pylist()
+            fields["title"] = [None] * len(self.named) + titles
+        fields["contribution"] = np.concatenate([list(self.named.values()), self.contributions])
+        frame = pd.DataFrame(fields)
+        return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)

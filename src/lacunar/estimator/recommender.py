@@ -1,0 +1,292 @@
+"""The contract that every recommender keeps, in the user's own labels."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import Top
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.top_n import top_of_scores
+from lacunar.data.interactions import liking_threshold, popularity
+from lacunar.data.labels import UNKNOWN, label_array
+from lacunar.data.table import Kind, Table
+from lacunar.estimator import completion, histories
+from lacunar.estimator.base import estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
+from lacunar.estimator.items import ItemFinder, as_list
+from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
+from lacunar.estimator.parameters import Count, check_value
+from lacunar.estimator.scorer import Scorer
+from lacunar.estimator.state import grown
+from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.memory import require_memory
+from lacunar.validation.metrics import Hits, rmse
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@estimator
+class Recommender(Scorer):
+    """Predicts cells and ranks items. Wherever an item is named, its title serves too."""
+
+    def fit(self, table: Any, values: Any = None) -> Self:
+        """Learn from a `Table`, or anything that `lacunar.read` takes.
+
+        In scikit-learn's manner, `table` may instead be (user, item) pairs with their `values`.
+        """
+        with self._becoming(self.clone()) as draft:
+            table = training_table(table, values, self.kinds, type(self).__name__)
+            draft.table_, draft.liked_ = replace(table, times=None), liking_threshold(table)
+            draft.popularity_ = popularity(table.cells, draft.liked_)
+            draft._fit(table)
+        return self
+
+    def predict(self, users: Any, items: Any = None, *, clip: bool = True) -> Floats:
+        """Return one score for each pair of a user and an item.
+
+        Give two lists, one label and a list, or a frame of pairs. A predicted rating is clipped
+        to the observed range unless `clip` is false. Unknown users and items get the mean plus
+        whichever effect is known, or from a model of ranking, the item's popularity.
+        """
+        users, items = pairs_of(users, items)
+        rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self._items.find(items))
+        with self._working():
+            scores = self._predict_any(rows.copy(), columns.copy())
+        return self._clipped(scores) if clip else scores
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        allow: Any = None,
+        deny: Any = None,
+        keep_seen: bool = False,
+    ) -> "pd.DataFrame":
+        """Return each user's best `n` items: user, rank, item, (title,) score and source.
+
+        A list is short if too few items are left. A user who is unknown, or has no usable
+        history, gets the most popular items, and `source` says "fallback" and not "model".
+
+        Parameters
+        ----------
+        users
+            One label or several. By default, everyone.
+        history
+            In place of `users`, one visitor's `{item: value}`, or a list of items liked.
+        allow, deny
+            Only these items, and never those.
+        keep_seen
+            Let a list hold items that are in the user's history.
+        """
+        labels, chosen = self._choose_users(users, history)
+        n = self._list_length(n, len(labels), self.table_.shape[1])
+        with self._working():
+            top, served = self._lists(chosen, n, self._allowed(allow, deny), keep_seen)
+            entries = Entries.of(top)
+            extras = self._annotate(chosen, entries)
+        return to_frame(
+            {
+                "user": labels.take(entries.owners),
+                "rank": entries.ranks,
+                **item_fields(self.table_, entries.indices),
+                "score": entries.scores,
+                **extras,
+                "source": pa.array(["fallback", "model"]).take(
+                    served[entries.owners].view(np.int8)
+                ),
+            }
+        )
+
+    def audience(self, items: Any, n: int = 100, *, keep_seen: bool = False) -> "pd.DataFrame":
+        """Return the `n` users most likely to want each item: item, (title,) rank, user, score.
+
+        Those who already have it are left out, unless `keep_seen`.
+        """
+        table, columns = self.table_, self._items.require(as_list(items))
+        top = Top.empty(len(columns), self._list_length(n, len(columns), table.shape[0]))
+        everyone = np.ones(table.shape[0], np.bool_)
+        with self._working():
+            for k, column in enumerate(columns):
+                owners = table.cells.T.take(columns[k : k + 1])
+                hidden = Cells.empty(*owners.shape) if keep_seen else owners
+                scores = self._audience_scores(int(column))[None]
+                top.indices[k], top.scores[k] = top_of_scores(scores, top.n, hidden, everyone)
+        entries = Entries.of(top)
+        return to_frame(
+            {
+                **item_fields(table, columns[entries.owners]),
+                "rank": entries.ranks,
+                "user": table.rows.array.take(entries.indices),
+                "score": entries.scores,
+            }
+        )
+
+    def similar(
+        self, items: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None
+    ) -> "pd.DataFrame":
+        """Return the `n` items most like each item: reference, rank, item, (title,) score.
+
+        With no `items`, it does so for all of them.
+        """
+        table, n_items = self.table_, self.table_.shape[1]
+        everything = np.arange(n_items, dtype=np.int32)
+        columns = everything if items is None else self._items.require(as_list(items))
+        n = self._list_length(n, len(columns), n_items)
+        itself = Cells(np.arange(len(columns) + 1), columns, np.ones(len(columns)), n_items)
+        with self._working():
+            entries = Entries.of(self._similar(columns, n, itself, self._allowed(allow, deny)))
+        return to_frame(
+            {
+                "reference": table.columns.array.take(columns[entries.owners]),
+                "rank": entries.ranks,
+                **item_fields(table, entries.indices),
+                "score": entries.scores,
+            }
+        )
+
+    def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> "pd.DataFrame":
+        """Split the score that `recommend` gives an item: reason, (title,) contribution.
+
+        The contributions add up to the score. A reason is an item of the history, a neighbour,
+        or a named term such as "mean" or "factor 3".
+        """
+        if item is None or (user is None and history is None):
+            raise ParameterError("explain needs an item, and a user or a history.")
+        _, chosen = self._choose_users(None if user is None else [user], history)
+        column = int(self._items.require([item])[0])
+        if not self._is_served(chosen.histories)[0]:
+            return Reasons({"popularity": self.popularity_[column]}).to_frame(self.table_)
+        with self._working():
+            return self._explain(chosen, column).to_frame(self.table_)
+
+    def complete(self, new_rows: Any = None) -> Any:
+        """Return the table with each absent cell filled in, unclipped, and the rest unchanged.
+
+        `new_rows` are completed in its place, with no refit; their columns are matched by label.
+        The result is a labelled frame, or an array if rows and columns are just numbered from 0.
+        """
+        with self._working():
+            if new_rows is None:
+                return completion.of_fitted(self.table_, self._fill)
+            new = new_cells_for(self.table_, new_rows)
+            finder = None if completion.is_unlabelled(new_rows) else self._items
+            return completion.of_new(self.table_, new, finder, self._fill)
+
+    def update(self, new_cells: Any) -> Self:
+        """Add cells to the histories, and fold their users in again.
+
+        A rating replaces an earlier one, and counts add up. What was learned about items stays
+        until the next `fit`, except that a factor model folds in a new item.
+        """
+        new = new_cells_for(self.table_, new_cells)
+        with self._becoming(self._copy()) as draft:
+            table = histories.merged(self.table_, new)
+            n_rows, n_columns = table.shape
+            vars(draft).update(grown(self, {"rows": n_rows, "columns": n_columns}), table_=table)
+            new_columns = np.arange(self.table_.shape[1], n_columns, dtype=np.int32)
+            draft._absorb(table.rows.find(new.rows), new_columns)
+        return self
+
+    def set_titles(self, titles: Any) -> Self:
+        """Show these titles beside items: a file, a frame or a mapping from label to title."""
+        from lacunar.data.titles import with_titles
+
+        with self._becoming(self._copy()) as draft:
+            draft.table_ = with_titles(self.table_, titles)
+        return self
+
+    def score(self, pairs: Any, values: Any = None) -> float:
+        """Judge the model on held-out cells. Higher is better, as scikit-learn expects.
+
+        It is minus the RMSE for a model that predicts ratings, and nDCG@10 for any other.
+        """
+        test = new_cells_for(self.table_, pairs, values)
+        rows, columns = self.table_.rows.find(test.rows), self.table_.columns.find(test.columns)
+        with self._working():
+            if self.predicts_ratings:
+                scores = self._predict_any(
+                    rows[test.cells.row_indices()], columns[test.cells.indices]
+                )
+                return -rmse(self._clipped(scores), test.cells.values)
+            users, relevant = histories.relevant_items(self.table_, self.liked_, test)
+            top, _ = self._lists(users, 10, self._allowed())
+        return float(Hits(top.indices, relevant).ndcg.mean()) if relevant.size else 0.0
+
+    def summary(self) -> str:
+        """Say in a line what was fitted, with any parameter that was chosen."""
+        chosen = ", ".join(f"{name} {value:.4g}" for name, value in self._chosen().items())
+        return f"Fitted {type(self).__name__}{': ' if chosen else ''}{chosen}."
+
+    @classmethod
+    def expected_kind(cls) -> Kind | None:
+        """Return the kind that the model needs, or None if it takes either."""
+        return cls.kinds[0] if len(cls.kinds) == 1 else None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(None, TargetTags(required=False), input_tags=InputTags(string=True))
+
+    def _chosen(self) -> dict[str, float]:
+        """Return the figures that `summary` shows."""
+        return {}
+
+    def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
+        """Return more fields for the lines of `recommend`."""
+        return {}
+
+    def _audience_scores(self, column: int) -> Floats:
+        rows = np.arange(self.table_.shape[0], dtype=np.int32)
+        return self._predict_any(rows, np.full_like(rows, column))
+
+    def _fill(self, users: Users) -> Floats:
+        scores = self._scores(users)
+        if self.ranks_only:
+            scores[~self._is_served(users.histories)] = self.popularity_
+        return scores
+
+    def _clipped(self, scores: Floats) -> Floats:
+        scale = self.table_.scale
+        return np.clip(scores, scale.lowest, scale.highest) if self.predicts_ratings else scores
+
+    def _choose_users(self, users: Any, history: Any) -> tuple[pa.Array, Users]:
+        table = self.table_
+        if history is not None:
+            if users is not None:
+                raise ParameterError("Give users or a history, not both. `update` adds to a user.")
+            cells = histories.parse_history(history, table, self._items)
+            return pa.nulls(1, pa.large_string()), Users(cells)
+        if users is None:
+            return table.rows.array, Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
+        rows = table.rows.find(users := as_list(users))
+        labels = label_array(users) if (rows == UNKNOWN).any() else table.rows.array.take(rows)
+        return labels, Users(histories.histories_of(table, rows), rows)
+
+    def _allowed(self, allow: Any = None, deny: Any = None) -> Flags:
+        allowed = np.full(self.table_.shape[1], allow is None)
+        for items, name in (allow, "allow"), (deny, "deny"):
+            if items is not None:
+                columns: Indices = self._items.find_known(as_list(items), name)
+                allowed[columns[columns != UNKNOWN]] = name == "allow"
+        return allowed
+
+    @staticmethod
+    def _list_length(n: int, n_lists: int, n_candidates: int) -> int:
+        check_value("n", n, Count)
+        n = min(int(n), n_candidates)
+        job = f"A list of {n:,} for each of {n_lists:,}"
+        require_memory(100 * n * n_lists, job, "Ask for fewer at a time.")
+        return n
+
+    @cached_property
+    def _items(self) -> ItemFinder:
+        table: Table = self.table_
+        return ItemFinder(table.columns, table.titles)

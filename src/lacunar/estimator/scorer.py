@@ -1,0 +1,145 @@
+"""What a recommender must compute, in positions. `Recommender` puts the labels on."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import Top
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.operator import sparse_product
+from lacunar.compute.top_n import Catalogue, top_of_scores
+from lacunar.data.interactions import interactions, is_interaction
+from lacunar.data.labels import UNKNOWN
+from lacunar.data.table import Kind, Table
+from lacunar.estimator.base import Estimator, estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.state import learned
+from lacunar.runtime.threads import parallel_map, spans
+
+SCORES_AT_ONCE = 1 << 20
+
+
+@estimator
+class Scorer(Estimator):
+    """A model supplies `_fit`, `_predict`, `_scores` and `_explain`, and may speed up the rest.
+
+    Attributes
+    ----------
+    table_
+        The histories: what was fitted, and any updates.
+    liked_
+        The lowest rating that counts as a liking, or None on counts.
+    popularity_
+        For each item, the share of the users who bought or liked it.
+    """
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("counts", "ratings")
+    """The kinds of table that the model accepts. A bare matrix is taken as the first."""
+
+    ranks_only: ClassVar[bool] = False
+    """The model sees ratings as likings, so its scores are not ratings."""
+
+    table_: Table = learned()
+    liked_: float | None = learned()
+    popularity_: Floats = learned("columns")
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether the scores are on the scale of the table's ratings."""
+        return self.table_.kind == "ratings" and not self.ranks_only
+
+    def _fit(self, table: Table) -> None:
+        """Set the model's own learned attributes. Those of this class are already set."""
+        raise NotImplementedError
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs of known users and items."""
+        raise NotImplementedError
+
+    def _scores(self, users: Users) -> Floats:
+        """Score every item for a few users."""
+        raise NotImplementedError
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        """Split one score into terms."""
+        raise NotImplementedError
+
+    def _absorb(self, rows: Indices, new_columns: Indices) -> None:
+        """Catch up with `table_`, in which `rows` changed. Learned arrays have already grown."""
+
+    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs in which the user, the item or both are `UNKNOWN`."""
+        return np.where(columns == UNKNOWN, 0.0, self.popularity_[columns])
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        """Rank the `allowed` items that are not `hidden`."""
+        tops = parallel_map(
+            lambda span: top_of_scores(
+                self._scores(users.part(span)), n, hidden.part(span), allowed
+            ),
+            spans(hidden.shape[0], SCORES_AT_ONCE // len(allowed)),
+        )
+        return Top(*(np.concatenate(parts) for parts in zip(*tops, strict=True)))
+
+    def _similar(self, columns: Indices, n: int, hidden: Cells, allowed: Flags) -> Top:
+        """Rank items by the cosine between their sets of users."""
+        liked = interactions(self.table_.cells, self.liked_)
+        norms = np.sqrt(np.maximum(liked.T.counts, 1))
+        top = Top.empty(len(columns), n)
+        for span in spans(len(columns), 16):
+            chosen = liked.T.take(columns[span]).to_scipy().toarray().T
+            cosines = sparse_product(liked.T, chosen).T / np.outer(norms[columns[span]], norms)
+            top.indices[span], top.scores[span] = top_of_scores(
+                cosines, n, hidden.part(span), allowed
+            )
+        return top
+
+    def _is_served(self, histories: Cells) -> Flags:
+        """Flag the users whose history gives the model something to go on."""
+        if self.ranks_only and self.liked_ is not None:
+            histories = histories.where(lambda values: is_interaction(values, self.liked_))
+        return histories.counts > 0
+
+    def _lists(
+        self, users: Users, n: int, allowed: Flags, keep_seen: bool = False
+    ) -> tuple[Top, Flags]:
+        """Return the users' lists, and which came from the model. The rest get popular items."""
+        histories = users.histories
+        hidden = Cells.empty(*histories.shape) if keep_seen else histories
+        served = self._is_served(histories)
+        if len(served) and served.all():
+            return self._top(users, n, hidden, allowed), served
+        top = Top.empty(len(served), n)
+        if (some := np.flatnonzero(served).astype(np.int32)).size:
+            top.indices[some], top.scores[some] = self._top(
+                users.take(some), n, hidden.take(some), allowed
+            )
+        if (rest := np.flatnonzero(~served).astype(np.int32)).size:
+            top.indices[rest], top.scores[rest] = self._most_popular(n, hidden.take(rest), allowed)
+        return top, served
+
+    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs that may hold `UNKNOWN`, without clipping."""
+        if self.ranks_only:
+            rows = np.where(self._served_rows[rows], rows, np.int32(UNKNOWN))
+        warm = (rows != UNKNOWN) & (columns != UNKNOWN)
+        if warm.all():
+            return self._predict(rows, columns).astype(np.float64, copy=False)
+        scores = np.empty(len(rows))
+        scores[warm] = self._predict(rows[warm], columns[warm])
+        scores[~warm] = self._predict_cold(rows[~warm], columns[~warm])
+        return scores
+
+    def _most_popular(self, n: int, hidden: Cells, allowed: Flags) -> Top:
+        return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
+
+    @cached_property
+    def _by_popularity(self) -> Catalogue:
+        return Catalogue(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
+
+    @cached_property
+    def _served_rows(self) -> Flags:
+        return self._is_served(self.table_.cells)

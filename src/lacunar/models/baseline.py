@@ -1,0 +1,81 @@
+"""Ratings as a mean, a user's effect and an item's effect."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import Top
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.top_n import Catalogue
+from lacunar.data.table import Kind, Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.parameters import Automatic, NonNegative
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.state import learned
+from lacunar.models.effects import Effects
+
+
+@estimator
+class Baseline(Recommender):
+    """Predict a rating as `mean + user effect + item effect`, fitted by alternating ridge.
+
+    An absent cell is unknown. Time O(cells) for each of about ten sweeps.
+
+    Parameters
+    ----------
+    shrinkage
+        Pull towards 0, in ratings: a user or item with this many keeps half of its raw effect.
+        "auto" estimates it for each side, from how much its effects vary.
+
+    Attributes
+    ----------
+    effects_
+        Its `mean`, `rows` and `columns` are the three terms.
+    """
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
+
+    shrinkage: NonNegative | Automatic = "auto"
+
+    effects_: Effects = learned()
+
+    def _fit(self, table: Table) -> None:
+        self.effects_ = Effects.fit(table.cells, table.scale, self.shrinkage)
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        return self.effects_.predict(rows, columns)
+
+    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
+        return self.effects_.predict(rows, columns)
+
+    def _scores(self, users: Users) -> Floats:
+        effects = self._effects_of(users)
+        return effects.mean + effects.rows[:, None] + effects.columns
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        top = self._catalogue.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
+        return Top(top.indices, top.scores + self._effects_of(users).rows[:, None])
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        return Reasons(self._effects_of(user).terms(column))
+
+    def _absorb(self, rows: Indices, new_columns: Indices) -> None:
+        self.effects_.put_rows(rows, self.effects_.refit_rows(self.table_.cells.take(rows)))
+
+    def _effects_of(self, users: Users) -> Effects:
+        if users.rows is None:
+            return self.effects_.refit_rows(users.histories)
+        return self.effects_.take_rows(users.rows)
+
+    def _chosen(self) -> dict[str, float]:
+        effects = self.effects_
+        return {"user shrinkage": effects.row_shrinkage, "item shrinkage": effects.column_shrinkage}
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        offsets = self.effects_.mean + self.effects_.columns
+        return Catalogue(np.empty((len(offsets), 0)), offsets, 0.0)

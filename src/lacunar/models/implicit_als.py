@@ -1,0 +1,237 @@
+"""Weighted matrix factorisation for purchases, plays and likings."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lacunar.compute import dense
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.regression import Regression
+from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.top_n import Catalogue
+from lacunar.data.interactions import interactions
+from lacunar.data.scale import Scale
+from lacunar.data.table import Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive, Share
+from lacunar.estimator.state import learned
+from lacunar.runtime.errors import ConvergenceWarning, warn
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.progress import track
+from lacunar.validation.ranking_trial import RankingTrial
+from lacunar.validation.search import Point, climb
+
+_RELAXATION = 1.3
+
+
+class _Factors(NamedTuple):
+    rows: Floats
+    columns: Floats
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """The weights of the objective, for a table of one shape."""
+
+    penalty: float
+    confidence: float
+    exponent: float
+    shape: tuple[int, int]
+
+    def ridge(self, cells: Cells) -> Floats:
+        """Return each row's penalty, which may grow with the total weight of its cells."""
+        weight = (cells.shape[1] + self.confidence * cells.counts) / np.sqrt(np.prod(self.shape))
+        ridge: Floats = self.penalty * weight**self.exponent
+        return ridge
+
+
+@estimator
+class ImplicitALS(FactorModel):
+    """Rank items by factors that minimise `Σ_all cells c (p - x·y)² + penalty (‖X‖² + ‖Y‖²)`.
+
+    An interaction has p = 1 and c = 1 + confidence × log2(1 + count). Every other cell has
+    p = 0 and c = 1. On ratings, each rating in the top quarter of the scale counts as 1. A sweep
+    takes time O(cells × n_components). Hu, Koren and Volinsky (2008).
+
+    Parameters
+    ----------
+    penalty, confidence
+        "auto" chooses by nDCG@10 on held-out cells.
+    frequency_exponent
+        Above 0, a row's penalty grows with this power of its total weight, as in Rendle,
+        Krichene, Zhang and Koren (2022).
+    max_iter, tol
+        Stop when a sweep lowers the objective by less than the share `tol`. With `tol=0`, run
+        exactly `max_iter` sweeps.
+
+    Attributes
+    ----------
+    penalty_, confidence_, objective_, n_iter_
+        The values used, and where the fit ended.
+    """
+
+    ranks_only: ClassVar[bool] = True
+
+    n_components: Count = 64
+    penalty: Positive | Automatic = "auto"
+    confidence: NonNegative | Automatic = "auto"
+    frequency_exponent: Share = 0.0
+    max_iter: Count = 50
+    tol: NonNegative = 5e-4
+
+    penalty_: float = learned()
+    confidence_: float = learned()
+    objective_: float = learned()
+    n_iter_: int = learned()
+
+    def _fit(self, table: Table) -> None:
+        cells, rank = self._graded(table.cells), min(self.n_components, *table.shape)
+        require_memory(
+            4 * rank * (3 * sum(table.shape) + 12 * rank),
+            f"ImplicitALS with {rank:,} components",
+            "Lower n_components.",
+        )
+        random = np.random.default_rng(self.random_state)
+        factors = _Factors(*(aligned_zeros(length, rank, np.float32) for length in table.shape))
+        factors.columns[:, :rank] = random.standard_normal((table.shape[1], rank), np.float32)
+        factors.columns[:] *= np.sqrt(cells.T.counts / max(cells.size, 1))[:, None].astype(
+            np.float32
+        )
+        weights = self._choose_weights(cells, factors, random)
+        self.penalty_, self.confidence_ = weights.penalty, weights.confidence
+
+        factors, self.n_iter_, gain = _alternate(cells, weights, factors, self.max_iter, self.tol)
+        if gain > self.tol > 0:
+            warn(
+                f"ImplicitALS stopped at max_iter={self.max_iter}, with the objective still "
+                "falling. Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+        # A user's factors end exactly as those that the same history would be given.
+        factors, regression = _diagonalised(factors, cells, weights)
+        objective = regression.solve(cells, factors.rows, weights.ridge(cells))
+        self.objective_ = objective + _penalty(factors.columns, weights.ridge(cells.T))
+        self.row_factors_, self.column_factors_ = (
+            np.ascontiguousarray(f[:, :rank]) for f in factors
+        )
+
+    def _choose_weights(
+        self, cells: Cells, start: _Factors, random: np.random.Generator
+    ) -> _Weights:
+        is_auto = self.penalty == "auto", self.confidence == "auto"
+        typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
+        # About the top singular value of a random table with as many cells.
+        noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
+
+        def weights_at(point: Point) -> _Weights:
+            confidence = (
+                4 * 2.0 ** point[1] / typical if self.confidence == "auto" else self.confidence
+            )
+            usual = 0.4 * (1 + confidence * typical) ** 0.75 * noise_level
+            penalty = usual * 1.5 ** point[0] if self.penalty == "auto" else self.penalty
+            return _Weights(float(penalty), float(confidence), self.frequency_exponent, cells.shape)
+
+        trial = RankingTrial.of(cells, random) if any(is_auto) else None
+        if trial is None:
+            return weights_at((0, 0))
+        usual = _alternate(trial.train, weights_at((0, 0)), start, 4, 0.0)[0]
+
+        def ndcg_at(point: Point) -> float:
+            rows, columns = _alternate(trial.train, weights_at(point), usual, 3, 0.0)[0]
+            catalogue = Catalogue(columns, np.zeros(len(columns)), 1.0)
+            return trial.ndcg(catalogue.top(rows[trial.rows], *trial.request))
+
+        return weights_at(climb(ndcg_at, [6 * is_auto[0], 5 * is_auto[1]], min_gain=0.005))
+
+    def _graded(self, cells: Cells) -> Cells:
+        return interactions(cells, self.liked_, graded=True)
+
+    def _fold_in(self, histories: Cells) -> Floats:
+        return self._regress(self._graded(histories), *self._regression)
+
+    def _fold_in_columns(self, columns: Indices) -> None:
+        cells = self.table_.cells
+        users = _in_eigenbasis(padded(self.row_factors_), cells.counts, self.confidence_)
+        self.column_factors_[columns] = self._regress(self._graded(cells.T.take(columns)), *users)
+
+    def _regress(self, cells: Cells, regression: Regression, rotation: Floats) -> Floats:
+        factors = aligned_zeros(cells.shape[0], len(rotation), np.float32)
+        regression.solve(cells, factors, self._weights.ridge(cells))
+        return dense.times(factors, rotation.T)[:, : self.row_factors_.shape[1]]
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        cells, (regression, _) = self._graded(user.histories), self._regression
+        ridge, item = self._weights.ridge(cells)[0], regression.other[column]
+        return Reasons(
+            {}, cells.indices, regression.contributions(cells.indices, cells.values, ridge, item)
+        )
+
+    def _chosen(self) -> dict[str, float]:
+        return {"penalty": self.penalty_, "confidence": self.confidence_, "sweeps": self.n_iter_}
+
+    @property
+    def _weights(self) -> _Weights:
+        return _Weights(self.penalty_, self.confidence_, self.frequency_exponent, self.table_.shape)
+
+    @cached_property
+    def _regression(self) -> tuple[Regression, Floats]:
+        popularity = self.table_.cells.column_counts()
+        return _in_eigenbasis(padded(self.column_factors_), popularity, self.confidence_)
+
+
+def _in_eigenbasis(
+    other: Floats, popularity: np.ndarray, confidence: float
+) -> tuple[Regression, Floats]:
+    """Rotate `other` so that its Gram matrix, which stands for all the absent cells, is diagonal."""
+    squares, rotation = np.linalg.eigh(dense.cross(other, other))
+    squares, rotation = np.maximum(squares[::-1], 0), rotation[:, ::-1]
+    return Regression(
+        dense.times(other, rotation), popularity, squares, confidence=confidence
+    ), rotation
+
+
+def _diagonalised(
+    factors: _Factors, cells: Cells, weights: _Weights
+) -> tuple[_Factors, Regression]:
+    """Return new factors with the same product, and the rows' regression on the columns'.
+
+    Under an even penalty they are also balanced, which lowers that penalty for nothing.
+    """
+    if weights.exponent or not factors.rows.any():
+        regression, rotation = _in_eigenbasis(factors.columns, cells.T.counts, weights.confidence)
+        return _Factors(dense.times(factors.rows, rotation), regression.other), regression
+    to_rows, to_columns, squares = dense.balance(*factors)
+    factors = _Factors(dense.times(factors.rows, to_rows), dense.times(factors.columns, to_columns))
+    return factors, Regression(
+        factors.columns, cells.T.counts, squares, confidence=weights.confidence
+    )
+
+
+def _alternate(
+    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
+) -> tuple[_Factors, int, float]:
+    """Return the improved factors, the number of sweeps, and the last one's relative gain."""
+    previous = gain = np.inf
+    for sweep in track(range(max_iter), "Implicit ALS", open_ended=tol > 0):
+        for side in cells, cells.T:
+            factors, regression = _diagonalised(factors, side, weights)
+            relaxation = _RELAXATION if sweep else 1.0
+            objective = regression.improve(
+                side, factors.rows, weights.ridge(side), relaxation=relaxation
+            )
+            factors = _Factors(factors.columns, factors.rows)
+        objective += _penalty(factors.rows, weights.ridge(cells))
+        gain, previous = (previous - objective) / max(objective, 1e-30), objective
+        if gain <= tol and tol > 0:
+            break
+    return factors, sweep + 1, gain
+
+
+def _penalty(factors: Floats, ridge: Floats) -> float:
+    return float(ridge @ np.einsum("ij,ij->i", factors, factors))

@@ -1,0 +1,39 @@
+"""Setting cells aside, to choose a parameter on data that the fit has not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Flags, Offsets
+from lacunar.compute.sampling import pick_cells
+
+
+class HoldOut(NamedTuple):
+    """Two sets of cells of one shape, with no cell in common."""
+
+    train: Cells
+    test: Cells
+
+
+def hold_out(
+    cells: Cells, share: float, random: np.random.Generator, *, max_rows: int | None = None
+) -> HoldOut:
+    """Set aside `share` of each row's cells, or of `max_rows` random rows' only."""
+    wanted = share_of_rows(cells, share, random)
+    giving = np.flatnonzero(wanted)
+    if max_rows is not None and len(giving) > max_rows:
+        wanted[random.permutation(giving)[max_rows:]] = 0
+    picked = pick(cells, wanted, random)
+    return HoldOut(cells.keep(~picked), cells.keep(picked))
+
+
+def share_of_rows(cells: Cells, share: float, random: np.random.Generator) -> Offsets:
+    """Return `share` of each row's number of cells, rounded at random, and never all of them."""
+    wanted = (share * cells.counts + random.random(cells.shape[0])).astype(np.int64)
+    return np.minimum(wanted, np.maximum(cells.counts - 1, 0))
+
+
+def pick(cells: Cells, per_row: Offsets, random: np.random.Generator) -> Flags:
+    """Flag `per_row[i]` random cells of each row i."""
+    return pick_cells(cells, per_row, int(random.integers(2**63)))
