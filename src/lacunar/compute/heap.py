@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lacunar.compute.kernel import Floats, Indices, kernel
+from lacunar.compute.kernel import Floats, Indices, inlined, kernel
 
 EMPTY = np.iinfo(np.int32).max
 """The index of a place that nothing has taken."""
@@ -31,13 +31,14 @@ class Top(NamedTuple):
         return cls(np.full((n_lists, n), EMPTY, np.int32), np.full((n_lists, n), -np.inf, dtype))
 
 
-@kernel
+@inlined
 def offer(indices: Indices, scores: Floats, row: int, size: int, index: int, score: float) -> None:
     """Put an entry in place of the worst of the row's first `size`, if it is better."""
     if score < scores[row, 0] or (score == scores[row, 0] and index > indices[row, 0]):
         return
     place = 0
-    while (child := 2 * place + 1) < size:
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
         if child + 1 < size:
             left, right = scores[row, child], scores[row, child + 1]
             tied = (right == left) & (indices[row, child + 1] > indices[row, child])

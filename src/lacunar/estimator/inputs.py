@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.histories import without_returns
 from lacunar.estimator.items import as_list
@@ -12,12 +14,14 @@ from lacunar.runtime.errors import ParameterError, TableError
 def training_table(source: Any, values: Any, kinds: tuple[Kind, ...], model: str) -> Table:
     """Return what `fit` was given as a table of one of the `kinds` that the model accepts."""
     # The readers are imported late: answering from a saved model needs none of them.
+    from lacunar.data.kinds import kind_of_values
     from lacunar.data.pairs import table_from_pairs
     from lacunar.data.read import as_table
 
     expected = kinds[0] if len(kinds) == 1 else None
     if values is not None:
-        table = table_from_pairs(source, values, expected)
+        kind = expected or kind_of_values(np.ravel(values)) or kinds[0]
+        table = table_from_pairs(source, values, kind)
     else:
         table = as_table(source, expected)
     if table.kind not in kinds:

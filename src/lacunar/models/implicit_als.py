@@ -131,15 +131,15 @@ class ImplicitALS(FactorModel):
 
         def weights_at(point: Point) -> _Weights:
             confidence = (
-                4 * 2.0 ** point[1] / typical if self.confidence == "auto" else self.confidence
+                8 * 2.0 ** point[1] / typical if self.confidence == "auto" else self.confidence
             )
-            usual = 0.4 * (1 + confidence * typical) ** 0.75 * noise_level
+            usual = (1 + confidence * typical) ** 0.75 * noise_level
             penalty = usual * 1.5 ** point[0] if self.penalty == "auto" else self.penalty
             return _Weights(float(penalty), float(confidence), self.frequency_exponent, cells.shape)
 
         trial = RankingTrial.of(cells, random) if any(is_auto) else None
         if trial is None:
-            return weights_at((0, 0))
+            return weights_at((-2, 0))  # Err low: the usual penalty can erase a tiny table.
         usual = _alternate(trial.train, weights_at((0, 0)), start, 4, 0.0)[0]
 
         def ndcg_at(point: Point) -> float:

@@ -99,11 +99,13 @@ class Solver:
 
     def _approach(self, penalty: float) -> LowRank:
         """Come to a small penalty by way of larger ones: from cold, it stalls or goes astray."""
-        z = LowRank.zero(self.cells)
-        noise_level = np.sqrt(self.cells.size / min(self.cells.shape))
-        for step in noise_level / 4.0 ** np.arange(1, 5):
-            if step > 2 * penalty:
-                z = self._iterate(z, step, min(self.max_rank, 128), ROUGH).z
+        ladder = np.sqrt(self.cells.size / min(self.cells.shape)) / 4.0 ** np.arange(1, 5)
+        if ladder[0] <= 2 * penalty:
+            return LowRank.zero(self.cells)
+        width, matrix = min(self.max_rank, 128), SparsePlusLowRank(self.cells)
+        z = _shrunk(*truncated_svd(matrix, width, tol=0.01, dtype=self.cells.dtype), ladder[0])
+        for step in ladder[ladder > 2 * penalty]:
+            z = self._iterate(z, step, width, ROUGH).z
         return z
 
     def _iterate(self, z: LowRank, penalty: float, width: int, tol: float) -> Solution:

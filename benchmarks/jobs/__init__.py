@@ -1,0 +1,1 @@
+"""One module for each family of jobs. Peers import it too, so lacunar is imported late."""

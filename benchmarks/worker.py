@@ -1,0 +1,35 @@
+"""Time one side of a job, in a process of its own: `worker MODULE FUNCTION WARM OUT ARGS...`."""
+
+import ctypes
+import gc
+import json
+import re
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+
+def memory(field: str) -> int:
+    """Return one of Linux's figures for this process, in bytes."""
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def main(module: str, function: str, warm: str, out: str, *arguments: str) -> None:
+    call = getattr(import_module(module), function)(*arguments)
+    if warm == "True":
+        call()
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Restart the high-water mark.
+    before, start = memory("VmRSS"), time.perf_counter()
+    answer = call()
+    seconds, peak = time.perf_counter() - start, memory("VmHWM")
+    np.savez(out, **(answer() if callable(answer) else answer or {}))
+    print(json.dumps({"seconds": seconds, "peak": peak, "added": peak - before}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
