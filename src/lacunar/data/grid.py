@@ -104,12 +104,12 @@ class Grid:
     def usable(self, skip: Sequence[FieldName]) -> list[int]:
         """Return the fields that are left after `skip`, and after nameless empty margins."""
         skipped = {self.find(name, "skip") for name in skip}
-        return [
-            j
-            for j, field in enumerate(self.fields)
-            if j not in skipped
-            and not (self.has_header and not self.names[j] and field.null_count == len(field))
-        ]
+        empty = {j for j, field in enumerate(self.fields) if field.null_count == len(field)}
+        if self.has_header:
+            skipped |= {j for j in empty if not self.names[j]}
+        elif not self.is_typed:  # A separator at the end of each line.
+            skipped |= empty & {len(self.fields) - 1}
+        return [j for j in range(len(self.fields)) if j not in skipped]
 
     def noting(self, *notes: str) -> "Grid":
         """Return the grid with more notes."""

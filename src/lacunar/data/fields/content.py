@@ -1,6 +1,7 @@
 """What a field seems to hold, judged from its first lines."""
 
 import datetime
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -14,6 +15,8 @@ from lacunar.data.labels import spelling
 
 _LINES = 5000
 _JUDGED = 24
+_WHOLE = re.compile(r"\d+(\.0)?|\d(\.\d+)?[eE]\+?\d+")
+_UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?|\d{1,3}([,.\s]\d{3}){2,}|\d\.\d+[eE]\+?(0?[89]|1\d)")
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,8 @@ class Content:
     @cached_property
     def is_time(self) -> bool:
         """It holds dates, or numbers as large as Unix times."""
-        return self.is_date or (
-            self.is_whole and all(8 < len(cell) < 20 for cell in self.cells[:_JUDGED] if cell)
-        )
+        cells = [cell for cell in self.cells[:_JUDGED] if cell and not is_missing(cell)]
+        return self.is_date or (bool(cells) and all(map(_UNIX_TIME.fullmatch, cells)))
 
     @cached_property
     def is_date(self) -> bool:
@@ -58,13 +60,18 @@ class Content:
         present = [cell for cell in self.cells if cell and not is_missing(cell)]
         if not self.is_numeric or 10 * len(present) < 7 * len(self.cells):
             return False
-        return all(cell.removesuffix(".0").isdecimal() for cell in present if is_number(cell))
+        return all(_WHOLE.fullmatch(cell) or not is_number(cell) for cell in present)
 
     @cached_property
     def is_distinct(self) -> bool:
         """No cell repeats."""
+        return self.variety == 1
+
+    @cached_property
+    def variety(self) -> float:
+        """The number of different cells over the number of cells."""
         present = [cell for cell in self.cells if cell]
-        return len(set(present)) == len(present)
+        return len(set(present)) / len(present) if present else 1.0
 
     @property
     def is_label(self) -> bool:

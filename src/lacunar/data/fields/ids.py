@@ -70,7 +70,15 @@ def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, 
             f"{at(int(long[codes].argmax()))} holds a label of more than {LONGEST_LABEL:,} "
             "characters, which is the limit. Check the field and its quotes."
         )
-    return codes, _as_numeric_ids(distinct)
+    return codes, _as_numeric_ids(_with_plain_spaces(distinct))
+
+
+def _with_plain_spaces(texts: pa.Array) -> pa.Array:
+    """Merge a label with no-break spaces into its twin with plain ones, which looks the same."""
+    if pc.all(pc.string_is_ascii(texts)).as_py():
+        return texts
+    plain = pc.replace_substring(texts, "\xa0", " ")
+    return pc.if_else(pc.is_in(plain, texts), plain, texts)
 
 
 def _as_numeric_ids(texts: pa.Array) -> pa.Array:

@@ -153,15 +153,7 @@ def _parse(
 
     points, commas = (fits["."] & ~fits[","])[codes].sum(), (fits[","] & ~fits["."])[codes].sum()
     mark = given or ("," if commas > points else "." if points else assumed)
-    if mark is None:
-        pointed, marked = (flags(pc.match_substring_regex(texts, p)) for p in ("[.]", "[.,]"))
-        # Three decimals on every value is a printing format, not a grouping.
-        if (marked & fits["."]).any() and not pointed[present].all():
-            raise TableError(
-                f"{first(marked & fits['.'])}, where the mark could set off decimals or thousands. "
-                f"Pass {option('decimal', '.')} or {option('decimal', ',')}."
-            )
-        mark = "."
+    mark = mark or _unsaid_mark(texts, present & fits["."], first)
     if (faulty := present & ~fits[mark]).any():
         word = distinct[int(codes[faulty[codes].argmax()])].as_py().strip()
         if is_number(word):
@@ -177,6 +169,23 @@ def _parse(
     values = np.full(len(texts), np.nan)
     values[present] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
     return values[codes], unknown[codes]
+
+
+def _unsaid_mark(texts: pa.Array, numbers: Flags, first: Callable[[Flags], str]) -> str:
+    """Return the decimal mark for numbers that are all whole, or like 1.234 or 1,234."""
+    for mark, other in (".", ","), (",", "."):
+        marked = flags(pc.match_substring(texts, mark)) & numbers
+        if not marked.any():
+            continue
+        if mark == "." and marked[numbers].all():
+            return mark  # Three decimals on every value is a printing format.
+        if not marked[numbers].all() and flags(pc.ends_with(texts, "0"))[marked].any():
+            return other  # Whoever writes 3 for 3.000 would write 1.2 for 1.200.
+        raise TableError(
+            f"{first(marked)}, where the mark could set off decimals or thousands. "
+            f"Pass {option('decimal', '.')} or {option('decimal', ',')}."
+        )
+    return "."
 
 
 def _marks(text: str) -> str:

@@ -145,7 +145,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
 
 def _is_filler(cells: list[str]) -> bool:
     """Tell whether a line with the wrong number of fields is blank or a comment."""
-    return not "".join(cells).strip() or cells[0].startswith("# ")
+    return not "".join(cells).strip() or cells[0].startswith(("# ", "```"))
 
 
 def _stripped(field: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import math
 import os
 import re
 import sys
@@ -89,7 +90,9 @@ def to_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        # Whatever decodes is accepted, Unicode first: to the library, clean tables look messy.
+        matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+        match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
         if match is None:
             raise TableError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. {remedy}")
         encoding = match.encoding

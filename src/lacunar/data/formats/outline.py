@@ -51,9 +51,10 @@ def find_outline(lines: list[Line], source: str, header: bool | None) -> Outline
     names = lines[top] if header else [str(j + 1) for j in range(len(lines[top]))]
     if not header and skipped and _is_commented_header(skipped[-1], lines[top]):
         names, header = skipped.pop(), True
-    elif header and len(body) > 1 and _is_second_header(body[0], body[1:]):
+    elif header and len(body) > 1 and _is_second_header(names, body[0], body[1:]):
         lesser, names = sorted([body[0], names], key=_name_quality)
-        names = [a or b for a, b in zip(names, lesser, strict=False)] + names[len(lesser) :]
+        # A merged cell over both lines leaves its name in one of them.
+        names = names[:1] + [a or b for a, b in zip(names, lesser + names, strict=False)][1:]
         skipped, first, body = [*skipped, lesser], below[0] + 1, body[1:]
     if header:
         names = _fitted([names[0].removeprefix("# "), *names[1:]], body)
@@ -140,7 +141,7 @@ def _numeric_fields(body: list[Line], width: int) -> list[bool]:
     numeric = []
     for j in range(min(width, _FIELDS_JUDGED)):
         cells = [line[j] for line in body[:30] if j < len(line) and not is_missing(line[j])]
-        numeric.append(2 * sum(map(_is_numeric, cells)) > len(cells))
+        numeric.append(2 * sum(map(_is_numeric, cells)) > len(cells) or (j > 0 and not cells))
     return numeric
 
 
@@ -151,8 +152,8 @@ def _is_header(line: Line, body: list[Line]) -> bool:
     n_numbers = sum(map(_is_numeric, cells))
     if not n_numbers and names_roles(line) > 1:
         return True
-    if not body or not cells:
-        return False
+    if not body or not cells:  # Alone, two words may be a user and an item.
+        return not n_numbers and len(line) > 2 and bool(cells)
     numeric = _numeric_fields(body, len(line))
     over_numbers = [c for c, is_n in zip(line, numeric, strict=False) if is_n and not is_missing(c)]
     if 2 * sum(not _is_numeric(cell) for cell in over_numbers) > len(over_numbers):
@@ -172,19 +173,30 @@ def _is_numbered_header(line: Line, body: list[Line], over_numbers: bool) -> boo
     corner, rest = line[0], [cell for cell in line[1:] if cell]
     if len(set(rest)) < len(rest) or len(rest) < max(len(line) - 2, 1):
         return False
+    numbers = {j: cell for j, cell in enumerate(line) if _is_numeric(cell)}
+    below = [[other[j] for j in numbers if j < len(other)] for other in body[:30]]
+    heads = list(numbers.values())
+    if len(heads) > 1 and all(map(_is_period, heads)) and not any(map(_is_period, below[0][:2])):
+        return True
     if not corner:
-        is_labelled = all(other[0] for other in body) and len({b[0] for b in body}) == len(body)
-        is_whole = all(cell.isdecimal() or not is_number(cell) for cell in rest)
-        return is_labelled and (is_whole or not over_numbers)
+        labels = [other[0] for other in body if other[0]]
+        is_labelled = len(set(labels)) == len(labels) >= len(body) - 1
+        return is_labelled and (all(map(str.isdecimal, heads)) or not over_numbers)
     if line == [str(j) for j in range(len(line))]:  # A frame's default names.
-        return len(line) > 4 and not any(_rises(other) for other in body)
-    if is_number(corner) or any(corner == other[0] for other in body):
+        return len(line) > 4 and not any(map(_rises, below))
+    if is_number(corner) or is_missing(corner) or any(corner == other[0] for other in body):
         return False
     if not re.search(r"\d", corner) and (over_numbers or meaning_of(corner) or is_id_name(corner)):
         return True
-    is_calendar = all(re.fullmatch(r"(1[89]|20)\d\d", cell) or is_date(cell) for cell in rest)
-    is_series = _rises(rest) and len(rest) > 4 and not any(_rises(other[1:]) for other in body)
-    return is_series or (is_calendar and not all(map(is_date, body[0][1:])))
+    if len(heads) > 4 and _rises(heads) and not any(map(_rises, below)):
+        return True
+    cells = [cell for other in below for cell in other]
+    is_unlike = 2 * sum(map(str.isdecimal, cells)) < len(cells)
+    return len(heads) > 2 and _rises(heads) and is_unlike
+
+
+def _is_period(cell: str) -> bool:
+    return bool(re.fullmatch(r"(1[89]|20)\d\d", cell)) or is_date(cell)
 
 
 def _rises(cells: Line) -> bool:
@@ -192,13 +204,15 @@ def _rises(cells: Line) -> bool:
     return whole and all(int(a) < int(b) for a, b in pairwise(cells))
 
 
-def _is_second_header(line: Line, body: list[Line]) -> bool:
+def _is_second_header(above: Line, line: Line, body: list[Line]) -> bool:
     """Tell whether `line` gives units, or the names below a line of groups."""
     if any(map(_is_numeric, line[:_FIELDS_JUDGED])):
-        return False
+        return not all(above[1:]) and all(line[1:]) and _is_header(line, body)
     pairs = list(zip(line, _numeric_fields(body, len(line)), strict=False))
     words = sum(numeric and not is_missing(cell) for cell, numeric in pairs)
     is_unlabelled = not any(cell for cell, numeric in pairs if not numeric)
+    if set(line) == {"", "-"}:  # Units for fields that have none.
+        return is_unlabelled
     return words > 1 or (words == 1 and (is_unlabelled or names_roles(line) > 1))
 
 

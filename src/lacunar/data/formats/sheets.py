@@ -27,17 +27,22 @@ _BYTES_PER_CELL = 12
 
 def read_sheet(data: bytes, source: str, options: Options) -> Grid:
     """Read the sheet that `options` names, or else the one that holds the table."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum, load_workbook
 
     with refusing_damage(source, "workbook"):
         require_room(_declared_cells(data) * _BYTES_PER_CELL, source)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = load_workbook(io.BytesIO(data))
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if options.sheet is None:
             names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         else:
             names = [_find_sheet([sheet.name for sheet in sheets], str(options.sheet), source)]
-        contents = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        contents = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False, preserve_errors=True
+            )
+            for name in names
+        }
     name = _main_sheet(contents, source)
     lines = [[_as_text(cell) for cell in row] for row in contents[name]]
     top = next((i for i, line in enumerate(lines) if any(line)), 0)
@@ -75,7 +80,7 @@ def _as_text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
-    return "" if cell is None else str(cell).strip()
+    return str(getattr(cell, "value", cell)).strip()  # An error cell has its text in `value`.
 
 
 def _find_sheet(names: list[str], wanted: str, source: str) -> str:

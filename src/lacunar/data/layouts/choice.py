@@ -120,7 +120,7 @@ class Fields:
             return grid.index
         texts = [j for j in content if not content[j].is_numeric]
         first = next(iter(content), None)
-        if first is None or (texts[:1] == [first] and content[first].is_distinct):
+        if first is None or (texts[:1] == [first] and content[first].variety > 0.5):
             return first
         name = grid.names[first]
         is_id = is_id_name(name) or self._role(first) in ("row", "column")
@@ -140,6 +140,8 @@ class Fields:
         rows = [j for j in (self.given.get("row"), *self._named("row")) if j is not None]
         columns = self._named("column") or self._named("title")
         names = [grid.names[j] for j in self.proper]
+        if 2 * sum(name.isdecimal() for name in names) > len(names):
+            return False  # Years or item ids head the fields.
         if len(names) > 2 * _LONGEST_RECORD and self._is_matrix():
             # Among many words or measures, some will be called "user", "item" or "time".
             ids = [j for j in (*rows, *self._named("column")) if is_id_name(grid.names[j])]
@@ -150,6 +152,8 @@ class Fields:
             labels = [j for j in self.proper if self._role(j) != "value" and content[j].is_label]
             if len(labels) > 1 and not self._is_matrix():
                 return True
+        if len(names) == 2 and len(self._named("value")) == 1 and not self._is_matrix():
+            return True  # It lacks a field, and the message will say which.
         if len(names) in (2, 3, _LONGEST_RECORD) and all(map(is_id_name, names[:2])):
             return True
         return None
@@ -159,16 +163,22 @@ class Fields:
         if len(self.proper) < 2:
             return False
         first, second, *rest = (content[j] for j in self.proper)
+        is_timed = 0 < sum(field.is_time for field in rest) < 3 and not second.is_time
+        if is_timed and first.is_label and not grid.has_header and len(rest) <= _LONGEST_RECORD:
+            return True
         if not (first.is_label and second.is_label):
             return False
         numbers = [field for field in rest if field.is_numeric and not field.is_time]
         if not first.is_numeric and not second.is_numeric:
             return len(numbers) < 2 or not first.is_distinct
+        is_bare = not grid.has_header and len(numbers) == len(rest) == 2
+        if is_bare and 3 * numbers[0].variety < second.variety:
+            return None  # Perhaps two fields of ids and one of ratings, with one more.
         if len(numbers) > 1 or len(self.proper) > _LONGEST_RECORD:
             return False
         if grid.index in content and not content[grid.index].is_numeric:
             return False
-        if not second.is_numeric or any(field.is_time for field in rest):
+        if not second.is_numeric or any(field.is_date for field in rest):
             return True
         if len(grid) == 1 and self.options.kind:
             return True
@@ -186,6 +196,10 @@ class Fields:
 
     def _is_long_under_unknown_names(self, first: Content, second: Content) -> bool | None:
         names = [self.grid.names[j] for j in self.proper]
+        if names[1].isdecimal():
+            return False
+        if any(self.content[j].is_time for j in self.proper[3:]) and not second.is_time:
+            return True
         if len(names) > 2 and self._role(self.proper[2]) == "value":
             return self._role(self.proper[1]) != "value"
         if [name.lower() for name in names[:2]] in (["u", "i"], ["i", "j"]):

@@ -1,7 +1,7 @@
 """Long tables: one cell a line."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,18 +11,18 @@ import pyarrow.compute as pc
 
 from lacunar.compute.assemble import assemble
 from lacunar.compute.kernel import Flags, Floats
-from lacunar.data.fields.content import Content
 from lacunar.data.fields.dates import DateOrderError, to_times
 from lacunar.data.fields.ids import Ids, tidy_text, to_ids
-from lacunar.data.fields.names import is_total_name, meaning_of
+from lacunar.data.fields.names import meaning_of
 from lacunar.data.fields.numbers import Numbers, to_numbers
 from lacunar.data.grid import Grid, encode, flags, is_text
 from lacunar.data.kinds import kind_note, kind_of_values
-from lacunar.data.labels import UNKNOWN
+from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.layouts.choice import Roles
+from lacunar.data.layouts.total_line import without_total_line
 from lacunar.data.options import Options, decided, option
 from lacunar.data.table import Kind, Table
-from lacunar.runtime.errors import TableError, counted
+from lacunar.runtime.errors import TableError, counted, listed
 from lacunar.runtime.threads import parallel_map
 
 _CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
@@ -51,7 +51,9 @@ def to_triples(
 
     If `strict`, a count that is NA is an error.
     """
-    grid = _without_cancelled(_without_total(_without_headers(grid, roles), roles, options), roles)
+    grid = _without_headers(grid, roles)
+    grid = without_total_line(grid, grid.usable(()), partial(_ends_in_sum, grid, roles, options))
+    grid = _without_cancelled(grid, roles)
     tasks: list[Callable[[], Any]] = [
         partial(to_ids, grid.fields[roles.row], partial(grid.at, field=roles.row)),
         partial(to_ids, grid.fields[roles.column], partial(grid.at, field=roles.column)),
@@ -96,6 +98,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
     if add and np.isinf(cells.values).any():
         raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")
     table = _without_unused(table)
+    table = table.noting(*_case_twins(table.rows, "row"), *_case_twins(table.columns, "column"))
     return _netted(table, triples.source, net_returns) if add else table
 
 
@@ -123,6 +126,17 @@ def _without_unused(table: Table) -> Table:
     return table.restricted(table.cells.counts > 0, used)
 
 
+def _case_twins(labels: Labels, side: str) -> list[str]:
+    """Point out labels that may be one thing typed in two ways."""
+    if not is_text(labels.array) or pc.all(pc.ascii_is_decimal(labels.array)).as_py():
+        return []
+    codes, distinct = encode(pa.chunked_array([pc.utf8_lower(labels.array)]))
+    if len(distinct) == len(labels):
+        return []
+    twins = labels.take(np.flatnonzero(codes == np.bincount(codes).argmax())[:2])
+    return [f"Some {side} labels differ only in letter case, and stay apart: {listed(twins)}."]
+
+
 def _without_headers(grid: Grid, roles: Roles) -> Grid:
     """Drop the copies of the header that joining several files leaves behind."""
     if grid.is_typed or not grid.has_header:
@@ -135,24 +149,13 @@ def _without_headers(grid: Grid, roles: Roles) -> Grid:
     return _dropping(grid, flags(is_header), "that repeat the header")
 
 
-def _without_total(grid: Grid, roles: Roles, options: Options) -> Grid:
-    if len(grid) < 2:
-        return grid
-    last = [field[-1] for field in grid.fields]
-    marked = [j for j, field in enumerate(grid.fields) if is_text(field)]
-    marked = [j for j in marked if is_total_name(last[j].as_py())]
-    if not marked:
-        return grid
-    is_total = not (last[roles.row].is_valid and last[roles.column].is_valid)
-    is_total |= Content(grid.fields[marked[0]][:-1]).is_numeric
-    if not is_total and roles.value is not None and len(grid) > 3:
-        values = _values(grid, roles, options).values
-        with np.errstate(over="ignore", invalid="ignore"):
-            is_total = bool(np.isclose(values[-1], np.nansum(values[:-1])))
-    if not is_total:
-        return grid
-    note = f"Left out {grid.place(len(grid) - 1)}: it holds totals."
-    return replace(grid, fields=[field[:-1] for field in grid.fields]).noting(note)
+def _ends_in_sum(grid: Grid, roles: Roles, options: Options) -> bool:
+    """Tell whether the last line lacks an id, or has the sum of the values above it."""
+    if not all(grid.fields[j][-1].is_valid for j in (roles.row, roles.column)):
+        return True
+    values = _values(grid, roles, options).values
+    with np.errstate(over="ignore", invalid="ignore"):
+        return len(grid) > 3 and bool(np.isclose(values[-1], np.nansum(values[:-1])))
 
 
 def _without_cancelled(grid: Grid, roles: Roles) -> Grid:

@@ -16,6 +16,7 @@ from lacunar.data.grid import Grid, flags, is_text
 from lacunar.data.labels import Labels, label_array
 from lacunar.data.layouts.choice import Fields
 from lacunar.data.layouts.matrix import dense_table
+from lacunar.data.layouts.total_line import without_total_line
 from lacunar.data.options import Options, decided, option
 from lacunar.data.table import Table
 from lacunar.data.totals import without_totals
@@ -51,6 +52,7 @@ def read_wide(grid: Grid, options: Options) -> Wide:
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
             f"{option('layout')} as long or baskets."
         )
+    grid = without_total_line(grid, fields, lambda: False)
     require_shape((len(grid), len(fields)), len(grid) * len(fields), grid.source)
     notes: list[str] = [
         decided("The layout is wide: a line for each row", "layout"),
@@ -129,7 +131,7 @@ def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]
 
 
 def _columns(grid: Grid, fields: list[int]) -> Labels:
-    if not grid.has_header and not grid.typed_names:
+    if not grid.has_header and not grid.is_typed:
         return Labels.numbered(len(fields))
     if grid.typed_names:
         names = label_array([grid.typed_names[j] for j in fields])
