@@ -12,7 +12,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.runtime.threads import parallel_map, spans
 
-_PIECE = 1 << 18
+_PIECE = 1 << 16
 
 
 class Assembled(NamedTuple):
@@ -38,8 +38,8 @@ def assemble(
     """
     values = narrowed(values)
     times = None if times is None else np.asarray(times, np.float64)
-    order = _cell_order(rows, columns, shape)
-    rows, columns, values = (_taken(array, order) for array in (rows, columns, values))
+    rows, columns, order = _sorted(rows, columns, shape)
+    values = _taken(values, order)
     times = None if times is None else _taken(times, order)
     del order
     is_first = np.ones(len(rows), np.bool_)
@@ -48,7 +48,7 @@ def assemble(
         rows, columns = rows[is_first], columns[is_first]
         values, times = _merged(is_first, values, times, add)
     indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
-    return Assembled(Cells(indptr, columns.astype(np.int32, copy=False), values, shape[1]), times)
+    return Assembled(Cells(indptr, columns, values, shape[1]), times)
 
 
 def from_dense(matrix: NDArray[Any], stored: Flags) -> Cells:
@@ -65,39 +65,59 @@ def narrowed(values: Floats) -> Floats:
     return narrow if np.array_equal(narrow, values) else values.astype(np.float64, copy=False)
 
 
-def _cell_order(rows: Indices, columns: Indices, shape: tuple[int, int]) -> Offsets | None:
-    """Return the stable order by row and then column, or None if that is the present one."""
+def _sorted(
+    rows: Indices, columns: Indices, shape: tuple[int, int]
+) -> tuple[Indices, Indices, Offsets | None]:
+    """Sort stably by row and then column. The order is None if it is the present one."""
     if (rows[1:] >= rows[:-1]).all() and (
         (columns[1:] >= columns[:-1]) | (rows[1:] != rows[:-1])
     ).all():
-        return None
-    if (int(shape[0]) * int(shape[1])).bit_length() + len(rows).bit_length() < 64:
-        keys = np.multiply(rows, shape[1], dtype=np.int64)
-        keys += columns
-        return _stable_order(keys)
-    by_column = _stable_order(columns.astype(np.int64))
-    return by_column[_stable_order(rows[by_column].astype(np.int64))]
+        return rows, columns.astype(np.int32), None
+    row_bits, column_bits = (int(length).bit_length() for length in shape)
+    if row_bits + column_bits + len(rows).bit_length() < 64:
+        return _sorted_at_once(rows, columns, column_bits)
+    nothing = np.zeros_like(rows)
+    columns, _, by_column = _sorted_at_once(columns, nothing, 0)
+    rows, _, by_row = _sorted_at_once(_taken(rows, by_column), nothing, 0)
+    return rows, _taken(columns, by_row), _taken(by_column, by_row)
 
 
-def _stable_order(keys: Offsets) -> Offsets:
-    """Turn `keys` into their stable argsort, in place.
+def _sorted_at_once(
+    major: Indices, minor: Indices, minor_bits: int
+) -> tuple[Indices, Indices, Offsets]:
+    """Pack both keys and the position into one integer, sort those, and unpack them.
 
-    With its position in the low bits each key is distinct, so NumPy's vectorised sort serves,
-    which is several times faster than its stable one.
+    All are then distinct, so NumPy's vectorised sort serves. It is several times faster than
+    its stable one.
     """
-    bits = len(keys).bit_length()
-    for piece in spans(len(keys), _PIECE):
-        keys[piece] = (keys[piece] << bits) | np.arange(piece.start, piece.stop)
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return keys
+    size = len(major)
+    bits, pieces = size.bit_length(), spans(size, _PIECE)
+    keys = np.empty(size, np.int64)
+    out_major, out_minor = np.empty(size, np.int32), np.empty(size, np.int32)
+
+    def pack(piece: slice) -> None:
+        cell = (major[piece].astype(np.int64) << minor_bits) | minor[piece]
+        np.bitwise_or(cell << bits, np.arange(piece.start, piece.stop), out=keys[piece])
+
+    def unpack(piece: slice) -> None:
+        cell = keys[piece] >> bits
+        out_major[piece], out_minor[piece] = cell >> minor_bits, cell & ((1 << minor_bits) - 1)
+        keys[piece] &= (1 << bits) - 1
+
+    parallel_map(pack, pieces)
+    halves = np.split(keys, [size // 2]) if size > 4 * _PIECE else [keys]
+    if len(halves) > 1:
+        keys.partition(size // 2)
+    parallel_map(np.ndarray.sort, halves)
+    parallel_map(unpack, pieces)
+    return out_major, out_minor, keys
 
 
 def _taken(array: NDArray[Any], order: Offsets | None) -> NDArray[Any]:
     if order is None:
         return array.copy()
     array, out = np.ascontiguousarray(array), np.empty(len(array), array.dtype)
-    pieces = spans(len(order), 4 * _PIECE)
+    pieces = spans(len(order), _PIECE)
     parallel_map(lambda piece: array.take(order[piece], out=out[piece], mode="clip"), pieces)
     return out
 

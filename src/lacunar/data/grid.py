@@ -1,6 +1,6 @@
 """Named fields of equal length: what every tabular format is read into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -38,6 +38,9 @@ class Grid:
         The field that is a frame's index, or a file's nameless first field.
     typed_names
         A frame's column labels as they were, where they are not all text.
+    respelled, as_text
+        Where text was parsed straight to numbers: the fields that print otherwise than they were
+        typed, and a way to get the grid as text after all.
     """
 
     source: str
@@ -49,6 +52,8 @@ class Grid:
     decimal: str | None = "."
     index: int | None = None
     typed_names: list[Any] | None = None
+    respelled: frozenset[int] = frozenset()
+    as_text: Callable[[], "Grid"] | None = None
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -110,6 +115,10 @@ class Grid:
         elif not self.is_typed:  # A separator at the end of each line.
             skipped |= empty & {len(self.fields) - 1}
         return [j for j in range(len(self.fields)) if j not in skipped]
+
+    def spelled(self, fields: Iterable[int]) -> "Grid":
+        """Return a grid in which `fields` can serve as labels, reading it again if need be."""
+        return self.as_text() if self.as_text and self.respelled.intersection(fields) else self
 
     def noting(self, *notes: str) -> "Grid":
         """Return the grid with more notes."""

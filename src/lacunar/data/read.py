@@ -112,7 +112,7 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     if isinstance(source, Table):
         _refuse_field_options(options, "a table that has been read", "missing")
         return source
-    opened = open_source(source, options)
+    opened = open_source(source, options, numbers=options.layout in (None, "long"))
     if isinstance(opened, Matrix):
         _refuse_field_options(options, "a bare matrix")
         return from_matrix(opened.values, opened.source, options)
@@ -121,9 +121,11 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     fields = Fields(opened, replace(options, row=None) if len(opened.fields) == 1 else options)
     match fields.layout():
         case "long":
-            return to_triples(opened, fields.roles(), options, expected, strict=strict)
+            roles = fields.roles()
+            grid = opened.spelled([roles.row, roles.column])
+            return to_triples(grid, roles, options, expected, strict=strict)
         case "wide":
-            return read_wide(opened, options).table
+            return read_wide(opened.as_text() if opened.as_text else opened, options).table
         case "baskets":
             return basket_triples(opened, options)
 

@@ -13,7 +13,7 @@ from lacunar.data.fields.dates import is_date
 from lacunar.data.fields.numbers import is_missing, is_number
 from lacunar.data.labels import spelling
 
-_LINES = 5000
+_LINES = 1000
 _JUDGED = 24
 _WHOLE = re.compile(r"\d+(\.0)?|\d(\.\d+)?[eE]\+?\d+")
 _UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?|\d{1,3}([,.\s]\d{3}){2,}|\d\.\d+[eE]\+?(0?[89]|1\d)")

@@ -46,7 +46,9 @@ def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floa
         seconds: Floats = field.cast(pa.int64()).to_numpy() / _PER_SECOND[field.type.unit]
         return seconds
     if (numbers := cast_numbers(field, None)) is not None:
-        return np.where(np.isinf(numbers), np.nan, numbers) if not is_text(field) else numbers
+        return (
+            np.where(endless, np.nan, numbers) if (endless := np.isinf(numbers)).any() else numbers
+        )
     if not is_text(field):
         return np.full(len(field), np.nan)
     for iso in pa.timestamp("us"), pa.timestamp("us", "UTC"):

@@ -13,6 +13,7 @@ from lacunar.data.fields.numbers import NA_WORDS
 from lacunar.data.grid import encode, flags, is_text
 from lacunar.data.labels import UNKNOWN, Labels, label_array
 from lacunar.runtime.errors import TableError
+from lacunar.runtime.threads import spans
 
 LONGEST_LABEL = 10_000
 
@@ -26,10 +27,12 @@ class Ids(NamedTuple):
 
 def to_ids(field: pa.ChunkedArray, at: Callable[[int], str]) -> Ids:
     """Factorise a field. Spellings that differ only in outer spaces or Unicode form are one id."""
+    if (ids := _small_whole_ids(field)) is not None:
+        return ids
     codes, distinct = _tidied(field, at)
     labels = _in_order(distinct.drop_null().unique())
     positions = pc.index_in(distinct, labels).fill_null(UNKNOWN).to_numpy()
-    return Ids(positions[codes], Labels(labels))
+    return Ids(positions.take(codes), Labels(labels))
 
 
 def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.Array:
@@ -46,6 +49,28 @@ def tidy_text(texts: pa.Array) -> pa.Array:
         composed = [unicodedata.normalize("NFC", t) for t in texts.filter(accented).to_pylist()]
         texts = pc.replace_with_mask(texts, accented, pa.array(composed, texts.type))
     return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def _small_whole_ids(field: pa.ChunkedArray) -> Ids | None:
+    """Factorise through a table with a slot for each number, which needs no hashing."""
+    is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+    if not is_number or field.null_count or not len(field):
+        return None
+    values = field.to_numpy()
+    if not (values.min() >= 0 and values.max() < min(4 * len(values), 2**31)):
+        return None
+    pieces = spans(len(values), 1 << 16)  # NumPy indexes by int64: convert within the cache.
+    is_used, codes = np.zeros(int(values.max()) + 1, np.bool_), np.empty(len(values), np.int32)
+    for piece in pieces:
+        codes[piece] = whole = values[piece].astype(np.int64, copy=False)
+        if values.dtype.kind == "f" and (whole != values[piece]).any():
+            return None
+        is_used[whole] = True
+    positions = np.cumsum(is_used, dtype=np.int32) - 1
+    for piece in pieces:
+        codes[piece] = positions.take(codes[piece])
+    label_type = field.type if pa.types.is_integer(field.type) else pa.int64()
+    return Ids(codes, Labels(pa.array(np.flatnonzero(is_used)).cast(label_type)))
 
 
 def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, pa.Array]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from lacunar.compute.parse import parse_numbers
 from lacunar.data.fields.numbers import decimal_mark
 from lacunar.data.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, too_long
 from lacunar.data.formats.files import require_room, to_utf8
@@ -24,12 +25,17 @@ from lacunar.data.options import ROLES, Options, decided, option
 from lacunar.runtime.errors import TableError, counted
 
 _BLOCK = 2 << 20
+_WORTH_A_KERNEL = 16 << 20
+_FEW_FIELDS = 12
 _SAMPLE_CELLS = 20_000
 _BYTES_PER_FIELD = 1000  # What Arrow spends on a field, however short.
 
 
-def read_delimited(data: bytes, source: str, options: Options) -> Grid:
-    """Cut text into fields. Baskets come back as one field of lists."""
+def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool) -> Grid:
+    """Cut text into fields. Baskets come back as one field of lists.
+
+    With `numbers`, a large file of nothing but plain numbers skips the stage of text.
+    """
     data, encoding = to_utf8(data, source, options.encoding)
     text = Text.of(data, source, options.separator)
     names = {separator: name for name, separator in SEPARATORS.items()}
@@ -48,22 +54,36 @@ def read_delimited(data: bytes, source: str, options: Options) -> Grid:
     width = len(outline.names)
     start = sample[outline.first].start if outline.first < len(sample) else len(text.data)
     stop, footer_notes = _find_stop(text, start, width)
-    fields = _read_fields(text, start, stop, width)
-    if re.search(rb" [%s\r\n]|%s " % ((re.escape(text.separator).encode(),) * 2), data[:4096]):
-        fields = [_stripped(field) for field in fields]
     cells = list(islice(chain.from_iterable(lines[outline.first :]), 2000))
     grid = Grid(
         source,
         outline.names,
-        fields,
+        [],
         lambda line: f"line {_line_of(text, start, width, line):,}",
         has_header=outline.has_header,
-        decimal=decimal_mark(cells) or ("." if text.separator == "," else None),
+        decimal=options.decimal or decimal_mark(cells) or ("." if text.separator == "," else None),
         index=outline.index,
         notes=(*notes, *outline.notes, *footer_notes),
     )
-    # With no header, a line of bare separators may be a row of a matrix.
-    return grid.without_blank_lines() if outline.has_header else grid
+
+    def filled(fields: list[pa.ChunkedArray], **changes: Any) -> Grid:
+        full = replace(grid, fields=fields, **changes)
+        # With no header, a line of bare separators may be a row of a matrix.
+        return full.without_blank_lines() if outline.has_header else full
+
+    def as_text() -> Grid:
+        return filled(_read_fields(text, start, stop, width))
+
+    if numbers and stop - start > _WORTH_A_KERNEL and 1 < width <= _FEW_FIELDS:
+        mark, points = ord(text.separator), grid.decimal == "."
+        if parsed := parse_numbers(text.data, start, stop, width, mark, points=points):
+            fields = [
+                pa.chunked_array([pa.array(values, from_pandas=bool(gapped))])
+                for values, gapped in zip(parsed.values, parsed.gapped, strict=True)
+            ]
+            respelled = frozenset(parsed.respelled.nonzero()[0].tolist())
+            return filled(fields, respelled=respelled, as_text=as_text)
+    return as_text()
 
 
 def _sample(text: Text) -> Iterator[Record]:
@@ -96,6 +116,8 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
     body = pa.py_buffer(text.data)[start:stop]
     names = [str(j) for j in range(width)]
     require_room(width * _BYTES_PER_FIELD, text.source)
+    mark = re.escape(text.separator).encode()
+    is_padded = re.search(rb" [%s\r\n]|%s " % (mark, mark), text.data[start : start + 4096])
     ragged: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -122,7 +144,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
                 check_utf8=False,
             ),
         )
-        return list(table.columns)
+        return [_stripped(field) if is_padded else field for field in table.columns]
 
     try:
         block_size = min(max(_BLOCK, 4000 * width), LONGEST_LINE)

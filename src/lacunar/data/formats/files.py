@@ -87,7 +87,9 @@ def zip_format(data: bytes, name: str) -> str | None:
 def to_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
     """Return text as UTF-8 without a byte-order mark, and the encoding that it was in."""
     remedy = f"If it is text, name its encoding with {option('encoding')}."
-    if encoding is None:
+    if encoding is None and data.isascii():  # Decoding would only copy it.
+        encoding = "ascii"
+    elif encoding is None:
         from charset_normalizer import from_bytes
 
         # Whatever decodes is accepted, Unicode first: to the library, clean tables look messy.

@@ -49,10 +49,10 @@ def read_grid(source: Any, **options: Any) -> Grid:
     return opened
 
 
-def open_source(source: Any, options: Options) -> Grid | Matrix:
-    """Return the fields or the matrix that `source` holds."""
+def open_source(source: Any, options: Options, *, numbers: bool = False) -> Grid | Matrix:
+    """Return the fields or the matrix that `source` holds. `numbers` is as in `read_delimited`."""
     if isinstance(source, str | os.PathLike) or hasattr(type(source), "read"):
-        return _open_file(source, options)
+        return _open_file(source, options, numbers)
     if hasattr(type(source), "tocoo"):
         return Matrix(source, "the matrix")
     is_long = options.layout == "long" or any(getattr(options, r) is not None for r in ROLES)
@@ -103,7 +103,7 @@ def _numeric_array(source: Any) -> Any:
         return None
 
 
-def _open_file(source: Any, options: Options) -> Grid | Matrix:
+def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
     name = name_of(source)
     if not hasattr(source, "read") and source != "-" and name and os.path.isdir(name):  # noqa: PTH112
         return frames.read_parquet(Path(name), name)
@@ -124,4 +124,4 @@ def _open_file(source: Any, options: Options) -> Grid | Matrix:
     for magic, what in _FOREIGN.items():
         if re.match(magic, data):
             raise TableError(f"{name} is {what}. Give the table as CSV, Parquet or a workbook.")
-    return read_delimited(data, name, options)
+    return read_delimited(data, name, options, numbers=numbers)

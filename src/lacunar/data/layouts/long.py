@@ -55,8 +55,8 @@ def to_triples(
     grid = without_total_line(grid, grid.usable(()), partial(_ends_in_sum, grid, roles, options))
     grid = _without_cancelled(grid, roles)
     tasks: list[Callable[[], Any]] = [
-        partial(to_ids, grid.fields[roles.row], partial(grid.at, field=roles.row)),
-        partial(to_ids, grid.fields[roles.column], partial(grid.at, field=roles.column)),
+        partial(_ids, grid, roles.row),
+        partial(_ids, grid, roles.column),
         partial(_values, grid, roles, options),
         partial(_times, grid, roles, options),
     ]
@@ -139,7 +139,7 @@ def _case_twins(labels: Labels, side: str) -> list[str]:
 
 def _without_headers(grid: Grid, roles: Roles) -> Grid:
     """Drop the copies of the header that joining several files leaves behind."""
-    if grid.is_typed or not grid.has_header:
+    if grid.is_typed or grid.as_text or not grid.has_header:
         return grid
     is_header = pc.equal(grid.fields[roles.column], grid.names[roles.column])
     if not pc.any(is_header).as_py():
@@ -174,6 +174,13 @@ def _dropping(grid: Grid, dropped: Flags, which: str) -> Grid:
     if not dropped.any():
         return grid
     return grid.keep(~dropped).noting(f"Dropped {counted(int(dropped.sum()), 'line')} {which}.")
+
+
+def _ids(grid: Grid, field: int) -> Ids:
+    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
+    return (
+        ids if grid.is_typed else Ids(ids.codes, Labels(ids.labels.array.cast(pa.large_string())))
+    )
 
 
 def _values(grid: Grid, roles: Roles, options: Options) -> Numbers:
