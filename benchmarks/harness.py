@@ -107,15 +107,16 @@ def race(
         zip(*([run_once(side, arguments) for side in sides] for _ in range(rounds)), strict=True)
     )
     qualities = [judge(own[-1].answer) for own in runs]
-    print(f"| | Version | Seconds | Ratio | Peak MB | {measure} |\n{'| --- ' * 6}|")
+    print_heading("", "Version", "Seconds", "Ratio", "Peak MB", measure)
     for side, own, quality in zip(sides, runs, qualities, strict=True):
-        ratio = median(
-            theirs.seconds / mine.seconds for theirs, mine in zip(own, runs[0], strict=True)
-        )
-        seconds, peak = median(run.seconds for run in own), max(run.peak for run in own)
-        version = own[-1].answer.get("version") or _version(side)
-        print(
-            f"| {side.package} | {version} | {seconds:.3g} | {ratio:.1f}x | {peak / 1e6:,.0f} | {quality:,.7g} |"
+        ratio = median(a.seconds / b.seconds for a, b in zip(own, runs[0], strict=True))
+        print_line(
+            side.package,
+            own[-1].answer.get("version") or _version(side),
+            f"{median(run.seconds for run in own):.3g}",
+            f"{ratio:.1f}x",
+            f"{max(run.peak for run in own) / 1e6:,.0f}",
+            f"{quality:,.7g}",
         )
     for side, quality in zip(peers, qualities[1:], strict=True):
         behind = (qualities[0] - quality) * (1 if lower_is_better else -1)
@@ -124,11 +125,20 @@ def race(
     return list(runs[0])
 
 
+def print_heading(*names: str) -> None:
+    """Start a Markdown table."""
+    print_line(*names)
+    print_line(*["---"] * len(names))
+
+
+def print_line(*cells: object) -> None:
+    """Print one line of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def report_memory(run: Run, n_cells: int) -> None:
     """Print what the timed call added to the process at its peak."""
-    print(
-        f"\nIt added {run.added / 1e6:,.0f} MB at its peak: {run.added / n_cells:.1f} bytes a cell."
-    )
+    print(f"\nIt added {run.added / 1e6:,.0f} MB, or {run.added / n_cells:.1f} bytes a cell.")
 
 
 def describe_machine() -> str:

@@ -1,9 +1,14 @@
+import io
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+
+from lacunar.cli.app import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -31,3 +36,20 @@ def data():
 def reference():
     """Load one file of outside results by name."""
     return lambda name: json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def frame(self):
+        return pd.read_csv(io.StringIO(self.out))
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    """Run `lacunar` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: Outcome(main([str(word) for word in words]), *capfd.readouterr())

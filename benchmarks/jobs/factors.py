@@ -7,7 +7,16 @@ import numpy as np
 import scipy.io
 
 from benchmarks import tables
-from benchmarks.harness import N_THREADS, Side, job, race, report_memory, run_once
+from benchmarks.harness import (
+    N_THREADS,
+    Side,
+    job,
+    print_heading,
+    print_line,
+    race,
+    report_memory,
+    run_once,
+)
 
 RANK, SWEEPS, PENALTY, CONFIDENCE = 64, 10, 100.0, 4.0
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
@@ -86,7 +95,7 @@ def irspack_als(path):
     matrix = ones(path)
 
     def call():
-        # Its objective is ours divided by CONFIDENCE: absent cells weigh alpha0, stored ones 1 more.
+        # Its objective is ours over CONFIDENCE: absent cells weigh alpha0, stored ones 1 more.
         model = IALSRecommender(
             matrix,
             n_components=RANK,
@@ -198,13 +207,11 @@ def default_fit(path, name):
 
 def report_default_fits(path):
     n_cells = tables.load(path).nnz
-    print(
-        f"{n_cells:,} ratings.\n\n| Model | Seconds | Peak MB | Bytes added a cell | Result |\n{'| --- ' * 5}|"
-    )
+    print_heading(f"{n_cells:,} ratings", "Seconds", "Peak MB", "Bytes added a cell", "Result")
     for name in "ImplicitALS", "SoftImpute":
         run = run_once(Side("lacunar", default_fit, warm=False), [path, name])
-        figures = f"{run.seconds:.1f} | {run.peak / 1e6:,.0f} | {run.added / n_cells:.1f}"
-        print(f"| {name} | {figures} | {run.answer['summary']} |", flush=True)
+        figures = f"{run.seconds:.1f}", f"{run.peak / 1e6:,.0f}", f"{run.added / n_cells:.1f}"
+        print_line(name, *figures, run.answer["summary"])
 
 
 @job("defaults-10m")

@@ -2,6 +2,6 @@
 
 import sys
 
-from lacunar.cli import main
+from lacunar.cli.app import main
 
 sys.exit(main())

@@ -17,7 +17,7 @@ app = App(
     name="lacunar",
     help="Recommendations, completion and readable maps for mostly empty two-way tables.",
     help_format="plaintext",
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
 )
 
 for position, command in enumerate(

@@ -17,6 +17,9 @@ from lacunar.runtime.progress import showing_progress
 if TYPE_CHECKING:
     from lacunar.estimator.recommender import Recommender
 
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
+
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -35,9 +38,9 @@ class RunOptions:
         Show no notes or progress bars. Warnings and errors still appear.
     """
 
-    set: tuple[str, ...] = ()
+    set: Repeated = ()
     threads: int | None = None
-    quiet: Annotated[bool, Parameter(alias="-q")] = False
+    quiet: Annotated[Flag, Parameter(alias="-q")] = False
 
     def parameters(self) -> dict[str, Any]:
         """Return what --set gave, by name."""

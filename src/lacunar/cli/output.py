@@ -36,8 +36,7 @@ class OutputOptions:
     Parameters
     ----------
     output
-        Write to this file, in the format that its suffix names: .csv, .tsv, .json, .jsonl,
-        .parquet or .txt.
+        Write to this file, in the format of its suffix: csv, tsv, json, jsonl, parquet or txt.
     format
         By default, a table on a terminal and CSV in a pipe.
     """

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from lacunar.cli.modelling import ModelOptions
+from lacunar.cli.modelling import Flag, ModelOptions, Repeated
 from lacunar.cli.output import OutputOptions, check_destination
 from lacunar.cli.reading import ReadOptions
 from lacunar.runtime.errors import ParameterError, counted, listed
@@ -23,7 +23,6 @@ Source = Annotated[
         help="A model file, or data to fit: a path, - for standard input, or example:NAME.",
     ),
 ]
-Labels = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)]
 Length = Annotated[int, Parameter(name="-n", help="The length of each list.")]
 
 _READ, _MODEL, _OUTPUT = ReadOptions(), ModelOptions(), OutputOptions()
@@ -56,14 +55,14 @@ def recommend(
     source: Source,
     /,
     *,
-    user: Labels = (),
-    history: Labels = (),
+    user: Repeated = (),
+    history: Repeated = (),
     n: Length = 10,
-    allow: Labels = (),
-    deny: Labels = (),
+    allow: Repeated = (),
+    deny: Repeated = (),
     allow_file: Path | None = None,
     deny_file: Path | None = None,
-    keep_seen: bool = False,
+    keep_seen: Flag = False,
     modelling: ModelOptions = _MODEL,
     reading: ReadOptions = _READ,
     writing: OutputOptions = _OUTPUT,
@@ -107,7 +106,7 @@ def predict(
     pairs: str,
     /,
     *,
-    no_clip: bool = False,
+    no_clip: Flag = False,
     modelling: ModelOptions = _MODEL,
     reading: ReadOptions = _READ,
     writing: OutputOptions = _OUTPUT,
@@ -148,7 +147,7 @@ def similar(
     source: Source,
     /,
     *items: str,
-    item: Labels = (),
+    item: Repeated = (),
     n: Length = 10,
     modelling: ModelOptions = _MODEL,
     reading: ReadOptions = _READ,
@@ -175,7 +174,7 @@ def audience(
     item: str,
     *,
     n: Length = 100,
-    keep_seen: bool = False,
+    keep_seen: Flag = False,
     modelling: ModelOptions = _MODEL,
     reading: ReadOptions = _READ,
     writing: OutputOptions = _OUTPUT,
@@ -201,7 +200,7 @@ def explain(
     user: str | None = None,
     item: str | None = None,
     *,
-    history: Labels = (),
+    history: Repeated = (),
     modelling: ModelOptions = _MODEL,
     reading: ReadOptions = _READ,
     writing: OutputOptions = _OUTPUT,

@@ -25,6 +25,10 @@ class Top(NamedTuple):
         """The length of a full list."""
         return int(self.indices.shape[1])
 
+    def part(self, rows: slice) -> "Top":
+        """Return some of the lists, sharing their memory."""
+        return Top(self.indices[rows], self.scores[rows])
+
     @classmethod
     def empty(cls, n_lists: int, n: int, dtype: DTypeLike = np.float64) -> "Top":
         """Return lists with every place free."""

@@ -59,7 +59,7 @@ class Catalogue:
 
         def search(rows: slice) -> None:
             skipped = hidden.indptr[rows.start : rows.stop + 1], hidden.indices, allowed
-            _search(queries[rows], lengths[rows], *packed, *skipped, *(part[rows] for part in top))
+            _search(queries[rows], lengths[rows], *packed, *skipped, *top.part(rows))
 
         n_tiles = min(max(int(_PIECE_OPERATIONS / self._panels.size / _TILE), 1), 8)
         parallel_map(search, spans(len(queries), n_tiles * _TILE))
@@ -155,11 +155,11 @@ def _score(
     store(out, n_lanes, sum_b)
     store(out, 2 * n_lanes, sum_c)
     store(out, 3 * n_lanes, sum_d)
-    bits: int = lanes_at_least(sum_a, at(scores, a * n))
+    bits = lanes_at_least(sum_a, at(scores, a * n))
     bits |= lanes_at_least(sum_b, at(scores, b * n)) << n_lanes
     bits |= lanes_at_least(sum_c, at(scores, c * n)) << 2 * n_lanes
     bits |= lanes_at_least(sum_d, at(scores, d * n)) << 3 * n_lanes
-    return bits
+    return int(bits)
 
 
 @kernel
@@ -196,7 +196,7 @@ def select_row(
             column = start + lowest_bit(bits)
             bits &= bits - 1
             if allowed[column] and not hidden[column] and values[column] > scores[row, 0]:
-                offer(top, scores, row, n, np.int32(column), values[column])
+                offer(top, scores, row, n, column, values[column])
     finish(top, scores, row)
     for column in skipped:
         hidden[column] = False

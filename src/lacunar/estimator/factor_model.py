@@ -19,7 +19,7 @@ from lacunar.estimator.state import learned
 
 @estimator
 class FactorModel(Recommender):
-    """A model supplies `_fit` and `_fold_in`, and overrides the vectors if they are not its factors.
+    """A model supplies `_fit` and the fold-ins. Its vectors are its factors unless it overrides.
 
     Attributes
     ----------
@@ -90,8 +90,7 @@ class FactorModel(Recommender):
         vectors, offsets = self._items_scored
         mine = self._vectors(user)[0].astype(np.float64)
         terms = {"item effect": offsets[column]} if offsets[column] else {}
-        parts = mine * vectors[column, : len(mine)]
-        return Reasons(terms | {f"factor {k}": part for k, part in enumerate(parts, 1)})
+        return Reasons(terms | by_factor(mine * vectors[column, : len(mine)]))
 
     @cached_property
     def _items_scored(self) -> tuple[Floats, Floats]:
@@ -105,10 +104,15 @@ class FactorModel(Recommender):
 
     @cached_property
     def _by_direction(self) -> tuple[Floats, Catalogue]:
-        """Unit factors, for cosines. A rare item's direction is mostly noise, so it is shortened."""
+        """Unit factors, for cosines. A rare item's is mostly noise, so it is shortened."""
         factors, counts = self.column_factors_, self.table_.cells.column_counts()
-        trust = np.sqrt(counts / (counts + min(np.mean(counts), 10.0)))
+        trust = np.sqrt(counts / (counts + min(float(counts.mean()), 10.0)))
         lengths = np.linalg.norm(factors, axis=1)
         scale = np.divide(trust, lengths, out=np.zeros(len(trust)), where=lengths > 0)
         directions = (factors * scale[:, None]).astype(factors.dtype)
         return directions, Catalogue(directions, np.zeros(len(factors)), 1.0)
+
+
+def by_factor(contributions: Floats) -> dict[str, float]:
+    """Name one contribution for each factor."""
+    return {f"factor {k}": float(part) for k, part in enumerate(contributions, 1)}

@@ -49,10 +49,9 @@ class ItemFinder:
         if (missed := np.flatnonzero(positions == UNKNOWN)).size:
             names = _python_list(items)
             unknown = [names[k] for k in missed]
+            how_many = counted(len(unknown), "unknown item")
             close = self._suggest(unknown[0]) if len(unknown) == 1 else ""
-            warn(
-                f"Skipped {counted(len(unknown), 'unknown item')} in {where}: {listed(unknown)}.{close}"
-            )
+            warn(f"Skipped {how_many} in {where}: {listed(unknown)}.{close}")
         return positions
 
     def require(self, items: Any) -> Indices:

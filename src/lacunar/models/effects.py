@@ -178,7 +178,7 @@ class Effects:
 
 
 def have_different_units(cells: Cells, scale: Scale) -> bool:
-    """Say whether the columns are measurements whose spreads differ by more than chance explains."""
+    """Say whether the columns are measurements whose spreads differ beyond chance."""
     counts = cells.T.counts
     if scale.is_short or np.quantile(counts[counts > 0], 0.1) < 3:
         return False

@@ -8,7 +8,7 @@ import numpy as np
 
 from lacunar.compute import dense
 from lacunar.compute.cells import Cells
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.top_n import Catalogue
@@ -186,9 +186,9 @@ class ImplicitALS(FactorModel):
 
 
 def _in_eigenbasis(
-    other: Floats, popularity: np.ndarray, confidence: float
+    other: Floats, popularity: Offsets, confidence: float
 ) -> tuple[Regression, Floats]:
-    """Rotate `other` so that its Gram matrix, which stands for all the absent cells, is diagonal."""
+    """Rotate `other` to make its Gram matrix, which stands for the absent cells, diagonal."""
     squares, rotation = np.linalg.eigh(dense.cross(other, other))
     squares, rotation = np.maximum(squares[::-1], 0), rotation[:, ::-1]
     return Regression(

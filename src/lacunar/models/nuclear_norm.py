@@ -146,9 +146,9 @@ def _alternate(
     """Ridge regressions on each side in turn, which reach the same optimum (Hastie et al. 2015)."""
     steps, relaxation = 2 if cells.size > _SMALL_TABLE else 5, 1.0
     while True:
-        options = {"steps": steps, "relaxation": relaxation}
-        Regression(right, cells.T.counts).improve(cells, left, penalty, **options)
-        total = Regression(left, cells.counts).improve(cells.T, right, penalty, **options)
+        for side, other, own in (cells, right, left), (cells.T, left, right):
+            regression = Regression(other, side.T.counts)
+            total = regression.improve(side, own, penalty, steps=steps, relaxation=relaxation)
         squares = total - penalty * np.einsum("ij,ij->i", right, right).sum(dtype=np.float64)
         left, right, values = z = LowRank.balanced(left, right)
         yield z, squares / 2 + penalty * values.sum()

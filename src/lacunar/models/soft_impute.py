@@ -16,7 +16,7 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.factor_model import FactorModel, by_factor
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons, to_frame
 from lacunar.estimator.parameters import Automatic, Count, NonNegative
@@ -211,8 +211,8 @@ class SoftImpute(FactorModel):
                 return solution
             if rank == solver.max_rank or len(solution.z.values) < rank:
                 warn(
-                    f"The squared error is still {error:.4g} at rank {len(solution.z.values)}, above "
-                    f"max_error={max_error:.4g}. Raise n_components, or lower the penalty.",
+                    f"The squared error is still {error:.4g} at rank {len(solution.z.values)}, "
+                    f"above max_error={max_error:.4g}. Raise n_components, or lower the penalty.",
                     ConvergenceWarning,
                 )
                 return solution
@@ -317,10 +317,9 @@ class SoftImpute(FactorModel):
         origin, unit = (side[column] for side in self._units())
         terms = {name: unit * value for name, value in effects.terms(column).items()}
         terms["mean"] += origin
-        item = self._items_scored[0][column, : len(self.gains_)].astype(np.float64)
+        item = self._items_scored[0][column, : len(self.gains_)]
         if not self.penalty_:  # A short history then has many exact fits, so no single split.
-            parts = self._vectors(user)[0, :-1] * item
-            return Reasons(terms | {f"factor {k}": part for k, part in enumerate(parts, 1)})
+            return Reasons(terms | by_factor(self._vectors(user)[0, :-1] * item))
         departures = effects.standardise(cells, np.float64, self.unit_).values
         direction = padded((item * self.gains_ * effects.row_spreads[0])[None], self.gains_.dtype)[
             0
