@@ -4,8 +4,10 @@ from .data.table import Table as Table
 from .estimator.model_file import load as load
 from .models.baseline import Baseline as Baseline
 from .models.implicit_als import ImplicitALS as ImplicitALS
+from .models.item_knn import ItemKNN as ItemKNN
 from .models.popular import Popular as Popular
 from .models.soft_impute import SoftImpute as SoftImpute
+from .models.user_knn import UserKNN as UserKNN
 from .runtime.errors import ConvergenceWarning as ConvergenceWarning
 from .runtime.errors import DataWarning as DataWarning
 from .runtime.errors import LacunarError as LacunarError

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -78,10 +79,10 @@ def test_similar_audience_and_explain(command, model):
         (["similar", "m.lacunar", "Film, i001", "-n", "3"], model.similar("i001", 3)),
         (["similar", "m.lacunar", "--item", "i001", "-n", "3"], model.similar("i001", 3)),
         (["audience", "m.lacunar", "--item", "i001"], model.audience("i001")),
-        (["explain", "m.lacunar", "u001", "i005"], model.explain("u001", "i005")),
+        (["explain", "m.lacunar", "u001", "i006"], model.explain("u001", "i006")),
         (
-            ["explain", "m.lacunar", "--user", "u001", "--item", "i005"],
-            model.explain("u001", "i005"),
+            ["explain", "m.lacunar", "--user", "u001", "--item", "i006"],
+            model.explain("u001", "i006"),
         ),
     ]:
         pd.testing.assert_frame_equal(command(*words).frame, expected)
@@ -200,8 +201,9 @@ def test_a_terminal_gets_a_table_and_progress_bars():
     )
     os.close(theirs)
     shown = b""
-    while b"model\r\nu001       2" not in shown:
-        shown += os.read(ours, 4096)
+    with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error.
+        while more := os.read(ours, 4096):
+            shown += more
 
     assert process.wait() == 0
     assert "────" in shown.decode()

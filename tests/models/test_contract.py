@@ -235,7 +235,8 @@ def test_update_folds_users_in_and_leaves_the_others(case, model):
 
     assert best not in set(model.recommend("u001", n=100).item)
     assert_same_lists(model.recommend("new"), model.recommend(history=history))
-    assert_frame_equal(model.recommend("u009"), before)
+    if case.cls is not lc.UserKNN:  # There, the new cells may vote.
+        assert_frame_equal(model.recommend("u009"), before)
 
 
 def test_update_replaces_a_rating_and_adds_a_count(case, model):

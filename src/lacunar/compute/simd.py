@@ -220,8 +220,20 @@ def four_totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @_intrinsic
+def root(_: Any, vector: Any) -> Any:
+    """Return the square root of each element."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.sqrt.v{vector.n_lanes}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), generate
+
+
+@_intrinsic
 def lanes_at_least(_: Any, vector: Any, bound: Any) -> Any:
-    """Return an integer whose bit k is set where element k is at least `bound`."""
+    """Return an integer whose bit k is set where element k is at least `bound`, or its element."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bounds = _as_vector(context, builder, args[1], bound, vector)

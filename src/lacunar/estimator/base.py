@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
 from lacunar.estimator.parameters import Count, Natural, check_value
@@ -101,7 +102,8 @@ class Estimator:
         self.check_params()
         with self._working():
             yield draft
-        self.__dict__ = draft._state()
+        self._forget_caches()
+        vars(self).update(vars(draft))
 
     def _copy(self) -> Self:
         """Return a fitted copy that shares this model's arrays."""
@@ -110,7 +112,9 @@ class Estimator:
         return copy
 
     def _forget_caches(self) -> None:
-        self.__dict__ = self._state()
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(self)[name]
 
     def _state(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}

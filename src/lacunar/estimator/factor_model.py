@@ -80,11 +80,12 @@ class FactorModel(Recommender):
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         return self._catalogue.top(self._vectors(users), n, hidden, allowed)
 
-    def _similar(self, columns: Indices, n: int, hidden: Cells, allowed: Flags) -> Top:
+    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():
-            return super()._similar(columns, n, hidden, allowed)
+            return super()._similar(columns, n, allowed)
         directions, catalogue = self._by_direction
-        return catalogue.top(directions[columns], n, hidden, allowed)
+        itself = Cells(np.arange(len(columns) + 1), columns, np.ones(len(columns)), len(allowed))
+        return catalogue.top(directions[columns], n, itself, allowed)
 
     def _explain(self, user: Users, column: int) -> Reasons:
         vectors, offsets = self._items_scored

@@ -40,11 +40,17 @@ class Recommender(Scorer):
 
         In scikit-learn's manner, `table` may instead be (user, item) pairs with their `values`.
         """
+        self.check_params()
+        return self._learn(training_table(table, values, self.kinds, type(self).__name__))
+
+    def _learn(self, table: Table, earlier: Self | None = None) -> Self:
         with self._becoming(self.clone()) as draft:
-            table = training_table(table, values, self.kinds, type(self).__name__)
             draft.table_, draft.liked_ = replace(table, times=None), liking_threshold(table)
             draft.popularity_ = popularity(table.cells, draft.liked_)
-            draft._fit(table)
+            if earlier is None:
+                draft._fit(table)
+            else:
+                draft._fit_after(table, earlier)
         return self
 
     def predict(self, users: Any, items: Any = None, *, clip: bool = True) -> Floats:
@@ -140,9 +146,8 @@ class Recommender(Scorer):
         everything = np.arange(n_items, dtype=np.int32)
         columns = everything if items is None else self._items.require(as_list(items))
         n = self._list_length(n, len(columns), n_items)
-        itself = Cells(np.arange(len(columns) + 1), columns, np.ones(len(columns)), n_items)
         with self._working():
-            entries = Entries.of(self._similar(columns, n, itself, self._allowed(allow, deny)))
+            entries = Entries.of(self._similar(columns, n, self._allowed(allow, deny)))
         return to_frame(
             {
                 "reference": table.columns.array.take(columns[entries.owners]),
@@ -224,6 +229,13 @@ class Recommender(Scorer):
         """Say in a line what was fitted, with any parameter that was chosen."""
         chosen = ", ".join(f"{name} {value:.4g}" for name, value in self._chosen().items())
         return f"Fitted {type(self).__name__}{': ' if chosen else ''}{chosen}."
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Return the values of each parameter that `lacunar.tune` tries on this table.
+
+        The last parameter varies fastest. It is the one along which fits can share work.
+        """
+        return {}
 
     @classmethod
     def expected_kind(cls) -> Kind | None:

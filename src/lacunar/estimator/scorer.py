@@ -1,16 +1,16 @@
 """What a recommender must compute, in positions. `Recommender` puts the labels on."""
 
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lacunar.compute.cells import Cells
+from lacunar.compute.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.operator import sparse_product
 from lacunar.compute.top_n import Catalogue, top_of_scores
-from lacunar.data.interactions import interactions, is_interaction
+from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
@@ -55,6 +55,10 @@ class Scorer(Estimator):
         """Set the model's own learned attributes. Those of this class are already set."""
         raise NotImplementedError
 
+    def _fit_after(self, table: Table, earlier: Self) -> None:
+        """As `_fit`, reusing what it can of a model fitted to the same table."""
+        self._fit(table)
+
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs of known users and items."""
         raise NotImplementedError
@@ -84,18 +88,12 @@ class Scorer(Estimator):
         )
         return Top(*(np.concatenate(parts) for parts in zip(*tops, strict=True)))
 
-    def _similar(self, columns: Indices, n: int, hidden: Cells, allowed: Flags) -> Top:
-        """Rank items by the cosine between their sets of users."""
-        liked = interactions(self.table_.cells, self.liked_)
-        norms = np.sqrt(np.maximum(liked.T.counts, 1))
-        top = Top.empty(len(columns), n)
-        for span in spans(len(columns), 16):
-            chosen = liked.T.take(columns[span]).to_scipy().toarray().T
-            cosines = sparse_product(liked.T, chosen).T / np.outer(norms[columns[span]], norms)
-            top.indices[span], top.scores[span] = top_of_scores(
-                cosines, n, hidden.part(span), allowed
-            )
-        return top
+    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        """Rank the other items by the cosine between their sets of users."""
+        ones = self.table_.cells.apply(lambda values: np.ones(len(values), np.float32))
+        scales = np.maximum(ones.T.counts, 1) ** -0.5
+        queries = Queries(ones.T.take(columns), scales[columns], columns)
+        return Cooccurrence(ones, scales).nearest(queries, n, allowed=allowed)
 
     def _is_served(self, histories: Cells) -> Flags:
         """Flag the users whose history gives the model something to go on."""

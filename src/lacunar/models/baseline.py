@@ -1,7 +1,7 @@
 """Ratings as a mean, a user's effect and an item's effect."""
 
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class Baseline(Recommender):
 
     effects_: Effects = learned()
 
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try shrinkages from 1 to 30 beside the estimate."""
+        return {"shrinkage": ["auto", 1, 2, 4, 8, 15, 30]}
+
     def _fit(self, table: Table) -> None:
         self.effects_ = Effects.fit(table.cells, table.scale, self.shrinkage)
 
@@ -53,23 +57,18 @@ class Baseline(Recommender):
         return self.effects_.predict(rows, columns)
 
     def _scores(self, users: Users) -> Floats:
-        effects = self._effects_of(users)
+        effects = self.effects_.of_users(users)
         return effects.mean + effects.rows[:, None] + effects.columns
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         top = self._catalogue.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
-        return Top(top.indices, top.scores + self._effects_of(users).rows[:, None])
+        return Top(top.indices, top.scores + self.effects_.of_users(users).rows[:, None])
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        return Reasons(self._effects_of(user).terms(column))
+        return Reasons(self.effects_.of_users(user).terms(column))
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
         self.effects_.put_rows(rows, self.effects_.refit_rows(self.table_.cells.take(rows)))
-
-    def _effects_of(self, users: Users) -> Effects:
-        if users.rows is None:
-            return self.effects_.refit_rows(users.histories)
-        return self.effects_.take_rows(users.rows)
 
     def _chosen(self) -> dict[str, float]:
         effects = self.effects_

@@ -11,6 +11,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, row_moments, standardised
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
+from lacunar.estimator.histories import Users
 from lacunar.estimator.state import shaped
 
 _LEAST_SHRINKAGE_OF_STARS = 3.0  # Few raters of an item are its fans, which variances cannot see.
@@ -123,6 +124,12 @@ class Effects:
     def take_rows(self, rows: Indices | slice) -> "Effects":
         """Return the effects of some rows."""
         return replace(self, rows=self.rows[rows], row_spreads=self.row_spreads[rows])
+
+    def of_users(self, users: Users) -> "Effects":
+        """Return the effects of fitted users, or of those known by their histories."""
+        return (
+            self.refit_rows(users.histories) if users.rows is None else self.take_rows(users.rows)
+        )
 
     def put_rows(self, rows: Indices, effects: "Effects") -> None:
         """Overwrite the effects of some rows."""

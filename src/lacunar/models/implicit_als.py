@@ -11,6 +11,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.spectrum import spectral_norm
 from lacunar.compute.top_n import Catalogue
 from lacunar.data.interactions import interactions
 from lacunar.data.scale import Scale
@@ -129,12 +130,18 @@ class ImplicitALS(FactorModel):
         # About the top singular value of a random table with as many cells.
         noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
 
+        ones = cells.apply(np.ones_like) if is_auto[0] else None
+        top_value = 1.0 if ones is None else spectral_norm(ones, 0.01) or 1.0
+
         def weights_at(point: Point) -> _Weights:
             confidence = (
                 8 * 2.0 ** point[1] / typical if self.confidence == "auto" else self.confidence
             )
             usual = (1 + confidence * typical) ** 0.75 * noise_level
-            penalty = usual * 1.5 ** point[0] if self.penalty == "auto" else self.penalty
+            ceiling = 0.7 * (1 + confidence * typical) * top_value  # Near 1, every factor is 0.
+            penalty = (
+                min(usual * 1.5 ** point[0], ceiling) if self.penalty == "auto" else self.penalty
+            )
             return _Weights(float(penalty), float(confidence), self.frequency_exponent, cells.shape)
 
         trial = RankingTrial.of(cells, random) if any(is_auto) else None

@@ -18,6 +18,7 @@ from lacunar.compute.operator import SparsePlusLowRank, sparse_product
 from lacunar.compute.pairs import residuals
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded, padded_width
+from lacunar.compute.spectrum import spectral_norm
 from lacunar.compute.svd import truncated_svd
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.progress import track
@@ -225,11 +226,6 @@ def _shrunk(left: Floats, values: Floats, right: Floats, penalty: float) -> LowR
 def objective_of(cells: Cells, z: LowRank, penalty: float) -> float:
     """Return the objective at Z."""
     return sum_of_squares(residuals(cells, z.left, z.right)) / 2 + penalty * float(z.values.sum())
-
-
-def spectral_norm(cells: Cells, tol: float) -> float:
-    """Return the top singular value, with absent cells as 0. For X it is the penalty λ₀."""
-    return float(truncated_svd(SparsePlusLowRank(cells), 1, tol=tol, dtype=cells.dtype).values[0])
 
 
 class Certificate(NamedTuple):

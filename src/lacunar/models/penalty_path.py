@@ -9,7 +9,8 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats
 from lacunar.compute.margins import sum_of_squares
 from lacunar.compute.pairs import residuals
-from lacunar.models.nuclear_norm import ROUGH, LowRank, Solver, debiasing_gains, spectral_norm
+from lacunar.compute.spectrum import spectral_norm
+from lacunar.models.nuclear_norm import ROUGH, LowRank, Solver, debiasing_gains
 from lacunar.runtime.progress import track
 from lacunar.validation.hold_out import HoldOut
 

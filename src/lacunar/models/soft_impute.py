@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from lacunar.compute.margins import margin, standardised, sum_of_squares
 from lacunar.compute.pairs import residuals
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.spectrum import spectral_norm
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
 from lacunar.data.table import Kind, Table
@@ -124,7 +125,21 @@ class SoftImpute(FactorModel):
                 "cells and say nothing of the others. Set n_components or max_error, or a penalty."
             )
 
-    def _fit(self, table: Table) -> None:
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try each shrinkage along a falling path of penalties around the level of the noise."""
+        cells, scale = (probe := self.clone())._take_out_units(table)
+        spread = 1.0 if probe.scale == "both" else scale.spread or 1.0
+        noise_level = spread * sum(np.sqrt(cells.size / length) for length in cells.shape)
+        penalties = noise_level * np.geomspace(1.6, 0.1 if cells.size <= _SMALL_TABLE else 0.45, 9)
+        return {
+            "shrinkage": ["auto", 15] if self.center else ["auto"],
+            "penalty": penalties.tolist(),
+        }
+
+    def _fit_after(self, table: Table, earlier: Self) -> None:
+        self._fit(table, earlier)
+
+    def _fit(self, table: Table, earlier: Self | None = None) -> None:
         is_chosen = self.penalty == "auto" and self.max_error is None
         is_small = table.n_cells <= _SMALL_TABLE
         tol = (
@@ -145,6 +160,9 @@ class SoftImpute(FactorModel):
         if is_chosen:
             steps, penalty, start = self._choose_penalty(cells, scale, dtype, random)
             self.steps_ = steps * [self.unit_, 1, self.unit_]
+        elif earlier is not None:
+            factors = earlier.row_factors_, earlier.column_factors_
+            start = LowRank.balanced(*(padded(side, dtype) for side in factors))
 
         solver = self._solver(self.effects_.standardise(cells, dtype, self.unit_), random)
         if self.max_error is None:
@@ -192,7 +210,7 @@ class SoftImpute(FactorModel):
         folds = [standardised_fold() for _ in range(min(5, 1 + 10_000 // cells.size))]
         if not any(fold.test.size for fold in folds):  # No row can spare a cell.
             everything = self.effects_.standardise(cells, dtype, self.unit_)
-            penalty = nuclear_norm.spectral_norm(everything, ROUGH) / 2
+            penalty = spectral_norm(everything, ROUGH) / 2
             return penalty_path.Path(np.empty((0, 3)), penalty, LowRank.zero(everything))
         return penalty_path.walk(
             folds, lambda train: self._solver(train, random), cells.size, debias=self.debias

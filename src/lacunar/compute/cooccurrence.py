@@ -1,0 +1,281 @@
+"""Similarities from co-occurrence sums, with a running top k.
+
+Entities (items, or users) are compared over the features (users, or items) that they share.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import EMPTY, Top
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
+from lacunar.compute.simd import (
+    aligned_zeros,
+    at,
+    lanes,
+    lanes_at_least,
+    load,
+    lowest_bit,
+    padded_width,
+    root,
+    store,
+    zeros,
+)
+from lacunar.runtime.progress import track
+from lacunar.runtime.threads import parallel_map, spans
+
+_PIECE_PAIRS = 20_000_000
+_PIECES_A_STEP = 64
+_NO_KEY = np.iinfo(np.int64).min
+
+
+class Queries(NamedTuple):
+    """Entities whose neighbours are wanted: weights by feature, scales, and their own positions."""
+
+    weights: Cells
+    scales: Floats
+    own: Indices
+
+
+@dataclass(frozen=True)
+class Cooccurrence:
+    """The entities to search. With a and b two entities' weights on their n shared features:
+
+    - "dot" is `Σ a b` times both scales;
+    - "jaccard" is `n / (scale + scale - n)`, for weights of 1 and sizes as scales;
+    - "correlation" is `Σ a b / √(Σ a² Σ b²)`, or 0.
+
+    Each is then multiplied by `n / (n + shrinkage)`. Sums take the precision of the weights.
+    """
+
+    by_feature: Cells
+    scales: Floats
+    form: Literal["dot", "jaccard", "correlation"] = "dot"
+    shrinkage: float = 0.0
+    _spare_sums: list[Floats] = field(default_factory=list)
+
+    def nearest(
+        self, queries: Queries, k: int, *, above: float = 0.0, allowed: Flags | None = None
+    ) -> Top:
+        """Return each query's `k` most similar entities, of those `above` a similarity.
+
+        Time goes with the number of co-occurring pairs, and memory with queries × k. A vector of
+        queries is summed at once, and those of like size share most features, so go together.
+        """
+        cells, dtype = queries.weights, self.by_feature.dtype
+        n_lanes, n_entities = padded_width(1, dtype), self.by_feature.shape[1]
+        n_sums = 4 if self.form == "correlation" else 2 if self.shrinkage else 1
+        allowed = np.ones(n_entities, np.bool_) if allowed is None else allowed
+        top = Top.empty(cells.shape[0], k, np.float32)
+        order = np.argsort(-cells.counts, kind="stable")
+        # Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour.
+        noise = 100 * float(np.finfo(dtype).eps) if self.form == "correlation" else 1e-30
+        rules = self.form == "jaccard", float(self.shrinkage), float(above), noise
+        entities = *_arrays(self.by_feature), self.scales.astype(dtype), allowed
+        asked = *_arrays(cells.astype(dtype)), queries.scales.astype(dtype), queries.own
+
+        def search(piece: slice) -> None:
+            rows = order[piece]
+            try:
+                sums = self._spare_sums.pop()
+            except IndexError:
+                sums = aligned_zeros(n_entities, n_sums * n_lanes, dtype)
+            keys = np.full((len(rows), k), _NO_KEY)
+            _search(rows, *asked, *entities, *rules, sums, keys)
+            self._spare_sums.append(sums)
+            keys.sort()
+            _unpack(keys, rows, *top)
+
+        pairs_each = self.by_feature.size * cells.size / max(np.prod(cells.shape), 1) + 20 * k
+        size = n_lanes * int(np.clip(_PIECE_PAIRS / 8 / n_lanes / pairs_each, 1, 32))
+        pieces = spans(len(order), size)
+        steps = spans(len(pieces), _PIECES_A_STEP)
+        for step in track(steps, "Neighbours") if len(steps) > 1 else steps:
+            parallel_map(search, pieces[step])
+        return top
+
+
+def _arrays(cells: Cells) -> tuple[Offsets, Indices, Floats]:
+    return cells.indptr, cells.indices, cells.values
+
+
+@kernel
+def _search(
+    rows: Offsets,
+    own_indptr: Offsets,
+    own_features: Indices,
+    own_weights: Floats,
+    own_scales: Floats,
+    own: Indices,
+    indptr: Offsets,
+    entities: Indices,
+    weights: Floats,
+    scales: Floats,
+    allowed: Flags,
+    is_jaccard: bool,
+    shrinkage: float,
+    above: float,
+    noise: float,
+    sums: Floats,
+    out: Offsets,
+) -> None:
+    """Write each row's best keys, in any order. `sums` is all zeros before and after."""
+    n_lanes, width, k = lanes(sums), sums.shape[1], out.shape[1]
+    tile = np.zeros((5, n_lanes), sums.dtype)
+    value, present, tile_scales, floors, found = tile[0], tile[1], tile[2], tile[3], tile[4]
+    cursors, stops = np.empty(n_lanes, np.int64), np.empty(n_lanes, np.int64)
+    heads, sizes = np.empty(n_lanes, np.int32), np.empty(n_lanes, np.int64)
+    candidates = np.empty((n_lanes, 2 * k + 64), np.int64)
+    touched = np.empty(len(sums), np.int32)
+    for first in range(0, len(rows), n_lanes):
+        for lane in range(n_lanes):
+            row, is_used = rows[min(first + lane, len(rows) - 1)], first + lane < len(rows)
+            cursors[lane], stops[lane] = own_indptr[row], own_indptr[row + is_used]
+            heads[lane] = own_features[cursors[lane]] if cursors[lane] < stops[lane] else EMPTY
+            tile_scales[lane], sizes[lane] = own_scales[row], 0
+            floors[lane] = (above if above else noise) if is_used else np.inf
+
+        n_touched = len(sums) if above < 0 else 0  # Then a similarity of 0 counts too.
+        while True:  # Merge the rows, so that each sum runs over features in rising order.
+            feature = heads[0]
+            for lane in range(1, n_lanes):
+                feature = min(feature, at(heads, lane))
+            if feature == EMPTY:
+                break
+            store(value, 0, zeros(sums))
+            store(present, 0, zeros(sums))
+            bits = 0
+            for lane in range(n_lanes):
+                bits |= np.int64(at(heads, lane) == feature) << lane
+            while bits:
+                lane = lowest_bit(bits)
+                bits &= bits - 1
+                p = cursors[lane] = cursors[lane] + 1
+                value[lane], present[lane] = at(own_weights, p - 1), 1
+                heads[lane] = at(own_features, p) if p < stops[lane] else EMPTY
+            start, stop = indptr[feature], indptr[feature + 1]
+            _add_feature(start, stop, entities, weights, value, present, sums)
+            if n_touched + stop - start < len(sums):
+                for p in range(start, stop):
+                    touched[n_touched + p - start] = at(entities, p)
+            n_touched += stop - start
+
+        for place in range(min(n_touched, len(sums))):
+            j = np.int64(at(touched, place)) if n_touched < len(sums) else place
+            similarity = _take_similarities(
+                sums, j * width, tile_scales, scales[j], is_jaccard, shrinkage
+            )
+            bits = lanes_at_least(similarity, load(floors, 0))
+            if not bits or not allowed[j]:
+                continue
+            store(found, 0, similarity)
+            while bits:
+                lane = lowest_bit(bits)
+                bits &= bits - 1
+                score = np.float32(at(found, lane) if abs(at(found, lane)) > noise else 0)
+                if j == own[rows[first + lane]] or score <= np.float32(above):
+                    continue
+                candidates[lane, sizes[lane]] = _pack(score, j)
+                sizes[lane] += 1
+                if sizes[lane] == candidates.shape[1]:
+                    worst = _score_of(_move_best_first(candidates, lane, sizes[lane], k))
+                    floors[lane], sizes[lane] = max(worst - 2e-7 * abs(worst), floors[lane]), k
+
+        for lane in range(min(n_lanes, len(rows) - first)):
+            if sizes[lane] > k:
+                _move_best_first(candidates, lane, sizes[lane], k)
+            for place in range(min(sizes[lane], k)):
+                out[first + lane, place] = candidates[lane, place]
+
+
+@inlined
+def _add_feature(
+    start: int,
+    stop: int,
+    entities: Indices,
+    weights: Floats,
+    value: Floats,
+    present: Floats,
+    sums: Floats,
+) -> None:
+    """Add one feature to the sums of a b, 1, a² and b², or to as many as `sums` has room for."""
+    n_lanes, a, one = lanes(sums), load(value, 0), load(present, 0)
+    if sums.shape[1] == n_lanes:
+        for p in range(start, stop):
+            at_sum = at(entities, p) * n_lanes
+            store(sums, at_sum, load(sums, at_sum) + at(weights, p) * a)
+        return
+    for p in range(start, stop):
+        at_sum, b = at(entities, p) * sums.shape[1], at(weights, p)
+        store(sums, at_sum, load(sums, at_sum) + b * a)
+        store(sums, at_sum + n_lanes, load(sums, at_sum + n_lanes) + one)
+        if sums.shape[1] == 4 * n_lanes:
+            store(sums, at_sum + 2 * n_lanes, load(sums, at_sum + 2 * n_lanes) + a * a)
+            store(sums, at_sum + 3 * n_lanes, load(sums, at_sum + 3 * n_lanes) + b * b * one)
+
+
+@inlined
+def _take_similarities(
+    sums: Floats, start: int, own_scales: Floats, scale: float, is_jaccard: bool, shrinkage: float
+) -> Floats:
+    """Return one entity's vector of similarities, and clear its sums."""
+    n_lanes, similarity = lanes(sums), load(sums, start)
+    if sums.shape[1] == 4 * n_lanes:
+        squares = load(sums, start + 2 * n_lanes) * load(sums, start + 3 * n_lanes)
+        similarity = similarity / root(squares + 1e-36)
+    elif is_jaccard:
+        similarity = similarity / (load(own_scales, 0) + scale - similarity)
+    else:
+        similarity = similarity * (load(own_scales, 0) * scale)
+    if shrinkage:
+        n_shared = load(sums, start + n_lanes)
+        similarity = similarity * (n_shared / (n_shared + shrinkage))
+    for offset in range(0, sums.shape[1], n_lanes):
+        store(sums, start + offset, zeros(sums))
+    return similarity  # type: ignore[no-any-return]
+
+
+@inlined
+def _pack(score: np.float32, index: int) -> np.int64:
+    """Return one integer that sorts by score, and then by falling index."""
+    bits = np.int64(np.float32(score).view(np.int32))
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | (EMPTY - index)
+
+
+@inlined
+def _score_of(key: int) -> float:
+    bits = key >> 32
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
+
+
+@kernel
+def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
+    """Quickselect, with no branch on the data. Return the k-th largest of the distinct keys."""
+    keys, low, high = candidates[row], 0, size - 1
+    while low < high:
+        middle = (low + high) >> 1
+        pivot, keys[middle] = keys[middle], keys[high]
+        split = low
+        for p in range(low, high):
+            key = at(keys, p)
+            keys[np.uint64(p)] = at(keys, split)
+            keys[np.uint64(split)] = key
+            split += key > pivot
+        keys[high], keys[split] = keys[split], pivot
+        if split >= k - 1:
+            high = split - 1
+        if split <= k - 1:
+            low = split + 1
+    return int(keys[k - 1])
+
+
+@kernel
+def _unpack(keys: Offsets, rows: Offsets, indices: Indices, scores: Floats) -> None:
+    for i in range(len(rows)):
+        for place in range(keys.shape[1]):
+            key = keys[i, keys.shape[1] - 1 - place]
+            if key == _NO_KEY:
+                break
+            indices[rows[i], place], scores[rows[i], place] = EMPTY - (key & EMPTY), _score_of(key)

@@ -1,0 +1,10 @@
+"""Summaries of a table's singular values."""
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.operator import SparsePlusLowRank
+from lacunar.compute.svd import truncated_svd
+
+
+def spectral_norm(cells: Cells, tol: float) -> float:
+    """Return the top singular value, with absent cells as 0."""
+    return float(truncated_svd(SparsePlusLowRank(cells), 1, tol=tol, dtype=cells.dtype).values[0])
