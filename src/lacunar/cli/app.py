@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import recommending
+from lacunar.cli import describe, recommending
 from lacunar.cli.output import note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 
@@ -22,6 +22,7 @@ app = App(
 
 for position, command in enumerate(
     [
+        describe.describe,
         recommending.fit,
         recommending.recommend,
         recommending.predict,

@@ -61,7 +61,7 @@ class ReadOptions:
     titles: str | None = None
     missing: _Repeatable = None
     skip: _Repeatable = None
-    header: bool | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["day-first", "month-first"] | None = None

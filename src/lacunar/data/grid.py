@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Indices
 from lacunar.data.fields.names import key_of
-from lacunar.data.options import FieldName, option
+from lacunar.data.options import FieldName, Layout, option
 from lacunar.runtime.errors import TableError, listed, suggestion
 
 
@@ -38,6 +38,8 @@ class Grid:
         The field that is a frame's index, or a file's nameless first field.
     typed_names
         A frame's column labels as they were, where they are not all text.
+    layout
+        The layout that the format implies, if it does.
     respelled, as_text
         Where text was parsed straight to numbers: the fields that print otherwise than they were
         typed, and a way to get the grid as text after all.
@@ -52,6 +54,7 @@ class Grid:
     decimal: str | None = "."
     index: int | None = None
     typed_names: list[Any] | None = None
+    layout: Layout | None = None
     respelled: frozenset[int] = frozenset()
     as_text: Callable[[], "Grid"] | None = None
     notes: tuple[str, ...] = ()

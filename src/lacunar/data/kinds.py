@@ -64,7 +64,7 @@ def as_kind(table: Table, kind: Kind, reason: str) -> Table:
                 f"{zeros / table.n_cells:.0%} of the values are 0, and count as observed. "
                 f"If 0 means unrated, pass {option('missing', 0)}."
             )
-    kept = [note for note in table.notes if not note.endswith(f"[{option('kind')}]")]
+    kept = [note for note in table.notes if not note.startswith("The values are")]
     return replace(
         table,
         kind=kind,

@@ -65,6 +65,16 @@ class Options:
 class Decision(str):
     """A note on how the input was understood, as opposed to one on what was merged or dropped."""
 
+    @property
+    def finding(self) -> str:
+        """What was decided."""
+        return self.rpartition(" [")[0]
+
+    @property
+    def flag(self) -> str:
+        """The command's option that overrides it, without its dashes."""
+        return self.rpartition(" / --")[2].removesuffix("]")
+
 
 def decided(what: str, name: str) -> Decision:
     """Word a decision, with the option that overrides it."""

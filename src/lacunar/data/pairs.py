@@ -24,7 +24,7 @@ def read_pairs(source: Any, **options: Any) -> tuple[pa.Array, pa.Array]:
     The fields are found by name, or else they are the first two. Others are ignored.
     """
     grid = read_grid(source, **options)
-    roles = Fields(grid, Options.of(**options)).pair_roles()
+    roles = Fields(grid, Options.of(**options | {"layout": "long"})).pair_roles()
     users, items = (
         to_labels(grid.fields[j], partial(grid.at, field=j))
         for j in (roles["row"], roles["column"])
@@ -39,7 +39,9 @@ def table_from_pairs(pairs: Any, values: Any, kind: Kind) -> Table:
     fields = [j for j in range(len(grid.fields)) if j != grid.index]
     if len(fields) != 2:
         raise TableError(f"X must have two fields, the user and the item, not {len(fields)}.")
-    row, column = (j for j in Fields(grid, Options()).pair_roles().values() if j is not None)
+    row, column = (
+        j for j in Fields(grid, Options(layout="long")).pair_roles().values() if j is not None
+    )
     if np.shape(values) not in ((len(grid),), (len(grid), 1)):
         raise TableError(f"X has {len(grid):,} pairs, but y has the shape {np.shape(values)}.")
     y = from_frame({"y": np.ravel(values)}).fields

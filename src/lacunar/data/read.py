@@ -115,7 +115,9 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     opened = open_source(source, options, numbers=options.layout in (None, "long"))
     if isinstance(opened, Matrix):
         _refuse_field_options(options, "a bare matrix")
-        return from_matrix(opened.values, opened.source, options)
+        return from_matrix(
+            opened.values, opened.source, replace(options, kind=options.kind or expected)
+        )
     if not len(opened):
         raise TableError(f"{opened.source} has no lines of data.")
     fields = Fields(opened, replace(options, row=None) if len(opened.fields) == 1 else options)

@@ -56,7 +56,7 @@ def _not_totals(labels: Labels, own: Indices, other: Indices, values: Floats, wi
             is_total = (
                 np.allclose(total, sums - total, rtol=1e-9, atol=0)
                 and np.count_nonzero(total) > 1
-                and np.count_nonzero(total) * (len(labels) - 1) >= 6
+                and np.count_nonzero(values[own != position]) >= max(6, 1.5 * stored.sum())
                 and np.abs(total).sum() >= 20
                 and not _is_proportional(total, line(1)[0])
             )

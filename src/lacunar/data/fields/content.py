@@ -15,7 +15,7 @@ from lacunar.data.labels import spelling
 
 _LINES = 1000
 _JUDGED = 24
-_WHOLE = re.compile(r"\d+(\.0)?|\d(\.\d+)?[eE]\+?\d+")
+_WHOLE = re.compile(r"\d+(\.0)?")
 _UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?|\d{1,3}([,.\s]\d{3}){2,}|\d\.\d+[eE]\+?(0?[89]|1\d)")
 
 

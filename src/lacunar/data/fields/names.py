@@ -9,12 +9,12 @@ from typing import Literal, NamedTuple
 _NOUNS = {
     "row": (
         "user customer visitor member client reviewer reader listener shopper buyer subscriber "
-        "viewer rater uid cust usr row",
+        "viewer rater uid cust usr",
         "person respondent player student account profile email kunde usuario utilisateur",
-        "session basket cart order invoice transaction receipt playlist document doc chapter",
+        "session basket cart order invoice transaction receipt playlist document doc chapter row",
     ),
     "column": (
-        "item movie film product sku stock asin isbn iid column col word term token",
+        "item movie film product sku stockcode asin isbn iid column col word term token",
         "book song track article game anime video recipe business venue joke app course lemma stem "
         "artikel produkt producto produit",
         "artist album show restaurant hotel place page post",
@@ -58,7 +58,7 @@ def words_of(name: str) -> list[str]:
     (['customer', 'id'], ['star', 'rating'])
     """
     plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name[:200]))
-    plain = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)\s*[(\[].*", " ", plain)
+    plain = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)\s*[(\[:].*", " ", plain)
     return re.findall(r"[^\W_]+", plain.casefold())
 
 

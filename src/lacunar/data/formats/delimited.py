@@ -63,6 +63,7 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
         has_header=outline.has_header,
         decimal=options.decimal or decimal_mark(cells) or ("." if text.separator == "," else None),
         index=outline.index,
+        layout="long" if text.typed_separator == "::" else None,  # As MovieLens writes.
         notes=(*notes, *outline.notes, *footer_notes),
     )
 
@@ -118,6 +119,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
     require_room(width * _BYTES_PER_FIELD, text.source)
     mark = re.escape(text.separator).encode()
     is_padded = re.search(rb" [%s\r\n]|%s " % (mark, mark), text.data[start : start + 4096])
+    is_quoted = text.escape is not None and text.data.find(b'"', start, stop) >= 0
     ragged: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -132,9 +134,9 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
             csv.ReadOptions(column_names=names, block_size=block_size, use_threads=threads),
             csv.ParseOptions(
                 delimiter=text.separator,
-                quote_char=text.escape is not None and '"',
+                quote_char=is_quoted and '"',
                 escape_char=text.escape == "\\" and "\\",
-                newlines_in_values=text.escape is not None,
+                newlines_in_values=is_quoted,
                 invalid_row_handler=handler,
             ),
             csv.ConvertOptions(

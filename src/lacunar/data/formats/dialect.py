@@ -74,18 +74,20 @@ class Text:
         data = self.data
         cell = re.compile(rb"%s(%s|\r\n?|\n|\Z)" % (self._cell(), self._mark()))
         while start < len(data) and (line := _LINE.match(data, start)):
-            if len(line[1]) > LONGEST_LINE or line[1].count(self.separator.encode()) > MOST_FIELDS:
-                raise too_long(f"{self.source}, line {self.line_number(start):,}")
+            if len(line[1]) > LONGEST_LINE:
+                raise too_long(f"{self.source}, line {self.line_number(start):,},")
             if self.escape is None or b'"' not in line[1]:
-                cells, stop = line[1].decode().split(self.separator), line.end()
+                cells, stop = line[1].decode().split(self.separator, MOST_FIELDS), line.end()
             else:
                 cells, stop = [], start
-                while found := cell.match(data, stop):
+                while len(cells) <= MOST_FIELDS and (found := cell.match(data, stop)):
                     text = (found[1] or found[2] or b"").decode()
                     cells.append(text.replace(f'{self.escape}"', '"') if found[1] else text)
                     stop = found.end()
                     if found[3] != self.separator.encode():
                         break
+            if len(cells) > MOST_FIELDS:
+                raise too_long(f"{self.source}, line {self.line_number(start):,},")
             yield Record(start, [text.strip() for text in cells])
             start = max(stop, line.end())
 
@@ -106,7 +108,8 @@ class Text:
 
     def _with_quoting(self) -> "Text":
         """Check every quote, since one that is left open would swallow lines without a trace."""
-        offsets = pa.py_buffer(np.array([0, len(self.data)], np.int64))
+        last = _LINE.match(self.data, self.data.rindex(b'"'))  # Often only the header has any.
+        offsets = pa.py_buffer(np.array([0, last.end() if last else 0], np.int64))
         whole = pa.Array.from_buffers(
             pa.large_binary(), 1, [None, offsets, pa.py_buffer(self.data)]
         )

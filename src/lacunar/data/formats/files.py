@@ -19,12 +19,15 @@ import pyarrow as pa
 from lacunar.data.options import option
 from lacunar.runtime.errors import (
     LacunarError,
+    MemoryLimitError,
     ParameterError,
     TableError,
     listed,
     suggestion,
 )
-from lacunar.runtime.memory import require_memory
+from lacunar.runtime.memory import format_bytes, free_memory, require_memory
+
+SMALLER = "Read a part of it, or allow more memory."
 
 _GROWTH = 4
 """Reading takes about this many times the size of the text."""
@@ -113,7 +116,7 @@ def to_utf8(data: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
 
 def require_room(n_bytes: float, name: str) -> None:
     """Refuse a source whose unpacked size leaves no room to read it."""
-    require_memory(_GROWTH * n_bytes, f"Reading {name}", "Read a part of it, or allow more memory.")
+    require_memory(_GROWTH * n_bytes, f"Reading {name}", SMALLER)
 
 
 @contextmanager
@@ -162,5 +165,9 @@ def _drain(stream: Any, name: str) -> bytes:
     content = io.BytesIO()
     while piece := stream.read(_PIECE):
         content.write(piece.encode() if isinstance(piece, str) else piece)
-        require_room(content.tell() * (_GROWTH - 1) / _GROWTH, name)
+        if (_GROWTH - 1) * (size := content.tell()) > free_memory():
+            raise MemoryLimitError(
+                f"{name} unpacks to more than {format_bytes(size)}, and reading needs about "
+                f"{_GROWTH} times that, which this process may not take. {SMALLER}"
+            )
     return content.getvalue()

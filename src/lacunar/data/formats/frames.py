@@ -11,7 +11,7 @@ import pyarrow as pa
 from lacunar.data.formats.files import refusing_damage, require_room, to_utf8
 from lacunar.data.grid import Grid
 from lacunar.data.labels import spelling
-from lacunar.data.options import Options
+from lacunar.data.options import ROLES, Options
 from lacunar.runtime.errors import TableError, listed
 
 _FRAME = "the frame"
@@ -136,7 +136,9 @@ def _from_lines(lines: list[Any], source: str) -> Grid:
                 f"{source}, record {number + 1:,}, is {listed([line])}. Each must be a record with "
                 "the same fields, such as (user, item, rating), unless the layout is baskets."
             )
-    names = list(getattr(lines[0], "_fields", range(len(lines[0]))))
+    width = len(lines[0])
+    is_cell = isinstance(lines[0], tuple) and 1 < width <= len(ROLES)
+    names = list(getattr(lines[0], "_fields", ROLES[:width] if is_cell else range(width)))
     return _grid(names, list(zip(*lines, strict=True)), source)
 
 

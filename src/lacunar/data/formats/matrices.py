@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.data.formats.files import refusing_damage
+from lacunar.data.formats.files import SMALLER, refusing_damage
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 
@@ -27,7 +27,7 @@ def require_shape(shape: tuple[int, ...], n_cells: int, source: str) -> None:
     require_memory(
         24 * sum(shape) + 32 * n_cells,
         f"{source} ({size}, {n_cells:,} cells)",
-        "Read a part of it, or allow more memory.",
+        SMALLER,
     )
 
 

@@ -17,6 +17,7 @@ SAMPLE_LINES = 200
 
 _MOST_NOTES = 40
 _FIELDS_JUDGED = 60
+_DIGIT = re.compile(r"\d")
 _NOTE = re.compile(r"(?i)(sources?|notes?|quelle)\b|[#*©(`]|\S+( \S+){4}|[^:]*\D: ")
 
 
@@ -75,9 +76,9 @@ def find_footer(lines: list[Line], width: int) -> tuple[int, tuple[str, ...]]:
             if len(lines[i]) >= width or not _NOTE.match(cells[0]):
                 break
             stop = i
-        elif len(lines[i]) == 1 or _NOTE.match(cells[0]):
+        elif (len(lines[i]) == 1 and " " in cells[0]) or _NOTE.match(cells[0]):
             stop = i
-        elif not lines[i][0] or any(lines[i - 1][1:]):
+        elif not lines[i][0] or i == 0 or any(lines[i - 1][1:]):
             break
     return len(lines) - stop, _skipping([line for line in lines[stop:] if any(line)], "below")
 
@@ -164,8 +165,9 @@ def _is_header(line: Line, body: list[Line]) -> bool:
     if any(cell in column for cell, column in zip(line, columns, strict=False) if cell):
         return False
     is_repetitive = all(2 * len(set(column)) <= len(column) for column in columns)
-    is_named = any(meaning_of(cell) and not re.search(r"\d", cell) for cell in cells)
-    return is_repetitive or is_named or not any(any(column) for column in columns[1:])
+    is_named = any(meaning_of(cell) and not _DIGIT.search(cell) for cell in cells)
+    is_over_codes = all(_DIGIT.search(cell) for column in columns for cell in column if cell)
+    return is_repetitive or is_named or (is_over_codes and not any(map(_DIGIT.search, cells)))
 
 
 def _is_numbered_header(line: Line, body: list[Line], over_numbers: bool) -> bool:
@@ -178,21 +180,25 @@ def _is_numbered_header(line: Line, body: list[Line], over_numbers: bool) -> boo
     heads = list(numbers.values())
     if len(heads) > 1 and all(map(_is_period, heads)) and not any(map(_is_period, below[0][:2])):
         return True
-    if not corner:
-        labels = [other[0] for other in body if other[0]]
-        is_labelled = len(set(labels)) == len(labels) >= len(body) - 1
-        return is_labelled and (all(map(str.isdecimal, heads)) or not over_numbers)
-    if line == [str(j) for j in range(len(line))]:  # A frame's default names.
-        return len(line) > 4 and not any(map(_rises, below))
-    if is_number(corner) or is_missing(corner) or any(corner == other[0] for other in body):
-        return False
-    if not re.search(r"\d", corner) and (over_numbers or meaning_of(corner) or is_id_name(corner)):
-        return True
-    if len(heads) > 4 and _rises(heads) and not any(map(_rises, below)):
-        return True
+    labels = [other[0] for other in body if other[0]]
+    is_labelled = len(set(labels)) == len(labels) >= len(body) - 1
+    is_series = _rises(heads) and len(heads) > 1
     cells = [cell for other in below for cell in other]
     is_unlike = 2 * sum(map(str.isdecimal, cells)) < len(cells)
-    return len(heads) > 2 and _rises(heads) and is_unlike
+    stands_out = len(heads) > 4 and not any(map(_rises, below))
+    if not corner:
+        is_pivot = is_series and _rises(labels)
+        is_whole = all(map(str.isdecimal, heads + labels[:-1]))
+        return is_labelled and (not over_numbers or is_pivot or (is_whole and len(heads) > 4))
+    if line == [str(j) for j in range(len(line))]:  # A frame's default names.
+        return stands_out or (is_unlike and len(line) > 2)
+    if is_number(corner) or is_missing(corner) or corner in labels:
+        return False
+    if not _DIGIT.search(corner) and (meaning_of(corner) or is_id_name(corner)):
+        return True
+    if over_numbers and is_labelled and (is_series or len(line) > 4):
+        return True
+    return is_series and (stands_out or (is_unlike and len(heads) > 2))
 
 
 def _is_period(cell: str) -> bool:

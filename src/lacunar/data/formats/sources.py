@@ -12,7 +12,7 @@ import numpy as np
 
 from lacunar.data.formats import frames
 from lacunar.data.formats.delimited import read_delimited
-from lacunar.data.formats.files import name_of, read_bytes, zip_format
+from lacunar.data.formats.files import SMALLER, name_of, read_bytes, zip_format
 from lacunar.data.formats.matrices import read_matrix_market, read_numpy
 from lacunar.data.formats.sheets import read_sheet
 from lacunar.data.grid import Grid
@@ -77,13 +77,14 @@ def within_memory(source: Any) -> Iterator[None]:
     """Word the failure of an allocation that no estimate foresaw."""
     try:
         yield
-    except MemoryError as error:
-        if isinstance(error, LacunarError):
+    except (MemoryError, RuntimeError) as error:
+        # Under a cap on address space, there may be no room even for a thread's stack.
+        is_memory = isinstance(error, MemoryError) or "start new thread" in str(error)
+        if isinstance(error, LacunarError) or not is_memory:
             raise
         name = name_of(source) if isinstance(source, str | os.PathLike) else "the table"
         raise MemoryLimitError(
-            f"Reading {name} needs more memory than this process may take. "
-            "Read a part of it, or allow more memory."
+            f"Reading {name} needs more memory than this process may take. {SMALLER}"
         ) from error
 
 

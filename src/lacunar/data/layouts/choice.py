@@ -14,6 +14,7 @@ from lacunar.data.grid import Grid, is_list
 from lacunar.data.options import NO_FIELD, ROLES, Layout, Options, option
 from lacunar.runtime.errors import TableError, listed
 
+_FEW_LINES = 20  # Below this, a field may well have no repeats by chance.
 _LONGEST_RECORD = 4  # User, item, value and time.
 
 
@@ -51,8 +52,8 @@ class Fields:
     def layout(self) -> Layout:
         """Return the layout, or refuse where two are plausible."""
         grid, options = self.grid, self.options
-        if options.layout:
-            return options.layout
+        if layout := options.layout or grid.layout:
+            return layout
         if any(role in self.given for role in ROLES[1:]):
             return "long"
         lists = {j for j in self.proper if is_list(grid.fields[j])}
@@ -102,7 +103,9 @@ class Fields:
             ids = [j for j in free if is_id_name(self.grid.names[j]) and not self._role(j)]
             if not ids and (title := self._best("title", roles)) is not None:
                 roles["column"] = title
-        is_telling = len(self.grid) > 20 and len(free) > 2
+        if not roles.keys() & {"row", "column"} and self._is_series():
+            roles["row"] = self.proper[0]
+        is_telling = len(self.grid) > _FEW_LINES and len(free) > 2
         if is_telling and key_of(self.grid.names[free[0]]) in ("id", "index"):
             free = free[self.content[free[0]].is_distinct :]  # It numbers the lines.
         for role in "row", "column":
@@ -147,7 +150,8 @@ class Fields:
             ids = [j for j in (*rows, *self._named("column")) if is_id_name(grid.names[j])]
             return len({self._role(j) for j in ids}) > 1 and len(self._named("column")) < 3
         if rows and self._named("column") and len(self._named("column")) < 3:
-            return any(content[j].is_label for j in self._named("column"))
+            is_plain = any(names_roles([grid.names[j]]) and content[j].is_label for j in columns)
+            return is_plain or not self._is_matrix()
         if self._named("value") and len(names) > 2 and (rows or columns):
             labels = [j for j in self.proper if self._role(j) != "value" and content[j].is_label]
             if len(labels) > 1 and not self._is_matrix():
@@ -164,18 +168,18 @@ class Fields:
             return False
         first, second, *rest = (content[j] for j in self.proper)
         is_timed = 0 < sum(field.is_time for field in rest) < 3 and not second.is_time
-        if is_timed and first.is_label and not grid.has_header and len(rest) <= _LONGEST_RECORD:
-            return True
+        if is_timed and not grid.has_header and len(rest) <= _LONGEST_RECORD:
+            return first.is_label or None
         if not (first.is_label and second.is_label):
             return False
         numbers = [field for field in rest if field.is_numeric and not field.is_time]
         if not first.is_numeric and not second.is_numeric:
             return len(numbers) < 2 or not first.is_distinct
-        is_bare = not grid.has_header and len(numbers) == len(rest) == 2
-        if is_bare and 3 * numbers[0].variety < second.variety:
-            return None  # Perhaps two fields of ids and one of ratings, with one more.
         if len(numbers) > 1 or len(self.proper) > _LONGEST_RECORD:
-            return False
+            # These could be two fields of ids and one of ratings, with some more.
+            is_rated = len(numbers) == 2 and 3 * numbers[0].variety < second.variety
+            is_bare = not grid.has_header and (is_rated or not second.is_numeric)
+            return None if is_bare else False
         if grid.index in content and not content[grid.index].is_numeric:
             return False
         if not second.is_numeric or any(field.is_date for field in rest):
@@ -186,13 +190,9 @@ class Fields:
             return True
         if grid.has_header:
             return self._is_long_under_unknown_names(first, second)
-        n_pairs = len(set(zip(first.cells, second.cells, strict=True)))
-        repeats = not (first.is_distinct and second.is_distinct)
-        if (not rest and first.is_numeric) or (self.options.kind and len(grid) < 20):
-            return True
         if not first.is_numeric:
-            return None if len(grid) < 20 or not rest else False
-        return True if repeats and 10 * n_pairs >= 8 * len(first.cells) else None
+            return None if len(grid) < _FEW_LINES or not rest else False
+        return _are_cells(first, second, rest) or None
 
     def _is_long_under_unknown_names(self, first: Content, second: Content) -> bool | None:
         names = [self.grid.names[j] for j in self.proper]
@@ -207,8 +207,16 @@ class Fields:
         if first.is_distinct and (not first.is_numeric or self.label_field() is not None):
             return False
         if self.grid.index in self.content and not names_roles(names):
-            return None if len(self.grid) > 20 else False
+            return None if len(self.grid) > _FEW_LINES else False
         return None
+
+    def _is_series(self) -> bool:
+        """Tell whether the fields are a date, a thing and its measurement: days by sensors."""
+        if len(self.proper) != 3 or self.given.get("time") is not None:
+            return False
+        day, _, last = self.proper
+        is_measure = self.content[last].is_numeric and not is_id_name(self.grid.names[last])
+        return self.content[day].is_date and is_measure
 
     def _is_matrix(self) -> bool:
         """Tell whether all fields hold numbers, but for labels that do not repeat."""
@@ -242,15 +250,17 @@ class Fields:
         return best[0] if best else None
 
     def _by_position(self, role: str, free: list[int]) -> int:
-        if not free:
+        labels = [j for j in free if self.content[j].is_label and not self.content[j].is_date]
+        if not self.grid.has_header:  # Only their order tells the fields apart.
+            labels = [j for j in free if not self.content[j].is_date][:1]
+        if not (labels or (free and self.options.layout)):
             raise TableError(
                 f"{self.grid.source} has no field left for the {role}s: its fields are "
                 f"{listed(self.grid.names, 10)}. Name one with {option(role)}, or check "
                 f"{option('separator')} and {option('layout')}."
             )
-        labels = [j for j in free if self.content[j].is_label and not self.content[j].is_date]
         ids = [j for j in labels if is_id_name(self.grid.names[j])]
-        if self.grid.has_header and len(ids or labels) > _LONGEST_RECORD:
+        if len(ids or labels) > _LONGEST_RECORD:
             raise self._undecided(role, ids or labels)
         return (ids if len(ids) == 1 and role == "column" else labels or free)[0]
 
@@ -273,3 +283,16 @@ class Fields:
             f"{listed([self.grid.names[j] for j in fields], 8)}. "
             f"Give {option(role)} one of them{nothing}."
         )
+
+
+def _are_cells(first: Content, second: Content, rest: list[Content]) -> bool:
+    """Tell whether two or three nameless fields of whole numbers are plainly ids and a value."""
+    pairs = set(zip(first.cells, second.cells, strict=True))
+    if rest and 10 * len(pairs) < 8 * len(first.cells):
+        return False
+    if len(first.cells) < _FEW_LINES:
+        users = [int(cell) for cell in first.cells if cell and cell.isdecimal() and len(cell) < 20]
+        is_grouped = users == sorted(users) and len(set(users)) < 0.7 * len(users)
+        return is_grouped or max(first.variety, second.variety) < 0.7
+    varieties = [field.variety for field in (first, second, *rest)]
+    return not rest or max(varieties) > 1.5 * min(varieties)  # A matrix has fields that are alike.

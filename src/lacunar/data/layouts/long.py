@@ -94,7 +94,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
         if triples.date_doubt and not add:
             raise triples.date_doubt
         rule = "the counts add up" if add else f"the {'last' if times is None else 'latest'} wins"
-        table = table.noting(f"Merged {counted(merged, 'line')} that repeat a pair: {rule}.")
+        table = table.noting(f"Merged {counted(merged, 'line')} with a repeated pair: {rule}.")
     if add and np.isinf(cells.values).any():
         raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")
     table = _without_unused(table)
@@ -146,7 +146,7 @@ def _without_headers(grid: Grid, roles: Roles) -> Grid:
         return grid
     for j in roles.row, roles.row if roles.value is None else roles.value:
         is_header = pc.and_(is_header, pc.ends_with(grid.fields[j], grid.names[j]))
-    return _dropping(grid, flags(is_header), "that repeat the header")
+    return _dropping(grid, flags(is_header), "with the header again")
 
 
 def _ends_in_sum(grid: Grid, roles: Roles, options: Options) -> bool:

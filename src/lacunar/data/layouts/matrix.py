@@ -64,7 +64,7 @@ def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: 
     table = _assumed(table, "counts" if is_counts else "ratings", unknown)
     if merged := len(values) - cells.size:
         rule = "they add up" if kind == "counts" else "the last wins"
-        return table.noting(f"Merged {counted(merged, 'value')} that repeat a cell: {rule}.")
+        return table.noting(f"Merged {counted(merged, 'value')} of a repeated cell: {rule}.")
     return table
 
 

@@ -1,0 +1,116 @@
+"""The command that shows what was read, and why."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from lacunar.cli.output import OutputOptions, printable
+from lacunar.cli.reading import ReadOptions
+from lacunar.data.options import Decision
+from lacunar.runtime.errors import counted, listed
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lacunar.data.labels import Labels
+    from lacunar.data.table import Table
+
+Fact = tuple[str, str, str]
+"""A section, what was found, and the option that overrides it, without its dashes."""
+
+_READ, _OUTPUT = ReadOptions(), OutputOptions()
+_BAR = 24
+_CALENDAR = 1e8, 1e10  # Times in this range are seconds since 1970, and not plain numbers.
+
+
+def describe(
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    reading: ReadOptions = _READ,
+    writing: OutputOptions = _OUTPUT,
+) -> None:
+    """Show how a table is read, what is merged and dropped, and what it holds.
+
+    Parameters
+    ----------
+    data
+        A path, - for standard input, or example:NAME.
+    """
+    writing.check(data, reading.titles)
+    facts = list(_facts(reading.read(data)))
+    if writing.output or writing.format in ("csv", "json"):
+        import pandas as pd
+
+        writing.write(pd.DataFrame(facts, columns=["section", "finding", "option"]))
+    else:
+        sys.stdout.buffer.write(f"{_page(facts)}\n".encode(errors="replace"))
+
+
+def _page(facts: list[Fact]) -> str:
+    width = min(max((len(finding) for _, finding, flag in facts if flag), default=0), 76)
+    lines, heading = [], None
+    for section, finding, flag in facts:
+        if section != heading:
+            lines += ["", heading := section]
+        lines.append(f"  {printable(finding):{width}}  {flag and f'--{flag}'}".rstrip())
+    return "\n".join(lines[1:])
+
+
+def _facts(table: "Table") -> Iterator[Fact]:
+    import numpy as np
+
+    n_rows, n_columns = table.shape
+    filled = f"{100 * table.n_cells / (n_rows * n_columns):.3g}% filled"
+    size = f"{counted(n_rows, 'row')} x {counted(n_columns, 'column')} of {table.kind}"
+    yield "Table", f"{size}: {counted(table.n_cells, 'cell')}, {filled}", ""
+    yield "Table", _side("Rows", table.rows, table.cells.counts), ""
+    by_column = np.bincount(table.cells.indices, minlength=n_columns)
+    yield "Table", _side("Columns", table.columns, by_column), ""
+    if table.times is not None and table.n_cells and not np.isnan(table.times).all():
+        yield "Table", _period(float(np.nanmin(table.times)), float(np.nanmax(table.times))), ""
+    for note in table.notes:
+        if isinstance(note, Decision):
+            yield "Decisions", note.finding, note.flag
+    yield from (("Notes", note, "") for note in table.notes if not isinstance(note, Decision))
+    if table.n_cells:
+        yield from (("Values", line, "") for line in _distribution(table))
+
+
+def _side(name: str, labels: "Labels", counts: "NDArray[Any]") -> str:
+    import numpy as np
+
+    empty = f"; {n:,} empty" if (n := np.count_nonzero(counts == 0)) else ""
+    cells = f"{counts.min():,} to {counts.max():,} cells each, median {np.median(counts):,g}"
+    return f"{name}: {listed(labels, 3)}; {cells}{empty}"
+
+
+def _period(first: float, last: float) -> str:
+    from datetime import UTC, datetime
+
+    if _CALENDAR[0] < first and last < _CALENDAR[1]:
+        return "Times: {:%Y-%m-%d} to {:%Y-%m-%d}".format(
+            *(datetime.fromtimestamp(time, UTC) for time in (first, last))
+        )
+    return f"Times: {first:.15g} to {last:.15g}"
+
+
+def _distribution(table: "Table") -> Iterator[str]:
+    import numpy as np
+
+    values, scale = table.cells.values, table.scale
+    yield (
+        f"From {scale.lowest:,g} to {scale.highest:,g}, mean {scale.mean:,g}, "
+        f"standard deviation {scale.spread:,g}"
+    )
+    if not scale.is_short:
+        shares = 0.01, 0.25, 0.5, 0.75, 0.99
+        quantiles = zip(shares, np.quantile(values, shares, method="nearest"), strict=True)
+        yield "Percentiles: " + "; ".join(f"{share:.0%} {value:,g}" for share, value in quantiles)
+        return
+    steps, counts = np.unique(values, return_counts=True)
+    for step, count in zip(steps, counts, strict=True):
+        bar = "█" * round(_BAR * count / counts.max())
+        yield f"{step:>8,g} {count:>12,} {count / len(values):>6.1%}  {bar}".rstrip()
