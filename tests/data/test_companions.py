@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import lacunar as lc
-from lacunar.cli import main
+from lacunar.cli.app import main
 from lacunar.data.pairs import read_labels, read_pairs, table_from_pairs
 
 RATINGS = "user,item,rating\n1,10,4\n1,11,3\n2,10,5\n2,10,4\n2,12,\n2,13,1\n"

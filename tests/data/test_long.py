@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import lacunar as lc
 from lacunar.compute.assemble import assemble
-from lacunar.compute.parse import parse_numbers
+from lacunar.compute.parse import parse_lines
 from lacunar.data.formats import delimited
 from lacunar.data.read import as_table
 
@@ -190,10 +190,10 @@ def test_assembly_of_a_table_too_large_for_one_sort_key():
 
 
 @given(st.lists(st.from_regex(r"(-?[0-9]{1,7}(\.[0-9]{0,7})?)?", fullmatch=True), min_size=1))
-def test_the_number_kernel_rounds_as_python_does(texts):
+def test_the_parsing_kernel_rounds_as_python_does(texts):
     data = "\r\n".join(f"1,{text}" for text in texts).encode()
-    parsed = parse_numbers(data, 0, len(data), 2, ord(","), points=True)
-    np.testing.assert_array_equal(parsed.values[1], [float(text or "nan") for text in texts])
+    parsed = parse_lines(data, 0, len(data), np.array([True, False]), ord(","), points=True)
+    np.testing.assert_array_equal(parsed.numbers[0], [float(text or "nan") for text in texts])
 
 
 @pytest.mark.parametrize(
@@ -209,8 +209,10 @@ def test_the_number_kernel_rounds_as_python_does(texts):
         f"3,{2**60 + 1},1,9",
     ],
 )
-def test_the_number_kernel_changes_no_result(read_text, cells, monkeypatch, line):
-    content = f"user,item,rating,time\n10,7,4.5,1\n9,{10**14},-3,2\n{line}\n9,7,2,3"
+@pytest.mark.parametrize("prefix", ["", "0", "é"])
+def test_the_parsing_kernel_changes_no_result(read_text, cells, monkeypatch, line, prefix):
+    above = f"{prefix}10,7,4.5,1\n{prefix}9,{10**12},-3,2\r\n" * 150  # Longer than the sample.
+    content = f"user,item,rating,time\n{above}{line}\n9,7,2,3"
     expected = read_text(content)
     monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", 0)
     table = read_text(content)

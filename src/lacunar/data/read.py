@@ -124,7 +124,7 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     match fields.layout():
         case "long":
             roles = fields.roles()
-            grid = opened.spelled([roles.row, roles.column])
+            grid = opened.spelled({roles.row, roles.column})
             return to_triples(grid, roles, options, expected, strict=strict)
         case "wide":
             return read_wide(opened.as_text() if opened.as_text else opened, options).table

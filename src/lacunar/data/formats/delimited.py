@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from lacunar.compute.parse import parse_numbers
+from lacunar.compute.parse import parse_lines
 from lacunar.data.fields.numbers import decimal_mark
 from lacunar.data.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, too_long
 from lacunar.data.formats.files import require_room, to_utf8
@@ -34,7 +35,7 @@ _BYTES_PER_FIELD = 1000  # What Arrow spends on a field, however short.
 def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool) -> Grid:
     """Cut text into fields. Baskets come back as one field of lists.
 
-    With `numbers`, a large file of nothing but plain numbers skips the stage of text.
+    With `numbers`, the plain numbers of a large file skip the stage of text.
     """
     data, encoding = to_utf8(data, source, options.encoding)
     text = Text.of(data, source, options.separator)
@@ -75,16 +76,38 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     def as_text() -> Grid:
         return filled(_read_fields(text, start, stop, width))
 
-    if numbers and stop - start > _WORTH_A_KERNEL and 1 < width <= _FEW_FIELDS:
-        mark, points = ord(text.separator), grid.decimal == "."
-        if parsed := parse_numbers(text.data, start, stop, width, mark, points=points):
-            fields = [
-                pa.chunked_array([pa.array(values, from_pandas=bool(gapped))])
-                for values, gapped in zip(parsed.values, parsed.gapped, strict=True)
-            ]
-            respelled = frozenset(parsed.respelled.nonzero()[0].tolist())
-            return filled(fields, respelled=respelled, as_text=as_text)
+    if numbers and (plain := _read_plain(text, start, stop, lines[outline.first :], grid)):
+        return filled(plain[0], respelled=plain[1], as_text=as_text)
     return as_text()
+
+
+def _read_plain(
+    text: Text, start: int, stop: int, sample: list[list[str]], grid: Grid
+) -> tuple[list[pa.ChunkedArray], frozenset[int]] | None:
+    """Return the fields of a large, even, unquoted file, and which of them lost their spelling."""
+    width = len(grid.names)
+    if stop - start <= _WORTH_A_KERNEL or not 1 < width <= _FEW_FIELDS:
+        return None
+    if _is_quoted(text, start, stop) or _is_padded(text, start):
+        return None
+    points = grid.decimal == "."
+    is_number = re.compile(r"(-?(0|[1-9][0-9]{0,12})%s)?" % (r"(\.[0-9]{0,6})?" * points)).fullmatch
+    even = [line for line in sample if len(line) == width]
+    is_text = np.array([not all(is_number(line[j]) for line in even) for j in range(width)])
+    parsed = parse_lines(text.data, start, stop, is_text, ord(text.separator), points=points)
+    if parsed is None:
+        return None
+    numbers, texts, fields = iter(parsed.numbers), iter(parsed.texts), []
+    for holds_text, gapped in zip(is_text, parsed.gapped.tolist(), strict=True):
+        if holds_text:
+            field = pa.chunked_array(
+                pa.StringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(text))
+                for ends, text in next(texts)
+            )
+            fields.append(_blank_as_null(field) if gapped else field)
+        else:
+            fields.append(pa.chunked_array([pa.array(next(numbers), from_pandas=gapped)]))
+    return fields, frozenset(np.flatnonzero(parsed.respelled).tolist())
 
 
 def _sample(text: Text) -> Iterator[Record]:
@@ -117,9 +140,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
     body = pa.py_buffer(text.data)[start:stop]
     names = [str(j) for j in range(width)]
     require_room(width * _BYTES_PER_FIELD, text.source)
-    mark = re.escape(text.separator).encode()
-    is_padded = re.search(rb" [%s\r\n]|%s " % (mark, mark), text.data[start : start + 4096])
-    is_quoted = text.escape is not None and text.data.find(b'"', start, stop) >= 0
+    is_padded, is_quoted = _is_padded(text, start), _is_quoted(text, start, stop)
     ragged: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -146,7 +167,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
                 check_utf8=False,
             ),
         )
-        return [_stripped(field) if is_padded else field for field in table.columns]
+        return [_blank_as_null(field) if is_padded else field for field in table.columns]
 
     try:
         block_size = min(max(_BLOCK, 4000 * width), LONGEST_LINE)
@@ -172,7 +193,16 @@ def _is_filler(cells: list[str]) -> bool:
     return not "".join(cells).strip() or cells[0].startswith(("# ", "```"))
 
 
-def _stripped(field: pa.ChunkedArray) -> pa.ChunkedArray:
+def _is_quoted(text: Text, start: int, stop: int) -> bool:
+    return text.escape is not None and text.data.find(b'"', start, stop) >= 0
+
+
+def _is_padded(text: Text, start: int) -> bool:
+    mark = re.escape(text.separator).encode()
+    return bool(re.search(rb" [%s\r\n]|%s " % (mark, mark), text.data[start : start + 4096]))
+
+
+def _blank_as_null(field: pa.ChunkedArray) -> pa.ChunkedArray:
     field = pc.ascii_trim_whitespace(field)
     return pc.if_else(pc.equal(field, ""), None, field)
 

@@ -139,12 +139,14 @@ def _case_twins(labels: Labels, side: str) -> list[str]:
 
 def _without_headers(grid: Grid, roles: Roles) -> Grid:
     """Drop the copies of the header that joining several files leaves behind."""
-    if grid.is_typed or grid.as_text or not grid.has_header:
+    others = [roles.row] if roles.value is None else [roles.row, roles.value]
+    all_text = all(is_text(grid.fields[j]) for j in (roles.column, *others))
+    if grid.is_typed or not grid.has_header or not all_text:
         return grid
     is_header = pc.equal(grid.fields[roles.column], grid.names[roles.column])
     if not pc.any(is_header).as_py():
         return grid
-    for j in roles.row, roles.row if roles.value is None else roles.value:
+    for j in others:
         is_header = pc.and_(is_header, pc.ends_with(grid.fields[j], grid.names[j]))
     return _dropping(grid, flags(is_header), "with the header again")
 
