@@ -17,3 +17,7 @@ from .runtime.errors import NotFittedError as NotFittedError
 from .runtime.errors import ParameterError as ParameterError
 from .runtime.errors import TableError as TableError
 from .runtime.errors import UnknownLabelError as UnknownLabelError
+from .selection.evaluation import Evaluation as Evaluation
+from .selection.evaluation import evaluate as evaluate
+from .selection.splits import Split as Split
+from .selection.tuning import tune as tune

@@ -33,11 +33,15 @@ def test_the_worked_example():
         *items.predict("C", "Equilibrium"),
     ]
 
-    assert found == pytest.approx([0.780869, 0.832050, 4.666667, 0.624695, 0.557086, 3.585814], abs=6e-7)
+    assert found == pytest.approx(
+        [0.780869, 0.832050, 4.666667, 0.624695, 0.557086, 3.585814], abs=6e-7
+    )
 
 
 def ratio(top, bottom):
-    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 1e-9)
+    return np.divide(
+        top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 1e-9
+    )
 
 
 def row_means(x):
@@ -121,7 +125,11 @@ def test_ratings_follow_the_plain_formula(name, center, matrix, cls, k, floor, s
 
 
 @pytest.mark.parametrize("name", SIMILARITIES[2:])
-@given(holed_matrices(max_side=18), st.sampled_from([lc.UserKNN, lc.ItemKNN]), st.sampled_from([2, None]))
+@given(
+    holed_matrices(max_side=18),
+    st.sampled_from([lc.UserKNN, lc.ItemKNN]),
+    st.sampled_from([2, None]),
+)
 def test_counts_sum_the_similarities(name, matrix, cls, k):
     model = cls(similarity=name, n_neighbors=k).fit(lc.read(np.nan_to_num(matrix), kind="counts"))
     x = np.where(matrix > 0, matrix if name == "bm25" else 1, np.nan)
@@ -146,7 +154,9 @@ def test_truncated_lists_are_the_most_similar(density):
     found = np.maximum(model.similarities_, 0)
 
     np.testing.assert_allclose(found, -np.sort(-cosines)[:, :7], atol=1e-6)
-    np.testing.assert_allclose(found, np.take_along_axis(cosines, model.neighbors_, 1) * (found > 0), atol=1e-6)
+    np.testing.assert_allclose(
+        found, np.take_along_axis(cosines, model.neighbors_, 1) * (found > 0), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("cls", [lc.UserKNN, lc.ItemKNN])
@@ -164,12 +174,16 @@ def test_three_neighbours_count_for_more_than_one(cls):
 @pytest.mark.parametrize("frame", [star_ratings(), purchases()], ids=["ratings", "counts"])
 def test_auto_tries_every_size_on_few_passes(cls, frame, monkeypatch):
     passes, nearest = [], Cooccurrence.nearest
-    monkeypatch.setattr(Cooccurrence, "nearest", lambda *a, **k: passes.append(1) or nearest(*a, **k))
+    monkeypatch.setattr(
+        Cooccurrence, "nearest", lambda *a, **k: passes.append(1) or nearest(*a, **k)
+    )
 
     model = cls(n_neighbors="auto").fit(frame)
 
     assert len(passes) <= 2
-    pd.testing.assert_frame_equal(model.recommend(), cls(n_neighbors=model.n_neighbors_).fit(frame).recommend())
+    pd.testing.assert_frame_equal(
+        model.recommend(), cls(n_neighbors=model.n_neighbors_).fit(frame).recommend()
+    )
 
 
 def test_a_similarity_that_cannot_apply_is_refused():
@@ -183,6 +197,31 @@ def test_a_similarity_that_cannot_apply_is_refused():
 
 @pytest.mark.parametrize(("cls", "limit"), [(lc.ItemKNN, 0.920), (lc.UserKNN, 0.925)])
 def test_accuracy_on_movielens_100k(data, cls, limit):
-    folds = [(data / "ml-100k" / f"u{k}.base", data / "ml-100k" / f"u{k}.test") for k in range(1, 6)]
+    folds = [
+        (data / "ml-100k" / f"u{k}.base", data / "ml-100k" / f"u{k}.test") for k in range(1, 6)
+    ]
 
     assert -np.mean([cls().fit(train).score(test) for train, test in folds]) <= limit
+
+
+def test_averaged_counts_follow_the_formula_for_ratings_with_zeros():
+    model = lc.ItemKNN(max_neighbors=5).fit(purchases())
+    x = model.table_.to_scipy().toarray() > 0
+    share, s = x.mean(axis=0), np.maximum(model.similarities_, 0)
+
+    expected = share + np.sum(s * (x - share)[:, model.neighbors_], axis=2) / s.sum(axis=1)
+
+    best = model.recommend("u001").iloc[0]
+    assert model.explain("u001", best["item"]).contribution.sum() == pytest.approx(best.score)
+    np.testing.assert_allclose(np.where(x, expected, model.complete()), expected, atol=1e-6)
+
+
+def test_cosine_reaches_the_published_recall_on_gowalla(data):
+    train, test = (
+        lc.read(data / "gowalla" / name, layout="baskets", row=1)
+        for name in ("train.txt", "test.txt")
+    )
+
+    board = lc.evaluate(lc.ItemKNN(similarity="cosine", n_neighbors=100), train, test, n=20)
+
+    assert board.recall.iloc[0] >= 0.1570 - 0.003

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import describe, recommending
+from lacunar.cli import describe, evaluate, recommending
 from lacunar.cli.output import note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
+from lacunar.runtime.memory import is_address_space_capped
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -29,6 +30,7 @@ for position, command in enumerate(
         recommending.similar,
         recommending.audience,
         recommending.explain,
+        evaluate.evaluate,
     ]
 ):
     app.command(command, sort_key=position)
@@ -36,6 +38,9 @@ for position, command in enumerate(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    # Arrow's own allocator reserves a gigabyte of addresses, which `ulimit -v` would count.
+    if is_address_space_capped():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", LacunarWarning)

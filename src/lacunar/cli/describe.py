@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 Fact = tuple[str, str, str]
 """A section, what was found, and the option that overrides it, without its dashes."""
 
-_READ, _OUTPUT = ReadOptions(), OutputOptions()
 _BAR = 24
 _CALENDAR = 1e8, 1e10  # Times in this range are seconds since 1970, and not plain numbers.
 
@@ -29,8 +28,8 @@ def describe(
     data: Annotated[str, Parameter(allow_leading_hyphen=True)],
     /,
     *,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """Show how a table is read, what is merged and dropped, and what it holds.
 

@@ -11,10 +11,12 @@ from cyclopts import Parameter
 
 from lacunar.cli.output import note
 from lacunar.cli.reading import ReadOptions
+from lacunar.data.options import Decision
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.progress import showing_progress
 
 if TYPE_CHECKING:
+    from lacunar.data.table import Table
     from lacunar.estimator.recommender import Recommender
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -50,6 +52,12 @@ class RunOptions:
         """Show notes, unless asked to be quiet."""
         if not self.quiet:
             note(*lines)
+
+    def tell_of(self, table: "Table") -> None:
+        """Say what was read, merged and dropped. `describe` has the reader's decisions too."""
+        size = f"{table.shape[0]:,} x {table.shape[1]:,}"
+        changes = [line for line in table.notes if not isinstance(line, Decision)]
+        self.tell([f"Read {table.n_cells:,} {table.kind} in a table of {size}.", *changes])
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -88,7 +96,7 @@ class ModelOptions(RunOptions):
         model = find_class(self.model or default, Recommender)().set_params(**self.parameters())
         model.check_params()
         table = reading.read(data, model.expected_kind())
-        self.tell(table.notes)
+        self.tell_of(table)
         model.fit(table)
         self.tell([*model.table_.notes[len(table.notes) :], *model.summary().splitlines()])
         return model

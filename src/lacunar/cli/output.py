@@ -60,7 +60,14 @@ class OutputOptions:
             return
         stdout: BinaryIO = sys.stdout.buffer
         sys.stdout.flush()
-        WRITERS[self.format or ("table" if stdout.isatty() else "csv")](frame, stdout)
+        WRITERS[self._stream_format()](frame, stdout)
+
+    def is_table(self) -> bool:
+        """Say whether the result is for reading by eye."""
+        return (self._file_format(self.output) if self.output else self._stream_format()) == "table"
+
+    def _stream_format(self) -> str:
+        return self.format or ("table" if sys.stdout.isatty() else "csv")
 
     def _file_format(self, path: Path) -> str:
         if name := self.format or _SUFFIXES.get(path.suffix.lower()):

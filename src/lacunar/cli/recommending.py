@@ -25,16 +25,14 @@ Source = Annotated[
 ]
 Length = Annotated[int, Parameter(name="-n", help="The length of each list.")]
 
-_READ, _MODEL, _OUTPUT = ReadOptions(), ModelOptions(), OutputOptions()
-
 
 def fit(
     data: str,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
 ) -> None:
     """Fit a model and save it.
 
@@ -63,9 +61,9 @@ def recommend(
     allow_file: Path | None = None,
     deny_file: Path | None = None,
     keep_seen: Flag = False,
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """List the best items for some users, for all, or for a visitor's history.
 
@@ -107,9 +105,9 @@ def predict(
     /,
     *,
     no_clip: Flag = False,
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """Predict the rating of each pair of a user and an item.
 
@@ -149,9 +147,9 @@ def similar(
     *items: str,
     item: Repeated = (),
     n: Length = 10,
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """List the items most like an item.
 
@@ -175,9 +173,9 @@ def audience(
     *,
     n: Length = 100,
     keep_seen: Flag = False,
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """List the users most likely to want an item.
 
@@ -201,9 +199,9 @@ def explain(
     item: str | None = None,
     *,
     history: Repeated = (),
-    modelling: ModelOptions = _MODEL,
-    reading: ReadOptions = _READ,
-    writing: OutputOptions = _OUTPUT,
+    modelling: ModelOptions = ModelOptions(),
+    reading: ReadOptions = ReadOptions(),
+    writing: OutputOptions = OutputOptions(),
 ) -> None:
     """Split a user's score for an item into its reasons.
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
-from lacunar.estimator.parameters import Count, Natural, check_value
-from lacunar.estimator.state import hints
+from lacunar.estimator.parameters import Count, Natural, check_fields
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.progress import showing_progress
@@ -61,8 +60,7 @@ class Estimator:
 
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
-        for name, value in self.get_params().items():
-            check_value(f"{type(self).__name__}'s {name}", value, hints(type(self))[name])
+        check_fields(self)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which `lacunar.load` opens."""
@@ -71,11 +69,14 @@ class Estimator:
         save(self, path)
 
     def __repr__(self) -> str:
+        changed = ", ".join(f"{name}={value!r}" for name, value in self._changed_params().items())
+        return f"{type(self).__name__}({changed})"
+
+    def _changed_params(self) -> dict[str, Any]:
         defaults = type(self)().get_params()
-        changed = (
-            f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])
-        )
-        return f"{type(self).__name__}({', '.join(changed)})"
+        return {
+            k: value for k, value in self.get_params().items() if repr(value) != repr(defaults[k])
+        }
 
     if not TYPE_CHECKING:  # Type checkers would accept any attribute.
 

@@ -19,9 +19,8 @@ from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import Labels
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator
-from lacunar.estimator.parameters import alternatives, matches
+from lacunar.estimator.parameters import alternatives, hints, matches
 from lacunar.estimator.registry import find_class
-from lacunar.estimator.state import hints
 from lacunar.runtime.errors import ParameterError
 
 _TABLE_AXES = {

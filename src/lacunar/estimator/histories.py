@@ -10,7 +10,6 @@ import pyarrow as pa
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Indices
-from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, as_list
@@ -90,17 +89,3 @@ def merged(table: Table, new: Table) -> Table:
         more = pa.nulls(len(positions)) if new.titles is None else new.titles.take(positions)
         titles = pa.concat_arrays([titles, more.cast(titles.type)])
     return without_returns(replace(table, cells=cells, rows=rows, columns=columns, titles=titles))
-
-
-def relevant_items(table: Table, liked: float | None, test: Table) -> tuple[Users, Cells]:
-    """Return the users of `test` who have a relevant item there, and those items.
-
-    Items that `table` lacks are numbered after its columns: no list can hold them, and they count.
-    """
-    kept = test.cells.where(lambda values: is_interaction(values, liked))
-    judged = np.flatnonzero(kept.counts).astype(np.int32)
-    kept, columns = kept.take(judged), table.columns.extended(test.columns)
-    triples = kept.row_indices(), columns.find(test.columns)[kept.indices], kept.values
-    relevant = assemble(*triples, (len(judged), len(columns)), add=False).cells
-    rows = table.rows.find(test.rows)[judged]
-    return Users(histories_of(table, rows), rows), relevant

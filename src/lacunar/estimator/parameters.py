@@ -1,11 +1,12 @@
 """Parameter types with their ranges, and the one check of a value against its type."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache, partial
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -42,6 +43,17 @@ _NAMES = {
     str: "text",
     NoneType: "None",
 }
+
+
+hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_extras=True))
+"""Return the annotations of a class and its bases, ranges included."""
+
+
+def check_fields(record: Any) -> None:
+    """Check each argument of a dataclass against its annotation."""
+    for name in (entry.name for entry in fields(record) if entry.init):
+        hint = hints(type(record))[name]
+        check_value(f"{type(record).__name__}'s {name}", getattr(record, name), hint)
 
 
 def check_value(name: str, value: Any, hint: Any) -> None:

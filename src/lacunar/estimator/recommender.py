@@ -14,7 +14,7 @@ from lacunar.compute.top_n import top_of_scores
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, label_array
 from lacunar.data.table import Kind, Table
-from lacunar.estimator import completion, histories
+from lacunar.estimator import completion, exam, histories
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
@@ -25,7 +25,6 @@ from lacunar.estimator.scorer import Scorer
 from lacunar.estimator.state import grown
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.memory import require_memory
-from lacunar.validation.metrics import Hits, rmse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +45,7 @@ class Recommender(Scorer):
     def _learn(self, table: Table, earlier: Self | None = None) -> Self:
         with self._becoming(self.clone()) as draft:
             draft.table_, draft.liked_ = replace(table, times=None), liking_threshold(table)
+            draft.last_event_ = None
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
                 draft._fit(table)
@@ -213,17 +213,9 @@ class Recommender(Scorer):
 
         It is minus the RMSE for a model that predicts ratings, and nDCG@10 for any other.
         """
-        test = new_cells_for(self.table_, pairs, values)
-        rows, columns = self.table_.rows.find(test.rows), self.table_.columns.find(test.columns)
+        test = exam.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
         with self._working():
-            if self.predicts_ratings:
-                scores = self._predict_any(
-                    rows[test.cells.row_indices()], columns[test.cells.indices]
-                )
-                return -rmse(self._clipped(scores), test.cells.values)
-            users, relevant = histories.relevant_items(self.table_, self.liked_, test)
-            top, _ = self._lists(users, 10, self._allowed())
-        return float(Hits(top.indices, relevant).ndcg.mean()) if relevant.size else 0.0
+            return exam.merit(self, test)
 
     def summary(self) -> str:
         """Say in a line what was fitted, with any parameter that was chosen."""
@@ -257,17 +249,13 @@ class Recommender(Scorer):
 
     def _audience_scores(self, column: int) -> Floats:
         rows = np.arange(self.table_.shape[0], dtype=np.int32)
-        return self._predict_any(rows, np.full_like(rows, column))
+        return self._list_scores(rows, np.full_like(rows, column))
 
     def _fill(self, users: Users) -> Floats:
         scores = self._scores(users)
         if self.ranks_only:
             scores[~self._is_served(users.histories)] = self.popularity_
         return scores
-
-    def _clipped(self, scores: Floats) -> Floats:
-        scale = self.table_.scale
-        return np.clip(scores, scale.lowest, scale.highest) if self.predicts_ratings else scores
 
     def _choose_users(self, users: Any, history: Any) -> tuple[pa.Array, Users]:
         table = self.table_

@@ -34,6 +34,8 @@ class Scorer(Estimator):
         The lowest rating that counts as a liking, or None on counts.
     popularity_
         For each item, the share of the users who bought or liked it.
+    last_event_
+        Marks the last event of a server's log that the histories include, if any.
     """
 
     kinds: ClassVar[tuple[Kind, ...]] = ("counts", "ratings")
@@ -45,6 +47,7 @@ class Scorer(Estimator):
     table_: Table = learned()
     liked_: float | None = learned()
     popularity_: Floats = learned("columns")
+    last_event_: str | None = learned()
 
     @property
     def predicts_ratings(self) -> bool:
@@ -130,6 +133,14 @@ class Scorer(Estimator):
         scores[warm] = self._predict(rows[warm], columns[warm])
         scores[~warm] = self._predict_cold(rows[~warm], columns[~warm])
         return scores
+
+    def _list_scores(self, rows: Indices, columns: Indices) -> Floats:
+        """Score known pairs as lists do."""
+        return self._predict_any(rows, columns)
+
+    def _clipped(self, scores: Floats) -> Floats:
+        scale = self.table_.scale
+        return np.clip(scores, scale.lowest, scale.highest) if self.predicts_ratings else scores
 
     def _most_popular(self, n: int, hidden: Cells, allowed: Flags) -> Top:
         return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)

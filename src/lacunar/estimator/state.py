@@ -1,9 +1,7 @@
 """Declaring what a fit learns, so that saving, checking and growing it are written once."""
 
-from collections.abc import Callable
 from dataclasses import field, fields, is_dataclass, replace
-from functools import cache, partial
-from typing import Any, get_type_hints
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +25,6 @@ def learned(*axes: str | int, indexes: str | None = None, fill: float = 0) -> An
 def shaped(*axes: str | int, indexes: str | None = None, fill: float = 0) -> Any:
     """Declare a field of a plain dataclass that a model holds. The arguments are `learned`'s."""
     return field(metadata=learned(*axes, indexes=indexes, fill=fill).metadata)
-
-
-hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_extras=True))
-"""Return the annotations of a class and its bases, ranges included."""
 
 
 def grown(record: Any, sizes: dict[str, int]) -> dict[str, Any]:

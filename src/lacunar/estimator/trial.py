@@ -7,14 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lacunar.data.interactions import is_interaction
 from lacunar.data.table import Table
-from lacunar.estimator.histories import Users
+from lacunar.estimator.exam import merit
 from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.errors import ConvergenceWarning
 from lacunar.runtime.progress import track
 from lacunar.validation.hold_out import hold_out
-from lacunar.validation.metrics import Hits, rmse
 
 R = TypeVar("R", bound=Recommender)
 Setting = dict[str, Any]
@@ -39,20 +37,7 @@ def best_variant(model: Recommender, table: Table, settings: Sequence[Setting]) 
     """
     random = np.random.default_rng(model.random_state)
     train, test = hold_out(table.cells, 0.2, random, max_rows=_MOST_USERS)
-    if not model.predicts_ratings:
-        test = test.where(lambda values: is_interaction(values, model.liked_))
     if test.size < _FEWEST_CELLS:
         return {}
-    rows = np.flatnonzero(test.counts).astype(np.int32)
-
-    def loss(fitted: Recommender) -> float:
-        if model.predicts_ratings:
-            predicted = fitted._predict_any(test.row_indices(), test.indices)
-            return rmse(fitted._clipped(predicted), test.values)
-        top, _ = fitted._lists(Users(train.take(rows), rows), 10, fitted._allowed())
-        return -float(Hits(top.indices, test.take(rows)).ndcg.mean())
-
-    training = replace(table, cells=train, times=None)
-    return settings[
-        int(np.argmin([loss(fitted) for fitted in variants(model, training, settings)]))
-    ]
+    fits = variants(model, replace(table, cells=train, times=None), settings)
+    return settings[int(np.argmax([merit(fitted, test) for fitted in fits]))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,11 @@ class ImplicitALS(FactorModel):
     confidence_: float = learned()
     objective_: float = learned()
     n_iter_: int = learned()
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try sizes, and the two kinds of penalty. Each fit chooses its own "auto" weights."""
+        sizes = [size for size in (16, 32, 64, 128, 256) if size <= max(16, min(table.shape))]
+        return {"frequency_exponent": [0.0, 0.5], "n_components": sizes}
 
     def _fit(self, table: Table) -> None:
         cells, rank = self._graded(table.cells), min(self.n_components, *table.shape)

@@ -24,8 +24,10 @@ from lacunar.models.effects import Effects
 from lacunar.models.similarities import Name, Similarity
 from lacunar.runtime.errors import ParameterError
 
+ALL_KEPT_ON_COUNTS = 200
+
 _SIZES = [5, 10, 20, 30, 40, 60, 100, 200]
-_USUAL_SIZE, _USUAL_SHRINKAGE, _USUAL_DAMPING = 40, 100.0, 0.1
+_USUAL_SIZE, _USUAL_SHRINKAGE, _USUAL_DAMPING = 30, 100.0, 0.3
 _TIE_BREAK = 1e-12  # On counts, items with no neighbour's vote follow in order of popularity.
 
 
@@ -73,7 +75,7 @@ class Neighbourhood(Recommender):
     max_neighbors: Count | Automatic = "auto"
 
     n_neighbors_: int | None = learned()
-    baseline_: Effects | None = learned()
+    baseline_: Effects = learned()
     centring_: Effects = learned()
 
     def similarity_between(self, a: Any, b: Any) -> float:
@@ -91,7 +93,7 @@ class Neighbourhood(Recommender):
         if table.kind == "ratings":
             others: dict[str, list[Any]] = {
                 "shrinkage": [30, 100, 300],
-                "damping": [0, 0.03, 0.1, 0.3],
+                "damping": [0, 0.1, 0.3, 1],
             }
         else:
             others = {"similarity": ["cosine", "jaccard", "bm25"], "shrinkage": [0, 10]}
@@ -105,12 +107,12 @@ class Neighbourhood(Recommender):
         raise NotImplementedError
 
     def _fit_after(self, table: Table, earlier: Self) -> None:
-        voting = {"n_neighbors": None, "damping": 0}
+        voting = dict.fromkeys(["n_neighbors", "damping", "aggregation"])
         is_alike = earlier.get_params() | voting == self.get_params() | voting
         self._fit(table, earlier if is_alike else None)
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
-        if table.kind == "counts" and self._name in ("pearson", "spearman"):
+        if self._is_counts and self._name in ("pearson", "spearman"):
             raise ParameterError(f"{self._name!r} needs ratings. On counts, use 'cosine'.")
         if self._name == "bm25" and table.scale.lowest < 0:
             raise ParameterError("'bm25' needs values of 0 or more. Use 'pearson' or 'cosine'.")
@@ -119,10 +121,11 @@ class Neighbourhood(Recommender):
             self.n_neighbors_ = best_variant(self, table, sizes).get("n_neighbors", _USUAL_SIZE)
         else:
             self.n_neighbors_ = None if self.n_neighbors is None else int(self.n_neighbors)
-        if table.kind == "counts":
-            self.baseline_, self.centring_ = None, Effects.none(table.shape)
+        if self._is_counts:
+            unvoted = replace(Effects.none(table.shape), columns=_TIE_BREAK * self.popularity_)
+            self.baseline_ = self.centring_ = unvoted
         else:
-            baseline = (earlier and earlier.baseline_) or Effects.fit(table.cells, table.scale)
+            baseline = earlier.baseline_ if earlier else Effects.fit(table.cells, table.scale)
             self.baseline_ = baseline
             self.centring_ = (
                 baseline if self.center == "baseline" else self._own_centres(self.center)
@@ -147,14 +150,14 @@ class Neighbourhood(Recommender):
 
     def _says(self, histories: Cells, centring: Effects) -> Cells:
         """Return what each cell puts to the vote."""
-        if self.baseline_ is None:
+        if self._is_counts:
             return interactions(histories, None)
         return centring.standardise(histories, np.float64)
 
     def _compared(self, histories: Cells) -> Cells:
         """Return the values that the similarity is taken of."""
         if self._name != "pearson":
-            is_binary = self.baseline_ is None and self._name != "bm25"
+            is_binary = self._is_counts and self._name != "bm25"
             return interactions(histories, None) if is_binary else histories
         centring = self._pearson_centres
         unit = (self.table_.scale.spread or 1) / centring.spread
@@ -164,8 +167,8 @@ class Neighbourhood(Recommender):
         """Return the margins that turn votes into scores, and the scores where nobody votes."""
         centring = self.centring_.of_users(users)
         rows = margin(len(centring.rows), centring.rows, centring.spread * centring.row_spreads)
-        if self.baseline_ is None:
-            scores = np.tile((_TIE_BREAK * self.popularity_).astype(np.float32), (len(rows), 1))
+        if self._is_counts:
+            scores = np.tile(self.baseline_.columns.astype(np.float32), (len(rows), 1))
         else:
             baseline = self.baseline_.of_users(users)
             scores = baseline.rows[:, None] + (baseline.mean + baseline.columns)
@@ -174,49 +177,48 @@ class Neighbourhood(Recommender):
     def _from_votes(self, votes: Floats, rows: Indices, columns: Indices) -> Floats:
         centring = self.centring_
         spreads = centring.spread * centring.row_spreads[rows] * centring.column_spreads[columns]
-        if self.baseline_ is None:
-            unvoted = _TIE_BREAK * self.popularity_[columns]
-        else:
-            unvoted = self.baseline_.predict(rows, columns)
-        return np.where(np.isnan(votes), unvoted, centring.predict(rows, columns) + spreads * votes)
+        voted = centring.predict(rows, columns) + spreads * votes
+        return np.where(np.isnan(votes), self.baseline_.predict(rows, columns), voted)
 
     def _reasons(self, user: Users, column: int, nearest: Top, says: Cells) -> Reasons:
         """Split the vote of one list on one row of `says`."""
         listed = np.isin(nearest.indices[0], says.indices) & (nearest.scores[0] > -np.inf)
         voters = nearest.indices[0][listed][: self._rule.k]
         weights = nearest.scores[0][listed][: self._rule.k].astype(np.float64)
+        effects = (self.centring_ if weights.any() else self.baseline_).of_users(user)
+        terms = {
+            name: part for name, part in effects.terms(column).items() if abs(part) > _TIE_BREAK
+        }
         if not weights.any():
-            if self.baseline_ is None:
-                return Reasons({"popularity": _TIE_BREAK * self.popularity_[column]})
-            return Reasons(self.baseline_.of_users(user).terms(column))
+            return Reasons(terms or {"no neighbour": 0.0})
         parts = weights * says.values[np.searchsorted(says.indices, voters)]
-        if self.baseline_ is None:
-            return Reasons({}, voters, parts, self.between_users)
-        centring = self.centring_.of_users(user)
-        spread = centring.spread * centring.row_spreads[0] * centring.column_spreads[column]
-        parts *= spread / (np.abs(weights).sum() + self._rule.damping)
-        terms = {name: value for name, value in centring.terms(column).items() if value}
+        parts *= effects.spread * effects.row_spreads[0] * effects.column_spreads[column]
+        if not self._is_counts:
+            parts /= np.abs(weights).sum() + self._rule.damping
         return Reasons(terms, voters, parts, self.between_users)
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
-        if self.baseline_ is None:
+        if self._is_counts:
             return super()._predict_cold(rows, columns)
         return self.baseline_.predict(rows, columns)
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
         histories = self.table_.cells.take(rows)
         for effects in self.baseline_, self.centring_:
-            if effects is not None:
-                effects.put_rows(rows, effects.refit_rows(histories))
+            effects.put_rows(rows, effects.refit_rows(histories))
 
     def _chosen(self) -> dict[str, float]:
         return {} if self.n_neighbors_ is None else {"neighbours": self.n_neighbors_}
 
     @property
+    def _is_counts(self) -> bool:
+        return self.table_.kind == "counts"
+
+    @property
     def _name(self) -> Name:
         if self.similarity != "auto":
             return self.similarity
-        return "pearson" if self.table_.kind == "ratings" else "cosine"
+        return "cosine" if self._is_counts else "pearson"
 
     @property
     def _n_entities(self) -> int:
@@ -229,7 +231,7 @@ class Neighbourhood(Recommender):
     @property
     def _rule(self) -> Rule:
         k = self.n_neighbors_ or self._n_entities
-        if self.baseline_ is None:
+        if self._is_counts:
             return Rule(k, -1.0)
         if self.damping != "auto":
             return Rule(k, float(self.damping))
@@ -249,7 +251,7 @@ class Neighbourhood(Recommender):
 
     @cached_property
     def _similarity(self) -> Similarity:
-        usual = _USUAL_SHRINKAGE if self.table_.kind == "ratings" else 0.0
+        usual = 0.0 if self._is_counts else _USUAL_SHRINKAGE
         shrinkage = usual if self.shrinkage == "auto" else self.shrinkage
         entities = self._by_entity(self._compared(self.table_.cells))
         return Similarity(self._name, entities, shrinkage, self.popularity_exponent)

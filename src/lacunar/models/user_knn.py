@@ -13,7 +13,7 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.models.neighbourhood import Neighbourhood
+from lacunar.models.neighbourhood import ALL_KEPT_ON_COUNTS, Neighbourhood
 from lacunar.runtime.errors import UnknownLabelError
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
@@ -29,8 +29,8 @@ class UserKNN(Neighbourhood):
 
     `Neighbourhood` has the formula and the parameters. No similarity is stored: a user's
     neighbours are found when they are needed, so a fit is immediate and an update counts at
-    once. With `max_neighbors="auto"`, voters come from the 2,000 most similar users, or
-    `n_neighbors` if that is more. The formula is exact up to that many users.
+    once. With `max_neighbors="auto"`, voters come from the 2,000 most similar users (200 on
+    counts), or `n_neighbors` if that is more. The formula is exact up to that many users.
     """
 
     between_users: ClassVar[bool] = True
@@ -85,7 +85,9 @@ class UserKNN(Neighbourhood):
 
     @property
     def _size(self) -> int:
-        usual = max(_USUALLY_KEPT, self.n_neighbors_ or 0)
+        usual = max(
+            ALL_KEPT_ON_COUNTS if self._is_counts else _USUALLY_KEPT, self.n_neighbors_ or 0
+        )
         return min(usual if self.max_neighbors == "auto" else self.max_neighbors, self._n_entities)
 
     @cached_property

@@ -25,6 +25,15 @@ def free_memory() -> float:
     return max(0.0, min(_headrooms(), default=float("inf")))
 
 
+def is_address_space_capped() -> bool:
+    """Say whether `ulimit -v` applies."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
 def format_bytes(n_bytes: float) -> str:
     """Write a size in the unit that suits it.
 

@@ -39,4 +39,4 @@ class RankingTrial:
 
     def ndcg(self, top: Top) -> float:
         """Return the mean nDCG of the lists for `rows`."""
-        return float(Hits(top.indices, self.relevant).ndcg.mean())
+        return float(Hits(top.indices, self.relevant, _LIST_LENGTH).ndcg.mean())

@@ -1,0 +1,1 @@
+"""Leaderboards, tuning, and the model that chooses among the others."""

@@ -1,0 +1,235 @@
+"""Comparing recommenders on held-out cells."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.data.table import Table
+from lacunar.estimator import exam
+from lacunar.estimator.inputs import new_cells_for, training_table
+from lacunar.estimator.parameters import Count, check_value
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.registry import find_class
+from lacunar.runtime.errors import ParameterError, listed
+from lacunar.runtime.files import PathLike
+from lacunar.runtime.progress import track
+from lacunar.selection import measures
+from lacunar.selection.measures import ERRORS, METRICS
+from lacunar.selection.splits import Fold, Method, Split, given_fold
+from lacunar.validation.bootstrap import Ratio, interval, resampled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass
+class Record:
+    """One model's metrics, pooled over the folds, and its mean seconds for a fold."""
+
+    ratios: dict[str, Ratio] = field(default_factory=dict)
+    fit_seconds: float = 0.0
+    score_seconds: float = 0.0
+    summary: str = ""
+
+    def add(self, ratios: dict[str, Ratio]) -> None:
+        """Pool one more fold."""
+        for name, ratio in ratios.items():
+            self.ratios[name] = self.ratios[name].plus(ratio) if name in self.ratios else ratio
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Several models' results on the same held-out cells. `lacunar.evaluate` is its leaderboard."""
+
+    records: dict[str, Record]
+    table: Table
+    split: Split | None
+    n: int
+    n_test_cells: int
+
+    @classmethod
+    def run(
+        cls,
+        models: Any,
+        table: Any,
+        test: Any = None,
+        split: Split | Method | None = None,
+        n: int = 10,
+    ) -> "Evaluation":
+        """Fit and measure each model. The arguments are those of `lacunar.evaluate`."""
+        check_value("n", n, Count)
+        named = named_models(models)
+        strictest = min(named.values(), key=lambda model: len(model.kinds))
+        table = training_table(table, None, strictest.kinds, type(strictest).__name__)
+        split, folds = folds_of(table, test, split)
+        records, n_folds, n_test_cells = {name: Record() for name in named}, 0, 0
+        for fold in folds:
+            n_folds, n_test_cells = n_folds + 1, n_test_cells + fold.test.size
+            for name in track(list(named), "Evaluating"):
+                _examine(
+                    named[name].clone(), fold, n, split.random_state if split else 0, records[name]
+                )
+        for record in records.values():
+            record.fit_seconds /= n_folds
+            record.score_seconds /= n_folds
+        return cls(records, table, split, n, n_test_cells)
+
+    def leaderboard(self) -> "pd.DataFrame":
+        """Return one row for each model, indexed by its name. See `lacunar.evaluate`."""
+        import pandas as pd
+
+        lines = {
+            name: {m: record.ratios[m].value if m in record.ratios else np.nan for m in METRICS}
+            | {"fit_seconds": record.fit_seconds, "score_seconds": record.score_seconds}
+            for name, record in self.records.items()
+        }
+        board = pd.DataFrame.from_dict(lines, orient="index").rename_axis("model")
+        for metric in "rmse", "ndcg":
+            spans = self.intervals(metric).drop(columns=metric)
+            board = board.join(spans.add_prefix(f"{metric}_"))
+        return board
+
+    def intervals(self, metric: str) -> "pd.DataFrame":
+        """Return each model's `metric` with its 95% bootstrap interval, from `low` to `high`.
+
+        `gap_low` to `gap_high` is the interval of its difference from the best model, on the
+        same resamples. If that holds 0, the test cells do not tell the two apart.
+        """
+        import pandas as pd
+
+        check_value("metric", metric, measures.Resampled)
+        draws = self._draws(metric)
+        values = {name: self.records[name].ratios[metric].value for name in draws}
+        best = (min if metric in ERRORS else max)(values, key=values.__getitem__, default="")
+        lines = [
+            [values[n], *interval(own), *interval(own - draws[best])] for n, own in draws.items()
+        ]
+        fields = [metric, "low", "high", "gap_low", "gap_high"]
+        return pd.DataFrame(lines, pd.Index(list(draws), name="model"), fields, float)
+
+    def difference(
+        self, first: str, second: str, metric: str = "ndcg"
+    ) -> tuple[float, float, float]:
+        """Return `first`'s metric minus `second`'s, and the ends of its paired 95% interval."""
+        check_value("metric", metric, measures.Resampled)
+        draws = self._draws(metric)
+        for name in {first, second} - draws.keys():
+            raise ParameterError(f"{name!r} has no {metric}. These do: {listed(list(draws), 20)}.")
+        a, b = (self.records[name].ratios[metric].value for name in (first, second))
+        return a - b, *interval(draws[first] - draws[second])
+
+    def verdict(self) -> list[str]:
+        """Say in a sentence each which model has the best lists, and the best predictions."""
+        sentences = []
+        for metric, prize in ("ndcg", f"lists, by nDCG@{self.n}"), ("rmse", "ratings, by RMSE"):
+            spans = self.intervals(metric).dropna().sort_values(metric, ascending=metric in ERRORS)
+            if len(spans) > 1:
+                best, rest = spans.index[0], spans.iloc[1:]
+                level = rest.index[(rest.gap_low <= 0) & (rest.gap_high >= 0)]
+                tail = f"not clearly ahead of {', '.join(level)}" if len(level) else "clearly ahead"
+                sentences.append(f"Best {prize}: {best}, {tail}.")
+        return sentences
+
+    def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
+        """Write one HTML page, with plots, that needs no network."""
+        import_module("lacunar.report.leaderboard").write_report(self, path, title)
+
+    def __repr__(self) -> str:
+        return f"<Evaluation of {listed(list(self.records))} on {self.n_test_cells:,} cells>"
+
+    def _draws(self, metric: str) -> dict[str, Floats]:
+        if metric not in self._known_draws:
+            ratios = {n: r.ratios[metric] for n, r in self.records.items() if metric in r.ratios}
+            seed = self.split.random_state if self.split else 0
+            draws = resampled(list(ratios.values()), seed) if ratios else []
+            self._known_draws[metric] = dict(zip(ratios, draws, strict=True))
+        return self._known_draws[metric]
+
+    @cached_property
+    def _known_draws(self) -> dict[str, dict[str, Floats]]:
+        return {}
+
+
+def evaluate(
+    models: Any, table: Any, test: Any = None, split: Split | Method | None = None, n: int = 10
+) -> "pd.DataFrame":
+    """Fit a copy of each model on part of `table`, and measure it on the rest.
+
+    Parameters
+    ----------
+    models
+        A recommender, a list of them or of their names, or a mapping from a name to each.
+    table, test
+        Anything that `lacunar.read` takes. With `test`, all of `table` is for training.
+    split
+        A `Split`, or the name of its method. By default, a random fifth of each user's cells.
+    n
+        The length of the lists that are judged.
+
+    Returns
+    -------
+    One row for each model, indexed by its name: rmse, mae, precision, recall, hit_rate, ndcg,
+    map, mrr, coverage, popularity_bias, lift, fit_seconds and score_seconds. Then come the 95%
+    intervals of rmse and ndcg, as `Evaluation.intervals` gives them. A model that only ranks
+    has no rmse or mae.
+    """
+    return Evaluation.run(models, table, test, split, n).leaderboard()
+
+
+def named_models(models: Any) -> dict[str, Recommender]:
+    """Name each model by its class, or by its parameters too where classes repeat."""
+    if isinstance(models, Mapping):
+        return {str(name): as_model(model) for name, model in models.items()}
+    is_list = isinstance(models, Iterable) and not isinstance(models, str)
+    if not (chosen := [as_model(model) for model in (models if is_list else [models])]):
+        raise ParameterError("Give at least one model.")
+    classes, named = Counter(map(type, chosen)), dict[str, Recommender]()
+    for number, model in enumerate(chosen, 1):
+        name = type(model).__name__ if classes[type(model)] == 1 else repr(model)
+        named[f"{name} #{number}" if name in named else name] = model
+    return named
+
+
+def as_model(model: Any) -> Recommender:
+    """Return a recommender, given it, its class or its name."""
+    model = find_class(model, Recommender) if isinstance(model, str) else model
+    model = model() if isinstance(model, type) else model
+    if not isinstance(model, Recommender):
+        raise ParameterError(f"{listed([model])} is not a recommender.")
+    model.check_params()
+    return model
+
+
+def folds_of(
+    table: Table, test: Any, split: Split | Method | None
+) -> tuple[Split | None, Iterable[Fold]]:
+    """Return the split that the arguments ask for, if any, and the folds."""
+    if test is None:
+        split = split if isinstance(split, Split) else Split(split or "random")
+        return split, split.folds(table)
+    if split is not None:
+        raise ParameterError("Give a test table or a split, not both.")
+    return None, [given_fold(table, exam.on_labels_of(table, new_cells_for(table, test)))]
+
+
+def _examine(model: Recommender, fold: Fold, n: int, seed: int, record: Record) -> None:
+    start = time.perf_counter()
+    model.fit(fold.train)
+    record.fit_seconds += (fitted := time.perf_counter()) - start
+    if fold.known is not None:
+        model.update(fold.known)
+    with model._working():
+        if model.predicts_ratings:
+            record.add(measures.measure_errors(model, fold.test))
+        lists = exam.lists(model, fold.test, n)
+        record.score_seconds += time.perf_counter() - fitted
+        record.add(measures.measure_lists(model, fold.test, lists))
+        record.add(measures.measure_lift(model, fold.test, lists, seed))
+    record.summary = model.summary()

@@ -1,0 +1,115 @@
+"""Searching a recommender's parameters on held-out cells."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from lacunar.estimator import exam
+from lacunar.estimator.inputs import training_table
+from lacunar.estimator.parameters import Count, check_value
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.trial import Setting, variants
+from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.selection import measures
+from lacunar.selection.evaluation import Record, as_model, folds_of
+from lacunar.selection.splits import Fold, Method, Split
+
+R = TypeVar("R", bound=Recommender)
+
+Target = Literal["auto", "rmse", "mae", "precision", "recall", "hit_rate", "ndcg", "map", "mrr"]
+
+
+def tune(
+    model: R,
+    table: Any,
+    space: Mapping[str, Sequence[Any]] | None = None,
+    *,
+    metric: Target = "auto",
+    split: Split | Method | None = None,
+    n: int = 10,
+    max_trials: int = 100,
+) -> R:
+    """Return a copy of `model` with the best parameters, fitted to all of `table`.
+
+    Its `trials_` is a frame of every setting tried, best first. That is not saved with it.
+
+    Parameters
+    ----------
+    space
+        The values to try for each parameter. By default it is `model.search_space(table)`, less
+        any parameter that `model` already sets.
+    metric
+        "auto" is RMSE for a model that predicts ratings, and nDCG otherwise.
+    split, n
+        As in `lacunar.evaluate`.
+    max_trials
+        From a larger grid, this many settings are drawn at random.
+    """
+    import pandas as pd
+
+    start: Any = as_model(model)
+    for name, value, hint in (
+        ("metric", metric, Target),
+        ("n", n, Count),
+        ("max_trials", max_trials, Count),
+    ):
+        check_value(name, value, hint)
+    table = training_table(table, None, start.kinds, type(start).__name__)
+    has_errors = table.kind == "ratings" and not start.ranks_only
+    if metric == "auto":
+        metric = "rmse" if has_errors else "ndcg"
+    elif metric in measures.ERRORS and not has_errors:
+        raise ParameterError(f"{type(start).__name__} predicts no ratings here. Tune by 'ndcg'.")
+
+    settings = _settings(start, table, space, max_trials)
+    records = [Record() for _ in settings]
+    with start._working():
+        for fold in folds_of(table, None, split)[1]:
+            for record, fitted in zip(records, variants(start, fold.train, settings), strict=True):
+                _measure(fitted, fold, metric, n, record)
+    values = np.array([record.ratios[metric].value for record in records])
+    if np.isnan(values).all():
+        raise TableError("No held-out cell is relevant, so lists cannot be judged. Give more data.")
+    order = np.argsort(values if metric in measures.ERRORS else -values, kind="stable")
+    best: R = start.clone(**settings[order[0]]).fit(table)
+    vars(best)["trials_"] = pd.DataFrame([settings[k] | {metric: values[k]} for k in order])
+    return best
+
+
+def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> list[Setting]:
+    """Return the grid in order, so that neighbouring settings can share their work."""
+    if space is None:
+        given = model._changed_params()
+        space = {
+            name: values for name, values in model.search_space(table).items() if name not in given
+        }
+    for name, values in space.items():
+        check_value(f"The space for {name}", values, Sequence[Any])
+        if not len(values):
+            raise ParameterError(f"The space for {name} is empty. Give it a value to try.")
+    sizes = [len(values) for values in space.values()]
+    random = np.random.default_rng(model.random_state)
+    drawn = np.sort(
+        random.choice(math.prod(sizes), min(math.prod(sizes), max_trials), replace=False)
+    )
+    settings = [
+        {
+            name: list(space[name])[k]
+            for name, k in zip(space, np.unravel_index(number, sizes), strict=True)
+        }
+        for number in drawn
+    ]
+    for setting in settings:
+        model.clone(**setting).check_params()
+    return settings
+
+
+def _measure(model: Recommender, fold: Fold, metric: str, n: int, record: Record) -> None:
+    if fold.known is not None:
+        model = model._copy().update(fold.known)
+    if metric in measures.ERRORS:
+        record.add(measures.measure_errors(model, fold.test))
+    else:
+        record.add(measures.measure_lists(model, fold.test, exam.lists(model, fold.test, n)))
