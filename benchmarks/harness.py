@@ -146,7 +146,8 @@ def describe_machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
     model = re.findall(r"model name\s*: (.*)", info) or [platform.machine()]
     vectors = [name for name in ("avx512f", "avx2") if name in info][:1]
-    return f"{N_THREADS} cores of {' '.join([model[0], *vectors])}, Python {platform.python_version()}."
+    processor = " ".join([model[0], *vectors])
+    return f"{N_THREADS} cores of {processor}, Python {platform.python_version()}."
 
 
 def _version(side: Side) -> str:

@@ -223,7 +223,7 @@ def test_a_twin_is_the_most_similar_item(case):
 
 @pytest.mark.parametrize("method", ["similar", "audience"])
 def test_an_unknown_item_is_named(model, method):
-    with pytest.raises(lc.UnknownLabelError, match="no item 'i0003'. Did you mean 'i003'"):
+    with pytest.raises(lc.UnknownLabelError, match=r"no item 'i0003'\. Did you mean 'i003'"):
         getattr(model, method)("i0003")
 
 

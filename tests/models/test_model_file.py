@@ -34,7 +34,7 @@ def test_any_changed_byte_or_lost_end_is_noticed(path):
         flipped = bytes([content[position] ^ 4])
         for damaged in content[:position] + flipped + content[position + 1 :], content[:position]:
             path.write_bytes(damaged)
-            with pytest.raises(lc.ModelFileError, match="m.lacunar"):
+            with pytest.raises(lc.ModelFileError, match=r"m\.lacunar"):
                 lc.load(path)
 
 

@@ -73,7 +73,7 @@ def plain_similarity(x, name, centres, shrinkage, exponent=0.0):
 
 
 def voters(x, s, a, j, k, floor):
-    """The k rows most similar to row a among those with a cell in column j, or None at a near tie."""
+    """The k rows most like row a of those with a cell in column j, or None at a near tie."""
     able = [b for b in range(len(x)) if b != a and not np.isnan(x[b, j]) and s[a, b] > floor]
     able.sort(key=lambda b: -s[a, b])
     is_close = k is not None and len(able) > k and 0 < s[a, able[k - 1]] - s[a, able[k]] < 1e-6

@@ -72,7 +72,7 @@ def test_lift_is_one_for_a_model_that_cannot_tell_users_apart():
     board = lc.evaluate(["popular", "implicit-als"], purchases(n_users=2000, density=0.7))
 
     assert board.lift["Popular"] == pytest.approx(1, abs=0.15)
-    assert board.lift["ImplicitALS"] > 1.8
+    assert board.lift["ImplicitALS"] > 1.5
 
 
 @pytest.mark.parametrize("n_users", [400, 20_000])

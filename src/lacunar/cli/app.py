@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -33,7 +34,7 @@ for position, command in enumerate(
         evaluate.evaluate,
     ]
 ):
-    app.command(command, sort_key=position)
+    app.command(cast(Callable[..., None], command), sort_key=position)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

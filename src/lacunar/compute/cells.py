@@ -122,6 +122,11 @@ class Cells:
         self._transpose = None
         return transposed
 
+    @property
+    def arrays(self) -> tuple[Offsets, Indices, Floats]:
+        """`indptr`, `indices` and `values`, as kernels take them."""
+        return self.indptr, self.indices, self.values
+
     @cached_property
     def counts(self) -> Offsets:
         """The number of cells in each row."""

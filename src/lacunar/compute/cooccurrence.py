@@ -3,6 +3,7 @@
 Entities (items, or users) are compared over the features (users, or items) that they share.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -73,8 +74,8 @@ class Cooccurrence:
         # Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour.
         noise = 100 * float(np.finfo(dtype).eps) if self.form == "correlation" else 1e-30
         rules = self.form == "jaccard", float(self.shrinkage), float(above), noise
-        entities = *_arrays(self.by_feature), self.scales.astype(dtype), allowed
-        asked = *_arrays(cells.astype(dtype)), queries.scales.astype(dtype), queries.own
+        entities = *self.by_feature.arrays, self.scales.astype(dtype), allowed
+        asked = *cells.astype(dtype).arrays, queries.scales.astype(dtype), queries.own
 
         def search(piece: slice) -> None:
             rows = order[piece]
@@ -88,17 +89,13 @@ class Cooccurrence:
             keys.sort()
             _unpack(keys, rows, *top)
 
-        pairs_each = self.by_feature.size * cells.size / max(np.prod(cells.shape), 1) + 20 * k
+        pairs_each = self.by_feature.size * cells.size / max(math.prod(cells.shape), 1) + 20 * k
         size = n_lanes * int(np.clip(_PIECE_PAIRS / 8 / n_lanes / pairs_each, 1, 32))
         pieces = spans(len(order), size)
         steps = spans(len(pieces), _PIECES_A_STEP)
         for step in track(steps, "Neighbours") if len(steps) > 1 else steps:
             parallel_map(search, pieces[step])
         return top
-
-
-def _arrays(cells: Cells) -> tuple[Offsets, Indices, Floats]:
-    return cells.indptr, cells.indices, cells.values
 
 
 @kernel
@@ -148,7 +145,7 @@ def _search(
             store(present, 0, zeros(sums))
             bits = 0
             for lane in range(n_lanes):
-                bits |= np.int64(at(heads, lane) == feature) << lane
+                bits |= int(at(heads, lane) == feature) << lane
             while bits:
                 lane = lowest_bit(bits)
                 bits &= bits - 1
@@ -163,7 +160,7 @@ def _search(
             n_touched += stop - start
 
         for place in range(min(n_touched, len(sums))):
-            j = np.int64(at(touched, place)) if n_touched < len(sums) else place
+            j = at(touched, place) if n_touched < len(sums) else place
             similarity = _take_similarities(
                 sums, j * width, tile_scales, scales[j], is_jaccard, shrinkage
             )

@@ -29,9 +29,9 @@ def vote_on_pairs(lists: Top, owners: Indices, says: Cells, topics: Indices, rul
     It is NaN where no neighbour of any weight has a cell in that row.
     """
     order, out = np.argsort(topics, kind="stable"), np.empty(len(topics))
-    cells = says.indptr, says.indices, says.values, says.shape[1]
+    given = owners, topics, lists.indices, lists.scores, *says.arrays, says.shape[1]
     parallel_map(
-        lambda part: _vote_on_pairs(order[part], owners, topics, *lists, *cells, *rule, out),
+        lambda part: _vote_on_pairs(order[part], *given, rule.k, rule.damping, out),
         spans(len(order), _PAIRS_AT_ONCE),
     )
     return out
@@ -45,8 +45,8 @@ def vote_of_users(
     The score is both shifts plus both factors times the vote, with margins as in `margins`.
     """
     _spread(
-        *_arrays(as_cells(lists, says.shape[0])),
-        *_arrays(says),
+        *as_cells(lists, says.shape[0]).arrays,
+        *says.arrays,
         *lists,
         False,
         *rule,
@@ -66,7 +66,7 @@ def vote_of_items(
     out: Floats,
 ) -> None:
     """As `vote_of_users`, by each item's neighbours in the history. `listed_by` is `lists`'s T."""
-    _spread(*_arrays(histories), *_arrays(listed_by), *lists, True, *rule, rows, columns, out)
+    _spread(*histories.arrays, *listed_by.arrays, *lists, True, *rule, rows, columns, out)
 
 
 def as_cells(lists: Top, n_entities: int) -> Cells:
@@ -74,10 +74,6 @@ def as_cells(lists: Top, n_entities: int) -> Cells:
     taken = lists.scores > -np.inf
     indptr = np.concatenate([[0], np.cumsum(np.count_nonzero(taken, axis=1))])
     return Cells(indptr, lists.indices[taken], lists.scores[taken], n_entities)
-
-
-def _arrays(cells: Cells) -> tuple[Offsets, Indices, Floats]:
-    return cells.indptr, cells.indices, cells.values
 
 
 @inlined

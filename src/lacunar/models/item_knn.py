@@ -60,7 +60,10 @@ class ItemKNN(Neighbourhood):
     def _prepare(self, earlier: Self | None) -> None:
         n_items, size = self._n_entities, self._size
         if earlier is not None and earlier._lists_kept.n >= size:
-            indices, scores = (np.ascontiguousarray(part[:, :size]) for part in earlier._lists_kept)
+            indices, scores = (
+                earlier.neighbors_[:, :size].copy(),
+                earlier.similarities_[:, :size].copy(),
+            )
         else:
             job = f"Keeping {size:,} neighbours for each of {n_items:,} items"
             require_memory(26 * n_items * size, job, "Lower n_neighbors or max_neighbors.")
@@ -107,7 +110,7 @@ class ItemKNN(Neighbourhood):
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if n <= self._lists_kept.n and allowed.all():
-            indices, scores = (part[columns, :n] for part in self._lists_kept)
+            indices, scores = self.neighbors_[columns, :n], self.similarities_[columns, :n]
             return Top(np.where(scores > -np.inf, indices, np.int32(EMPTY)), scores)
         queries = self._similarity.of_entities(columns)
         return self._similarity.engine.nearest(queries, n, above=self._floor, allowed=allowed)

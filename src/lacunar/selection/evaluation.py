@@ -148,7 +148,7 @@ class Evaluation:
         if metric not in self._known_draws:
             ratios = {n: r.ratios[metric] for n, r in self.records.items() if metric in r.ratios}
             seed = self.split.random_state if self.split else 0
-            draws = resampled(list(ratios.values()), seed) if ratios else []
+            draws = resampled(list(ratios.values()), seed) if ratios else np.empty(0)
             self._known_draws[metric] = dict(zip(ratios, draws, strict=True))
         return self._known_draws[metric]
 

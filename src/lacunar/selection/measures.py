@@ -59,8 +59,9 @@ def measure_lists(model: Recommender, test: Cells, lists: exam.Lists) -> dict[st
     )
     of_cells = popularity[np.minimum(relevant.indices, n_items)]
     of_relevant = _by_unit(relevant.row_indices(), of_cells, len(rows)) / relevant.counts
-    terms = of_lists, of_relevant * (lengths > 0)
-    ratios["popularity_bias"] = Ratio(*(_by_unit(rows, term, n_rows) for term in terms))
+    ratios["popularity_bias"] = Ratio(
+        _by_unit(rows, of_lists, n_rows), _by_unit(rows, of_relevant * (lengths > 0), n_rows)
+    )
     return ratios
 
 

@@ -46,8 +46,8 @@ class Split:
     --------
     >>> import lacunar as lc
     >>> table = lc.read(np.ones((3, 10)), kind="counts")
-    >>> [(fold.train.n_cells, fold.test.n_cells) for fold in Split("k-fold", n_folds=2).folds(table)]
-    [(15, 15), (15, 15)]
+    >>> [(fold.train.n_cells, fold.test.size) for fold in Split("k-fold", n_folds=3).folds(table)]
+    [(20, 10), (20, 10), (20, 10)]
     """
 
     method: Method = "random"
@@ -92,7 +92,7 @@ class Split:
         if tested.all() or not tested.any():
             raise TableError(
                 f"The {self.method} split of {counted(table.n_cells, 'cell')} leaves nothing to "
-                f"{'train' if tested.any() else 'test'} on. Choose another split, or give more data."
+                f"{'train' if tested.any() else 'test'} on. Choose another, or give more data."
             )
         return Fold(table.keep(~tested), table.cells.keep(tested))
 
@@ -121,6 +121,6 @@ def given_fold(train: Table, test: Cells) -> Fold:
         raise TableError("Every training cell is in the test table too. Give two separate tables.")
     if not kept.all():
         warn(
-            f"Left {counted(np.sum(~kept), 'cell')} out of the training, for being in the test too."
+            f"Left {counted(int(np.sum(~kept)), 'cell')} out of the training, for being in the test too."
         )
     return Fold(train.keep(kept), test)

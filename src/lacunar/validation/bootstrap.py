@@ -50,8 +50,9 @@ def resampled(ratios: Sequence[Ratio], seed: int) -> Floats:
         weights = np.array([np.bincount(draw, minlength=n_units) for draw in draws], np.float64)
         sums.append(terms @ weights.T)
     tops, bottoms = np.split(np.hstack(sums), 2)
-    values: Floats = tops / np.where(bottoms > 0, bottoms, np.nan)
-    return values ** np.array([[ratio.power] for ratio in ratios])
+    powers = np.array([[ratio.power] for ratio in ratios])
+    values: Floats = (tops / np.where(bottoms > 0, bottoms, np.nan)) ** powers
+    return values
 
 
 def interval(draws: Floats) -> tuple[float, float]:
