@@ -144,11 +144,20 @@ class Cells:
 
     def take(self, rows: Indices) -> "Cells":
         """Return the given rows, in the given order."""
+        if len(rows) == 1:
+            return self.part(slice(rows[0], rows[0] + 1))
         starts = self.indptr[rows]
         counts = self.indptr[rows + 1] - starts
         indptr = np.concatenate([[0], np.cumsum(counts)])
         positions = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
         return Cells(indptr, self.indices[positions], self.values[positions], self.shape[1])
+
+    def compacted(self) -> tuple["Cells", Indices]:
+        """Return the cells without their empty columns, and the columns that are left."""
+        if self.size > self.shape[1]:
+            return self, np.arange(self.shape[1], dtype=np.int32)
+        used, indices = np.unique(self.indices, return_inverse=True)
+        return Cells(self.indptr, indices.astype(np.int32), self.values, len(used)), used
 
     def part(self, rows: slice) -> "Cells":
         """Return a run of rows, sharing their memory."""

@@ -7,6 +7,7 @@ import numpy as np
 from lacunar.compute.cells import Cells, PerRow, Written
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.simd import (
+    aligned_zeros,
     at,
     four,
     four_totals,
@@ -87,6 +88,12 @@ class Regression:
         """As `improve`, to the precision of the factors."""
         tol = 2e-6 if self.other.dtype == np.float32 else 1e-13
         return self.improve(cells, factors, ridge, steps=4 * self.other.shape[1] + 20, tol=tol)
+
+    def fit(self, cells: Cells, ridge: Floats | float) -> Floats:
+        """Return each row's solution, from a cold start."""
+        factors = aligned_zeros(cells.shape[0], self.other.shape[1], self.other.dtype)
+        self.solve(cells, factors, ridge)
+        return factors
 
     def contributions(self, indices: Indices, values: Floats, ridge: float, y: Floats) -> Floats:
         """Split y·x over one row's cells, where x is that row's solution with no factor held."""

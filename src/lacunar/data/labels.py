@@ -14,6 +14,8 @@ from lacunar.compute.kernel import Indices
 if TYPE_CHECKING:
     import pandas as pd
 
+LONGEST_LABEL = 10_000
+
 UNKNOWN = -1
 """What `Labels.find` returns for a label that is not there. It must never reach a kernel."""
 

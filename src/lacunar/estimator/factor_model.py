@@ -10,6 +10,7 @@ from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.pairs import products
 from lacunar.compute.simd import padded
 from lacunar.compute.top_n import Catalogue
+from lacunar.data.growing import added_columns
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
@@ -30,12 +31,16 @@ class FactorModel(Recommender):
     row_factors_: Floats = learned("rows", "rank")
     column_factors_: Floats = learned("columns", "rank")
 
+    def factor_model(self) -> "FactorModel":
+        """Return this model, which has factors."""
+        return self
+
     def _fold_in(self, histories: Cells) -> Floats:
         """Return the vectors of users with these histories."""
         raise NotImplementedError
 
-    def _fold_in_columns(self, columns: Indices) -> None:
-        """Set the factors of new items, from the users who have them."""
+    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
+        """Set the factors of new items, from their `cells` by user."""
         raise NotImplementedError
 
     def _refit_rows(self, rows: Indices) -> None:
@@ -54,9 +59,10 @@ class FactorModel(Recommender):
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
         self._refit_rows(rows)
         if len(new_columns):
-            self._fold_in_columns(new_columns)
+            cells = added_columns(self.table_, new_columns)
+            self._fold_in_columns(new_columns, cells)
             self._forget_caches()
-            self._refit_rows(rows)
+            self._refit_rows(np.unique(cells.indices))
 
     def _vectors(self, users: Users) -> Floats:
         return (

@@ -1,11 +1,9 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
@@ -13,8 +11,11 @@ from lacunar.compute.kernel import Indices
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, as_list
-from lacunar.estimator.parameters import check_value
+from lacunar.estimator.parameters import Range, check_value
 from lacunar.runtime.errors import counted
+
+Value = Annotated[float, Range(-1e15, 1e15)]
+"""A single event's value. A larger one would overflow the squares in float32."""
 
 
 class Users(NamedTuple):
@@ -35,10 +36,16 @@ class Users(NamedTuple):
 
 def histories_of(table: Table, rows: Indices) -> Cells:
     """Return the cells of `rows`. An `UNKNOWN` row has none."""
-    known = rows != UNKNOWN
+    if (known := rows != UNKNOWN).all():
+        return table.cells.take(rows)
     cells = table.cells.take(rows[known])
     indptr = cells.indptr[np.concatenate([[0], np.cumsum(known)])]
     return Cells(indptr, cells.indices, cells.values, table.shape[1])
+
+
+def usual_value(table: Table) -> float:
+    """Return what an item with no value stands for: the top rating, or one purchase."""
+    return table.scale.highest if table.kind == "ratings" else 1.0
 
 
 def parse_history(history: Any, table: Table, finder: ItemFinder) -> Cells:
@@ -47,8 +54,8 @@ def parse_history(history: Any, table: Table, finder: ItemFinder) -> Cells:
         history = dict.fromkeys(as_list(history))
     pairs = list(history.items())
     for item, value in pairs:
-        check_value(f"The value of {item!r} in the history", value, float | None)
-    default = table.scale.highest if table.kind == "ratings" else 1.0
+        check_value(f"The value of {item!r} in the history", value, Value | None)
+    default = usual_value(table)
     values = np.array([default if value is None else value for _, value in pairs], np.float64)
     columns = finder.find_known([item for item, _ in pairs], "the history")
     return on_columns(table, np.zeros(len(pairs), np.int32), columns, values, n_rows=1)
@@ -70,22 +77,3 @@ def without_returns(table: Table) -> Table:
     if kept.n_cells == table.n_cells:
         return table
     return kept.noting(f"Dropped {counted(table.n_cells - kept.n_cells, 'count')} of 0 or less.")
-
-
-def merged(table: Table, new: Table) -> Table:
-    """Return `table` with the cells of `new`. Ratings replace the old ones, and counts add."""
-    rows, columns = table.rows.extended(new.rows), table.columns.extended(new.columns)
-    old, added = table.cells, new.cells
-    cells = assemble(
-        np.concatenate([old.row_indices(), rows.find(new.rows)[added.row_indices()]]),
-        np.concatenate([old.indices, columns.find(new.columns)[added.indices]]),
-        np.concatenate([old.values, added.values]),
-        (len(rows), len(columns)),
-        add=table.kind == "counts",
-    ).cells
-    titles = table.titles
-    if titles is not None:
-        positions = new.columns.find(columns[len(titles) :])
-        more = pa.nulls(len(positions)) if new.titles is None else new.titles.take(positions)
-        titles = pa.concat_arrays([titles, more.cast(titles.type)])
-    return without_returns(replace(table, cells=cells, rows=rows, columns=columns, titles=titles))

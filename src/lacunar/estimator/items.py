@@ -10,8 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from lacunar.compute.kernel import Indices
-from lacunar.data.labels import UNKNOWN, Labels
-from lacunar.runtime.errors import UnknownLabelError, counted, listed, suggestion, warn
+from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, spelling
+from lacunar.runtime.errors import (
+    ParameterError,
+    UnknownLabelError,
+    counted,
+    listed,
+    suggestion,
+    warn,
+)
 
 _YEAR = re.compile(r"\s*\(\d{4}\)$")
 _ARTICLE_LAST = re.compile(r"^(.*), (the|an?)( \(.*)?$")
@@ -24,6 +31,19 @@ def as_list(labels: Any) -> Any:
     return labels if hasattr(labels, "dtype") or hasattr(labels, "null_count") else list(labels)
 
 
+def tidy_label(label: Any, name: str) -> Any:
+    """Return one label as a reader would, or refuse it."""
+    if isinstance(label, str):
+        label = unicodedata.normalize("NFC", label.strip())
+    text = None if np.iterable(label) and not isinstance(label, str) else spelling(label)
+    if not text or len(text) > LONGEST_LABEL:
+        raise ParameterError(
+            f"The {name} must be one label of 1 to {LONGEST_LABEL:,} characters, "
+            f"not {listed([label])}."
+        )
+    return label
+
+
 class ItemFinder:
     """Looks items up by label first, then by title.
 
@@ -33,6 +53,7 @@ class ItemFinder:
 
     def __init__(self, labels: Labels, titles: pa.Array | None) -> None:
         self._labels, self._titles = labels, titles
+        self._names: dict[int, dict[str, Any]] = {}
         self._by_title: dict[str, list[int]] | None = None
 
     def find(self, items: Any) -> Indices:
@@ -62,6 +83,13 @@ class ItemFinder:
             hint = self._suggest(name) or f" Its items are {listed(self._labels)}."
             raise UnknownLabelError(f"The model has no item {listed([name])}.{hint}")
         return positions
+
+    def names(self, column: int) -> dict[str, Any]:
+        """Return an item's label, and its title if the table has titles."""
+        if column not in self._names:
+            title = {} if self._titles is None else {"title": self._titles[column].as_py()}
+            self._names[column] = {"item": self._labels[column], **title}
+        return self._names[column]
 
     def _find_title(self, name: Any) -> int:
         if not isinstance(name, str):

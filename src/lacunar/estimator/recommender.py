@@ -11,6 +11,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.top_n import top_of_scores
+from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, label_array
 from lacunar.data.table import Kind, Table
@@ -18,16 +19,18 @@ from lacunar.estimator import completion, exam, histories
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
-from lacunar.estimator.items import ItemFinder, as_list
+from lacunar.estimator.items import ItemFinder, as_list, tidy_label
 from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
 from lacunar.estimator.parameters import Count, check_value
+from lacunar.estimator.registry import find_class
 from lacunar.estimator.scorer import Scorer
-from lacunar.estimator.state import grown
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from lacunar.estimator.factor_model import FactorModel
 
 
 @estimator
@@ -43,9 +46,10 @@ class Recommender(Scorer):
         return self._learn(training_table(table, values, self.kinds, type(self).__name__))
 
     def _learn(self, table: Table, earlier: Self | None = None) -> Self:
+        table = settled(table)
         with self._becoming(self.clone()) as draft:
             draft.table_, draft.liked_ = replace(table, times=None), liking_threshold(table)
-            draft.last_event_ = None
+            draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
                 draft._fit(table)
@@ -110,6 +114,42 @@ class Recommender(Scorer):
                 ),
             }
         )
+
+    def list_for(
+        self,
+        user: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        allow: Any = None,
+        deny: Any = None,
+        keep_seen: bool = False,
+    ) -> list[dict[str, Any]]:
+        """`recommend` for one user or history, as plain dicts. It spares the cost of a frame."""
+        table = self.table_
+        if (user is None) == (history is None):
+            raise ParameterError("Give either a user or a history.")
+        if history is None:
+            rows = table.rows.find([user])
+            chosen = Users(histories.histories_of(table, rows), rows)
+        else:
+            chosen = Users(histories.parse_history(history, table, self._items))
+        n = self._list_length(n, 1, table.shape[1])
+        with self._working():
+            top, served = self._lists(chosen, n, self._allowed(allow, deny), keep_seen)
+            entries = Entries.of(top)
+            numbers = {"score": entries.scores, **self._annotate(chosen, entries)}
+        source = {"source": "model" if served[0] else "fallback"}
+        lines = zip(entries.indices.tolist(), *(n.tolist() for n in numbers.values()), strict=True)
+        return [
+            {
+                "rank": rank,
+                **self._items.names(column),
+                **dict(zip(numbers, own, strict=True)),
+                **source,
+            }
+            for rank, (column, *own) in enumerate(lines, 1)
+        ]
 
     def audience(self, items: Any, n: int = 100, *, keep_seen: bool = False) -> "pd.DataFrame":
         """Return the `n` users most likely to want each item: item, (title,) rank, user, score.
@@ -192,12 +232,25 @@ class Recommender(Scorer):
         until the next `fit`, except that a factor model folds in a new item.
         """
         new = new_cells_for(self.table_, new_cells)
-        with self._becoming(self._copy()) as draft:
-            table = histories.merged(self.table_, new)
-            n_rows, n_columns = table.shape
-            vars(draft).update(grown(self, {"rows": n_rows, "columns": n_columns}), table_=table)
-            new_columns = np.arange(self.table_.shape[1], n_columns, dtype=np.int32)
-            draft._absorb(table.rows.find(new.rows), new_columns)
+        return self._add(new.rows, new.columns, new.cells, new.titles)
+
+    def record(self, user: Any, item: Any, value: float | None = None) -> Self:
+        """`update` with one event, in time that depends on its user and item and not the table.
+
+        With no `value`, the item is bought once, or given the top rating.
+        """
+        labels = [[tidy_label(label, name)] for label, name in ((user, "user"), (item, "item"))]
+        check_value("value", value, histories.Value | None)
+        values = np.array([histories.usual_value(self.table_) if value is None else value], float)
+        return self._add(
+            labels[0], labels[1], Cells(np.arange(2), np.zeros(1, np.int32), values, 1)
+        )
+
+    def _add(self, rows: Any, columns: Any, cells: Cells, titles: pa.Array | None = None) -> Self:
+        with self._working():
+            self._take_in(
+                *add_cells(self.table_, self.n_fitted_items_, rows, columns, cells, titles)
+            )
         return self
 
     def set_titles(self, titles: Any) -> Self:
@@ -216,6 +269,13 @@ class Recommender(Scorer):
         test = exam.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
         with self._working():
             return exam.merit(self, test)
+
+    def factor_model(self) -> "FactorModel":
+        """Return a model of these histories that has factors: this one, or else a new fit."""
+        name = "ALS" if self.table_.kind == "ratings" else "ImplicitALS"
+        model: Any = find_class(name, Recommender)(random_state=self.random_state)
+        fitted: FactorModel = model.fit(self.table_)
+        return fitted
 
     def summary(self) -> str:
         """Say in a line what was fitted, with any parameter that was chosen."""

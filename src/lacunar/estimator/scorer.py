@@ -14,9 +14,9 @@ from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.histories import Users
+from lacunar.estimator.histories import Users, histories_of
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.state import learned
+from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map, spans
 
 SCORES_AT_ONCE = 1 << 20
@@ -34,6 +34,8 @@ class Scorer(Estimator):
         The lowest rating that counts as a liking, or None on counts.
     popularity_
         For each item, the share of the users who bought or liked it.
+    n_fitted_items_
+        How many items the fit saw. Any others came with updates.
     last_event_
         Marks the last event of a server's log that the histories include, if any.
     """
@@ -47,6 +49,7 @@ class Scorer(Estimator):
     table_: Table = learned()
     liked_: float | None = learned()
     popularity_: Floats = learned("columns")
+    n_fitted_items_: int = learned()
     last_event_: str | None = learned()
 
     @property
@@ -75,7 +78,19 @@ class Scorer(Estimator):
         raise NotImplementedError
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
-        """Catch up with `table_`, in which `rows` changed. Learned arrays have already grown."""
+        """Catch up with `table_`, in which `rows` changed. Learned arrays have already grown.
+
+        To keep an event cheap, reach the cells through `take` alone.
+        """
+
+    def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
+        has_new_items = table.shape[1] > len(self.popularity_)
+        vars(self).update(
+            grown(self, {"rows": table.shape[0], "columns": table.shape[1]}), table_=table
+        )
+        self._absorb(rows, new_columns)
+        if has_new_items or len(new_columns):
+            self._forget_caches()
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs in which the user, the item or both are `UNKNOWN`."""
@@ -125,7 +140,7 @@ class Scorer(Estimator):
     def _predict_any(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs that may hold `UNKNOWN`, without clipping."""
         if self.ranks_only:
-            rows = np.where(self._served_rows[rows], rows, np.int32(UNKNOWN))
+            rows = np.where(self._are_served(rows), rows, np.int32(UNKNOWN))
         warm = (rows != UNKNOWN) & (columns != UNKNOWN)
         if warm.all():
             return self._predict(rows, columns).astype(np.float64, copy=False)
@@ -149,6 +164,7 @@ class Scorer(Estimator):
     def _by_popularity(self) -> Catalogue:
         return Catalogue(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
 
-    @cached_property
-    def _served_rows(self) -> Flags:
-        return self._is_served(self.table_.cells)
+    def _are_served(self, rows: Indices) -> Flags:
+        if len(rows) < min(self.table_.shape[0] // 4, 2000):
+            return self._is_served(histories_of(self.table_, rows))
+        return self._is_served(self.table_.cells)[rows]

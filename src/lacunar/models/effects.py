@@ -125,6 +125,10 @@ class Effects:
         """Return the effects of some rows."""
         return replace(self, rows=self.rows[rows], row_spreads=self.row_spreads[rows])
 
+    def take_columns(self, columns: Indices) -> "Effects":
+        """Return the effects of some columns."""
+        return self.T.take_rows(columns).T
+
     def of_users(self, users: Users) -> "Effects":
         """Return the effects of fitted users, or of those known by their histories."""
         return (

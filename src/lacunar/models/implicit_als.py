@@ -8,7 +8,7 @@ import numpy as np
 
 from lacunar.compute import dense
 from lacunar.compute.cells import Cells
-from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.spectrum import spectral_norm
@@ -90,6 +90,8 @@ class ImplicitALS(FactorModel):
     confidence_: float = learned()
     objective_: float = learned()
     n_iter_: int = learned()
+    user_gram_: Floats = learned("rank", "rank")
+    item_gram_: Floats = learned("rank", "rank")
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes, and the two kinds of penalty. Each fit chooses its own "auto" weights."""
@@ -126,6 +128,8 @@ class ImplicitALS(FactorModel):
         self.row_factors_, self.column_factors_ = (
             np.ascontiguousarray(f[:, :rank]) for f in factors
         )
+
+        self.user_gram_, self.item_gram_ = (dense.cross(f, f)[:rank, :rank] for f in factors)
 
     def _choose_weights(
         self, cells: Cells, start: _Factors, random: np.random.Generator
@@ -165,23 +169,33 @@ class ImplicitALS(FactorModel):
         return interactions(cells, self.liked_, graded=True)
 
     def _fold_in(self, histories: Cells) -> Floats:
-        return self._regress(self._graded(histories), *self._regression)
+        return self._regress(histories, self.column_factors_, self._item_basis)
 
-    def _fold_in_columns(self, columns: Indices) -> None:
-        cells = self.table_.cells
-        users = _in_eigenbasis(padded(self.row_factors_), cells.counts, self.confidence_)
-        self.column_factors_[columns] = self._regress(self._graded(cells.T.take(columns)), *users)
+    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
+        self.column_factors_[columns] = self._regress(
+            cells, self.row_factors_, _eigenbasis(self.user_gram_)
+        )
 
-    def _regress(self, cells: Cells, regression: Regression, rotation: Floats) -> Floats:
-        factors = aligned_zeros(cells.shape[0], len(rotation), np.float32)
-        regression.solve(cells, factors, self._weights.ridge(cells))
-        return dense.times(factors, rotation.T)[:, : self.row_factors_.shape[1]]
+    def _regress(self, cells: Cells, other: Floats, basis: tuple[Floats, Floats]) -> Floats:
+        cells, (squares, rotation) = self._graded(cells), basis
+        ridge, (cells, used) = self._weights.ridge(cells), cells.compacted()
+        rotated = dense.times(other[used], rotation)
+        base = padded(squares[None], np.float32)[0]
+        factors = Regression(rotated, cells.column_counts(), base, confidence=self.confidence_).fit(
+            cells, ridge
+        )
+        return dense.times(factors[:, : len(squares)], rotation.T)[:, : len(squares)]
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        cells, (regression, _) = self._graded(user.histories), self._regression
-        ridge, item = self._weights.ridge(cells)[0], regression.other[column]
+        cells, (squares, rotation) = self._graded(user.histories), self._item_basis
+        own, item = (
+            self.column_factors_[cells.indices] @ rotation,
+            self.column_factors_[column] @ rotation,
+        )
+        regression = Regression(own, cells.counts, squares, confidence=self.confidence_)
+        positions, ridge = np.arange(cells.size, dtype=np.int32), self._weights.ridge(cells)[0]
         return Reasons(
-            {}, cells.indices, regression.contributions(cells.indices, cells.values, ridge, item)
+            {}, cells.indices, regression.contributions(positions, cells.values, ridge, item)
         )
 
     def _chosen(self) -> dict[str, float]:
@@ -192,20 +206,14 @@ class ImplicitALS(FactorModel):
         return _Weights(self.penalty_, self.confidence_, self.frequency_exponent, self.table_.shape)
 
     @cached_property
-    def _regression(self) -> tuple[Regression, Floats]:
-        popularity = self.table_.cells.column_counts()
-        return _in_eigenbasis(padded(self.column_factors_), popularity, self.confidence_)
+    def _item_basis(self) -> tuple[Floats, Floats]:
+        return _eigenbasis(self.item_gram_)
 
 
-def _in_eigenbasis(
-    other: Floats, popularity: Offsets, confidence: float
-) -> tuple[Regression, Floats]:
-    """Rotate `other` to make its Gram matrix, which stands for the absent cells, diagonal."""
-    squares, rotation = np.linalg.eigh(dense.cross(other, other))
-    squares, rotation = np.maximum(squares[::-1], 0), rotation[:, ::-1]
-    return Regression(
-        dense.times(other, rotation), popularity, squares, confidence=confidence
-    ), rotation
+def _eigenbasis(gram: Floats) -> tuple[Floats, Floats]:
+    """Return the diagonal form of a Gram matrix, which stands for absent cells, and its basis."""
+    squares, rotation = np.linalg.eigh(gram)
+    return np.maximum(squares[::-1], 0), rotation[:, ::-1]
 
 
 def _diagonalised(
@@ -216,9 +224,10 @@ def _diagonalised(
     Under an even penalty they are also balanced, which lowers that penalty for nothing.
     """
     if weights.exponent or not factors.rows.any():
-        regression, rotation = _in_eigenbasis(factors.columns, cells.T.counts, weights.confidence)
-        return _Factors(dense.times(factors.rows, rotation), regression.other), regression
-    to_rows, to_columns, squares = dense.balance(*factors)
+        squares, to_rows = _eigenbasis(dense.cross(factors.columns, factors.columns))
+        to_columns = to_rows
+    else:
+        to_rows, to_columns, squares = dense.balance(*factors)
     factors = _Factors(dense.times(factors.rows, to_rows), dense.times(factors.columns, to_columns))
     return factors, Regression(
         factors.columns, cells.T.counts, squares, confidence=weights.confidence

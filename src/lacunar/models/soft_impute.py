@@ -1,7 +1,6 @@
 """Matrix completion by the nuclear norm."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, standardised, sum_of_squares
 from lacunar.compute.pairs import residuals
 from lacunar.compute.regression import Regression
-from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.simd import padded
 from lacunar.compute.spectrum import spectral_norm
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
@@ -302,32 +301,30 @@ class SoftImpute(FactorModel):
         )
 
     def _fold_in(self, histories: Cells) -> Floats:
-        return self._as_vectors(
-            *self._regress(self._in_common_units(histories), self.effects_, self._regression)
-        )
+        cells = self._in_common_units(histories)
+        return self._as_vectors(*self._regress(cells, self.effects_, self.column_factors_))
 
     def _refit_rows(self, rows: Indices) -> None:
         cells = self._in_common_units(self.table_.cells.take(rows))
-        self.row_factors_[rows], effects = self._regress(cells, self.effects_, self._regression)
+        self.row_factors_[rows], effects = self._regress(cells, self.effects_, self.column_factors_)
         self.effects_.put_rows(rows, effects)
 
-    def _fold_in_columns(self, columns: Indices) -> None:
-        cells = self.table_.cells.T.take(columns)
+    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
         if self.scaling_ is not None:
             own_units = Effects.of_column_units(cells.T, center=self.center).T
             self.scaling_.T.put_rows(columns, own_units)
             cells = own_units.standardise(cells, np.float64)
-        users = Regression(padded(self.row_factors_), self.table_.cells.counts)
-        self.column_factors_[columns], effects = self._regress(cells, self.effects_.T, users)
+        self.column_factors_[columns], effects = self._regress(
+            cells, self.effects_.T, self.row_factors_
+        )
         self.effects_.T.put_rows(columns, effects)
 
-    def _regress(self, cells: Cells, effects: Effects, other: Regression) -> tuple[Floats, Effects]:
-        effects, dtype, rank = effects.refit_rows(cells), other.other.dtype, len(self.gains_)
-        factors = aligned_zeros(cells.shape[0], rank, dtype)
-        other.solve(
-            effects.standardise(cells, dtype, self.unit_), factors, self.penalty_ / self.unit_
-        )
-        return factors[:, :rank], effects
+    def _regress(self, cells: Cells, effects: Effects, other: Floats) -> tuple[Floats, Effects]:
+        cells, used = cells.compacted()
+        effects = effects.take_columns(used).refit_rows(cells)
+        departures = effects.standardise(cells, other.dtype, self.unit_)
+        regression = Regression(padded(other[used]), cells.column_counts())
+        return regression.fit(departures, self.penalty_ / self.unit_)[:, : other.shape[1]], effects
 
     def _explain(self, user: Users, column: int) -> Reasons:
         cells = self._in_common_units(user.histories)
@@ -339,11 +336,11 @@ class SoftImpute(FactorModel):
         if not self.penalty_:  # A short history then has many exact fits, so no single split.
             return Reasons(terms | by_factor(self._vectors(user)[0, :-1] * item))
         departures = effects.standardise(cells, np.float64, self.unit_).values
-        direction = padded((item * self.gains_ * effects.row_spreads[0])[None], self.gains_.dtype)[
-            0
-        ]
-        ridge = self.penalty_ / self.unit_
-        parts = self._regression.contributions(cells.indices, departures, ridge, direction)
+        direction = item * self.gains_ * effects.row_spreads[0]
+        regression = Regression(self.column_factors_, cells.column_counts())
+        parts = regression.contributions(
+            cells.indices, departures, self.penalty_ / self.unit_, direction
+        )
         return Reasons(terms, cells.indices, parts)
 
     def _chosen(self) -> dict[str, float]:
@@ -353,7 +350,3 @@ class SoftImpute(FactorModel):
     @property
     def _size(self) -> float:
         return self.unit_ * self.effects_.spread
-
-    @cached_property
-    def _regression(self) -> Regression:
-        return Regression(padded(self.column_factors_), self.table_.cells.column_counts())

@@ -45,6 +45,10 @@ class UserKNN(Neighbourhood):
             everyone = np.arange(self._n_entities, dtype=np.int32)
             vars(self)["_shared_lists"] = earlier._shared_lists or earlier._nearest(everyone)
 
+    def _absorb(self, rows: Indices, new_columns: Indices) -> None:
+        super()._absorb(rows, new_columns)
+        self._forget_caches()
+
     def _find_entities(self, labels: list[Any]) -> Indices:
         rows = self.table_.rows.find(labels)
         for k in np.flatnonzero(rows == UNKNOWN):

@@ -120,7 +120,6 @@ def given_fold(train: Table, test: Cells) -> Fold:
     if not kept.any():
         raise TableError("Every training cell is in the test table too. Give two separate tables.")
     if not kept.all():
-        warn(
-            f"Left {counted(int(np.sum(~kept)), 'cell')} out of the training, for being in the test too."
-        )
+        shared = counted(int(np.sum(~kept)), "cell")
+        warn(f"Left {shared} out of the training, for being in the test too.")
     return Fold(train.keep(kept), test)

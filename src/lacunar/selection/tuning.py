@@ -1,5 +1,6 @@
 """Searching a recommender's parameters on held-out cells."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
@@ -108,7 +109,7 @@ def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> li
 
 def _measure(model: Recommender, fold: Fold, metric: str, n: int, record: Record) -> None:
     if fold.known is not None:
-        model = model._copy().update(fold.known)
+        model = copy.deepcopy(model).update(fold.known)
     if metric in measures.ERRORS:
         record.add(measures.measure_errors(model, fold.test))
     else:

@@ -11,11 +11,9 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Indices
 from lacunar.data.fields.numbers import NA_WORDS
 from lacunar.data.grid import encode, flags, is_text
-from lacunar.data.labels import UNKNOWN, Labels, label_array
+from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.threads import spans
-
-LONGEST_LABEL = 10_000
 
 
 class Ids(NamedTuple):

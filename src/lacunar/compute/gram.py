@@ -1,0 +1,100 @@
+"""One row's normal equations and their Cholesky solution, for use inside kernels.
+
+Matrices are square and padded to whole vectors. Only their upper triangles count.
+"""
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices, kernel
+from lacunar.compute.simd import at, lanes, load, prefetch, store, total, zeros
+
+GATHERED = 64
+"""The rows of the scratch array that `add_cells` takes."""
+
+
+@kernel
+def add_cells(
+    start: int,
+    stop: int,
+    indices: Indices,
+    values: Floats,
+    other: Floats,
+    offsets: Floats,
+    scratch: Floats,
+    gram: Floats,
+    pull: Floats,
+) -> None:
+    """Add `y yᵀ` to `gram`, and `(value - offset) y` to `pull`, for each cell's y in `other`."""
+    width, n_lanes = other.shape[1], lanes(other)
+    for first in range(start, stop, GATHERED):
+        size = min(GATHERED, stop - first)
+        for c in range(size):
+            j, ahead = at(indices, first + c), at(indices, min(first + c + 12, stop - 1))
+            target = at(values, first + c) - at(offsets, j)
+            for f in range(0, width, n_lanes):
+                prefetch(other, ahead * width + f)
+                y = load(other, j * width + f)
+                store(scratch, c * width + f, y)
+                store(pull, f, load(pull, f) + target * y)
+        for row in range(0, width, 4):
+            for f in range(row - row % n_lanes, width, n_lanes):
+                corner = row * width + f
+                a, b = load(gram, corner), load(gram, corner + width)
+                c2, d = load(gram, corner + 2 * width), load(gram, corner + 3 * width)
+                for c in range(size):
+                    y, entry = load(scratch, c * width + f), c * width + row
+                    a += at(scratch, entry) * y
+                    b += at(scratch, entry + 1) * y
+                    c2 += at(scratch, entry + 2) * y
+                    d += at(scratch, entry + 3) * y
+                store(gram, corner, a)
+                store(gram, corner + width, b)
+                store(gram, corner + 2 * width, c2)
+                store(gram, corner + 3 * width, d)
+
+
+@kernel
+def factorise(matrix: Floats, size: int, inverses: Floats) -> None:
+    """Overwrite the leading `size` rows of a positive definite matrix with U, where it is UᵀU.
+
+    `inverses` gets 1 over U's diagonal. A pivot lost to rounding drops its direction.
+    """
+    width, n_lanes = matrix.shape[1], lanes(matrix)
+    for j in range(size):
+        first, before, inverse = j - j % n_lanes, at(matrix, j * width + j), 0.0
+        for f in range(first, width, n_lanes):
+            even, odd = load(matrix, j * width + f), zeros(matrix)
+            for i in range(0, j - 1, 2):
+                even -= at(matrix, i * width + j) * load(matrix, i * width + f)
+                odd -= at(matrix, (i + 1) * width + j) * load(matrix, (i + 1) * width + f)
+            if j % 2:
+                even -= at(matrix, (j - 1) * width + j) * load(matrix, (j - 1) * width + f)
+            if f == first:
+                store(matrix, j * width + f, even + odd)
+                pivot = at(matrix, j * width + j)
+                is_sound = pivot > 4 * np.finfo(matrix.dtype).eps * before
+                inverse = inverses[j] = 1 / np.sqrt(pivot) if is_sound else 0.0
+            store(matrix, j * width + f, (even + odd) * inverse)
+
+
+@kernel
+def solve_lower(root: Floats, size: int, inverses: Floats, pull: Floats, out: Floats) -> None:
+    """Solve `Uᵀ out = pull`, using up `pull`."""
+    width, n_lanes = root.shape[1], lanes(root)
+    for j in range(size):
+        value = out[j] = pull[j] * inverses[j]
+        for f in range(j - j % n_lanes, width, n_lanes):
+            store(pull, f, load(pull, f) - value * load(root, j * width + f))
+
+
+@kernel
+def solve_upper(root: Floats, size: int, inverses: Floats, pull: Floats, out: Floats) -> None:
+    """Solve `U out = pull`. The padding of `out` becomes 0."""
+    width, n_lanes = root.shape[1], lanes(root)
+    for f in range(0, width, n_lanes):
+        store(out, f, zeros(root))
+    for j in range(size - 1, -1, -1):
+        known = zeros(root)
+        for f in range(j - j % n_lanes, width, n_lanes):
+            known += load(root, j * width + f) * load(out, f)
+        out[j] = (pull[j] - total(known)) * inverses[j]
