@@ -2,11 +2,16 @@ from .data.examples import example as example
 from .data.read import read as read
 from .data.table import Table as Table
 from .estimator.model_file import load as load
+from .models.als import ALS as ALS
 from .models.baseline import Baseline as Baseline
+from .models.bayesian_mf import BayesianMF as BayesianMF
+from .models.ease import EASE as EASE
 from .models.implicit_als import ImplicitALS as ImplicitALS
 from .models.item_knn import ItemKNN as ItemKNN
 from .models.popular import Popular as Popular
 from .models.soft_impute import SoftImpute as SoftImpute
+from .models.spectral_filter import SpectralFilter as SpectralFilter
+from .models.svd import SVD as SVD
 from .models.user_knn import UserKNN as UserKNN
 from .runtime.errors import ConvergenceWarning as ConvergenceWarning
 from .runtime.errors import DataWarning as DataWarning
@@ -17,6 +22,7 @@ from .runtime.errors import NotFittedError as NotFittedError
 from .runtime.errors import ParameterError as ParameterError
 from .runtime.errors import TableError as TableError
 from .runtime.errors import UnknownLabelError as UnknownLabelError
+from .selection.auto import Auto as Auto
 from .selection.evaluation import Evaluation as Evaluation
 from .selection.evaluation import evaluate as evaluate
 from .selection.splits import Split as Split

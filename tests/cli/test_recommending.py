@@ -207,7 +207,7 @@ def test_a_terminal_gets_a_table_and_progress_bars():
 
     assert process.wait() == 0
     assert "────" in shown.decode()
-    assert b"Implicit ALS" in shown
+    assert b"ImplicitALS" in shown
 
 
 def test_help_imports_nothing_heavy():

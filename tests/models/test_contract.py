@@ -22,7 +22,7 @@ from lacunar.estimator.registry import registered
 MODELS = registered(Recommender)
 CASES = [(name, kind) for name, cls in MODELS.items() for kind in cls.kinds]
 FRAMES = {"ratings": star_ratings(), "counts": purchases()}
-SAMPLED, NON_NEGATIVE = set(), set()
+NON_NEGATIVE = set()
 FIELDS = {"ratings": "rating", "counts": "quantity"}
 
 
@@ -30,7 +30,7 @@ class Case:
     def __init__(self, name, kind):
         self.cls, self.kind, self.frame = MODELS[name], kind, FRAMES[kind]
         self.model = self.cls().fit(self.frame)
-        self.is_sampled, self.is_non_negative = name in SAMPLED, name in NON_NEGATIVE
+        self.is_non_negative = name in NON_NEGATIVE
 
     def cells(self, *triples):
         return pd.DataFrame(triples, columns=["user", "item", FIELDS[self.kind]])
@@ -120,7 +120,7 @@ def test_an_unknown_user_gets_the_popular_items(case, model):
 def test_a_history_gives_the_list_of_the_user_who_has_it(case, model):
     by_history = model.recommend(history=case.history("u003"))
 
-    assert_same_lists(by_history, model.recommend("u003"), 0.15 if case.is_sampled else 2e-3)
+    assert_same_lists(by_history, model.recommend("u003"), 2e-3)
 
 
 def test_an_unknown_item_in_a_history_is_reported_and_skipped(case, model):
@@ -161,7 +161,8 @@ def test_predict_recommend_and_complete_agree(case, model):
 
     predicted, filled = model.predict("u005", lists.item, clip=False), model.complete()
 
-    np.testing.assert_allclose(predicted, lists.get("prediction", lists.score), atol=1e-4)
+    shown = np.clip(predicted, 1, 5) if "prediction" in lists else predicted
+    np.testing.assert_allclose(shown, lists.get("prediction", lists.score), atol=1e-4)
     np.testing.assert_allclose(filled.loc["u005", lists.item], predicted, atol=1e-4)
     assert dict(filled.loc["u005", list(case.history("u005"))]) == case.history("u005")
 
@@ -173,7 +174,7 @@ def test_new_rows_are_completed_by_label(case, model):
 
     assert list(filled.columns) == list(wide.columns)
     expected = model.complete().loc[wide.index, wide.columns]
-    np.testing.assert_allclose(filled, expected, atol=0.25 if case.is_sampled else 2e-3)
+    np.testing.assert_allclose(filled, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("user", ["u002", "u011", "stranger"])

@@ -83,17 +83,20 @@ class ModelOptions(RunOptions):
     Parameters
     ----------
     model
-        The model to fit, such as implicit-als, soft-impute, baseline or popular.
+        The model to fit, such as ease, implicit-als, soft-impute or item-knn. By default, auto
+        chooses on held-out cells.
     """
 
     model: str | None = None
 
-    def fit(self, data: str, reading: ReadOptions, default: str) -> "Recommender":
-        """Read `data` and fit the chosen model to it."""
+    def fit(self, data: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
+        """Read `data` and fit the chosen model to it. `Auto` races only for the `goal`."""
         from lacunar.estimator.recommender import Recommender
         from lacunar.estimator.registry import find_class
 
-        model = find_class(self.model or default, Recommender)().set_params(**self.parameters())
+        model = find_class(self.model or "auto", Recommender)()
+        needs = {"goal": goal} if "goal" in model.get_params() else {}
+        model.set_params(**needs | self.parameters())
         model.check_params()
         table = reading.read(data, model.expected_kind())
         self.tell_of(table)
@@ -101,13 +104,13 @@ class ModelOptions(RunOptions):
         self.tell([*model.table_.notes[len(table.notes) :], *model.summary().splitlines()])
         return model
 
-    def obtain(self, source: str, reading: ReadOptions, default: str) -> "Recommender":
+    def obtain(self, source: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
         """Load `source` if it is a model file. Otherwise fit a model to it."""
         from lacunar.estimator.model_file import is_model_file, load
         from lacunar.estimator.recommender import Recommender
 
         if not is_model_file(source):
-            return self.fit(source, reading, default)
+            return self.fit(source, reading, goal)
         if self.model or self.set:
             raise ParameterError(
                 f"{source} is already fitted, so --model and --set cannot apply. "

@@ -13,7 +13,6 @@ from lacunar.runtime.errors import ParameterError, counted, listed
 if TYPE_CHECKING:
     from lacunar.estimator.recommender import Recommender
 
-FOR_LISTS, FOR_RATINGS = "implicit-als", "soft-impute"
 
 Source = Annotated[
     str,
@@ -45,7 +44,7 @@ def fit(
     """
     check_destination(output, data, reading.titles)
     with modelling.working():
-        modelling.fit(data, reading, FOR_LISTS).save(output)
+        modelling.fit(data, reading).save(output)
     modelling.tell([f"Saved {output}."])
 
 
@@ -89,7 +88,7 @@ def recommend(
     writing.check(source, reading.titles, allow_file, deny_file)
     with modelling.working():
         allowed, denied = _items(allow, allow_file), _items(deny, deny_file)
-        model = modelling.obtain(source, reading, FOR_LISTS)
+        model = modelling.obtain(source, reading)
         visitor = _parse_history(history, model)
         lists = model.recommend(
             user or None, n, history=visitor, allow=allowed, deny=denied, keep_seen=keep_seen
@@ -125,7 +124,7 @@ def predict(
     writing.check(source, pairs, reading.titles)
     with modelling.working():
         users, items = read_pairs(pairs)
-        model = modelling.obtain(source, reading, FOR_RATINGS)
+        model = modelling.obtain(source, reading, "ratings")
         predictions = model.predict(users, items, clip=not no_clip)
     table = model.table_
     columns = table.columns.find(items)
@@ -162,7 +161,7 @@ def similar(
     """
     writing.check(source, reading.titles)
     with modelling.working():
-        lists = modelling.obtain(source, reading, FOR_LISTS).similar([*items, *item] or None, n)
+        lists = modelling.obtain(source, reading, "lists").similar([*items, *item] or None, n)
     writing.write(lists)
 
 
@@ -188,7 +187,7 @@ def audience(
     """
     writing.check(source, reading.titles)
     with modelling.working():
-        users = modelling.obtain(source, reading, FOR_LISTS).audience(item, n, keep_seen=keep_seen)
+        users = modelling.obtain(source, reading, "lists").audience(item, n, keep_seen=keep_seen)
     writing.write(users)
 
 
@@ -218,7 +217,7 @@ def explain(
         raise ParameterError("explain needs --item, and either --user or --history.")
     writing.check(source, reading.titles)
     with modelling.working():
-        model = modelling.obtain(source, reading, FOR_LISTS)
+        model = modelling.obtain(source, reading, "lists")
         reasons = model.explain(user, item, history=_parse_history(history, model))
     modelling.tell([f"The contributions add up to {reasons['contribution'].sum():.4g}."])
     writing.write(reasons.astype({"reason": str}))

@@ -1,5 +1,7 @@
 """The best n columns for each row: from factors, or from scores already computed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lacunar.compute.cells import Cells
@@ -71,6 +73,20 @@ def top_of_scores(scores: Floats, n: int, hidden: Cells, allowed: Flags) -> Top:
     top = Top.empty(len(scores), n, scores.dtype)
     _select(np.ascontiguousarray(scores), hidden.indptr, hidden.indices, allowed, *top)
     return top
+
+
+def top_in_blocks(scores: Callable[[slice], Floats], n: int, hidden: Cells, allowed: Flags) -> Top:
+    """As `top_of_scores`, given a function that scores a few rows at a time."""
+    tops = parallel_map(
+        lambda rows: top_of_scores(scores(rows), n, hidden.part(rows), allowed),
+        row_blocks(*hidden.shape),
+    )
+    return Top(*(np.concatenate(parts) for parts in zip(*tops, strict=True)))
+
+
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Cut rows into blocks whose scores take a few megabytes, yet suit a matrix product."""
+    return spans(n_rows, max((1 << 20) // n_columns, min(128, (1 << 24) // n_columns)))
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats
+from lacunar.compute.top_n import row_blocks
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns
 from lacunar.estimator.items import ItemFinder
-from lacunar.estimator.scorer import SCORES_AT_ONCE
 from lacunar.runtime.errors import TableError, counted, listed, warn
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.threads import parallel_map, spans
+from lacunar.runtime.threads import parallel_map
 
 Scores = Callable[[Users], Floats]
 
@@ -66,7 +66,7 @@ def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:
         matrix[span] = scores(part)
         matrix[span][part.histories.row_indices(), part.histories.indices] = part.histories.values
 
-    parallel_map(fill, spans(n_rows, SCORES_AT_ONCE // n_columns))
+    parallel_map(fill, row_blocks(n_rows, n_columns))
     return matrix
 
 

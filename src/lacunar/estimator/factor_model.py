@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.heap import Top
-from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.pairs import products
 from lacunar.compute.simd import padded
 from lacunar.compute.top_n import Catalogue
@@ -89,9 +89,7 @@ class FactorModel(Recommender):
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():
             return super()._similar(columns, n, allowed)
-        directions, catalogue = self._by_direction
-        itself = Cells(np.arange(len(columns) + 1), columns, np.ones(len(columns)), len(allowed))
-        return catalogue.top(directions[columns], n, itself, allowed)
+        return self._by_direction.most_alike(columns, n, allowed)
 
     def _explain(self, user: Users, column: int) -> Reasons:
         vectors, offsets = self._items_scored
@@ -110,14 +108,24 @@ class FactorModel(Recommender):
         return Catalogue(self._column_vectors(), self._column_offsets(), typical)
 
     @cached_property
-    def _by_direction(self) -> tuple[Floats, Catalogue]:
-        """Unit factors, for cosines. A rare item's is mostly noise, so it is shortened."""
-        factors, counts = self.column_factors_, self.table_.cells.column_counts()
+    def _by_direction(self) -> "Directions":
+        return Directions(self.column_factors_, self.table_.cells.column_counts())
+
+
+class Directions:
+    """Cosines between items' factors. A rare item's are mostly noise, so its cosines are shrunk."""
+
+    def __init__(self, factors: Floats, counts: Offsets) -> None:
         trust = np.sqrt(counts / (counts + min(float(counts.mean()), 10.0)))
         lengths = np.linalg.norm(factors, axis=1)
         scale = np.divide(trust, lengths, out=np.zeros(len(trust)), where=lengths > 0)
-        directions = (factors * scale[:, None]).astype(factors.dtype)
-        return directions, Catalogue(directions, np.zeros(len(factors)), 1.0)
+        self._directions = (factors * scale[:, None]).astype(factors.dtype)
+        self._catalogue = Catalogue(self._directions, np.zeros(len(factors)), 1.0)
+
+    def most_alike(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        """Rank the other items for each of `columns`."""
+        itself = Cells(np.arange(len(columns) + 1), columns, np.ones(len(columns)), len(allowed))
+        return self._catalogue.top(self._directions[columns], n, itself, allowed)
 
 
 def by_factor(contributions: Floats) -> dict[str, float]:

@@ -1,13 +1,13 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
-from lacunar.compute.kernel import Indices
+from lacunar.compute.kernel import Indices, Offsets
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, as_list
@@ -32,6 +32,25 @@ class Users(NamedTuple):
     def part(self, span: slice) -> "Users":
         """Return a run of the users."""
         return Users(self.histories.part(span), None if self.rows is None else self.rows[span])
+
+
+class PairGroup(NamedTuple):
+    """Some distinct `rows`, the positions of their `pairs`, and which of the rows owns each."""
+
+    rows: Indices
+    pairs: Offsets
+    owners: Indices
+
+
+def by_user(rows: Indices, blocks: Callable[[int], list[slice]]) -> list[PairGroup]:
+    """Group pairs by their row. `blocks` cuts a number of distinct rows into groups."""
+    distinct, owners = np.unique(rows, return_inverse=True)
+    order, ends = np.argsort(owners, kind="stable"), np.append(0, np.cumsum(np.bincount(owners)))
+    groups = ((span, order[ends[span.start] : ends[span.stop]]) for span in blocks(len(distinct)))
+    return [
+        PairGroup(distinct[s], pairs, (owners[pairs] - s.start).astype(np.int32))
+        for s, pairs in groups
+    ]
 
 
 def histories_of(table: Table, rows: Indices) -> Cells:

@@ -64,10 +64,9 @@ class Recommender(Scorer):
         to the observed range unless `clip` is false. Unknown users and items get the mean plus
         whichever effect is known, or from a model of ranking, the item's popularity.
         """
-        users, items = pairs_of(users, items)
-        rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self._items.find(items))
+        pairs = self._find_pairs(users, items)
         with self._working():
-            scores = self._predict_any(rows.copy(), columns.copy())
+            scores = self._predict_any(*pairs)
         return self._clipped(scores) if clip else scores
 
     def recommend(
@@ -316,6 +315,11 @@ class Recommender(Scorer):
         if self.ranks_only:
             scores[~self._is_served(users.histories)] = self.popularity_
         return scores
+
+    def _find_pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:
+        users, items = pairs_of(users, items)
+        rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self._items.find(items))
+        return rows.copy(), columns.copy()
 
     def _choose_users(self, users: Any, history: Any) -> tuple[pa.Array, Users]:
         table = self.table_

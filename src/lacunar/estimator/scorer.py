@@ -9,22 +9,20 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.top_n import Catalogue, top_of_scores
+from lacunar.compute.top_n import Catalogue, row_blocks, top_in_blocks
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.histories import Users, histories_of
+from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import grown, learned
-from lacunar.runtime.threads import parallel_map, spans
-
-SCORES_AT_ONCE = 1 << 20
+from lacunar.runtime.threads import parallel_map
 
 
 @estimator
 class Scorer(Estimator):
-    """A model supplies `_fit`, `_predict`, `_scores` and `_explain`, and may speed up the rest.
+    """A model supplies `_fit`, `_scores` and `_explain`, and may speed up the rest.
 
     Attributes
     ----------
@@ -66,8 +64,15 @@ class Scorer(Estimator):
         self._fit(table)
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
-        """Score pairs of known users and items."""
-        raise NotImplementedError
+        """Score pairs of known users and items. By default, by way of their whole rows."""
+        out = np.empty(len(rows))
+
+        def score(group: PairGroup) -> None:
+            users = Users(self.table_.cells.take(group.rows), group.rows)
+            out[group.pairs] = self._scores(users)[group.owners, columns[group.pairs]]
+
+        parallel_map(score, by_user(rows, lambda n: row_blocks(n, self.table_.shape[1])))
+        return out
 
     def _scores(self, users: Users) -> Floats:
         """Score every item for a few users."""
@@ -76,6 +81,10 @@ class Scorer(Estimator):
     def _explain(self, user: Users, column: int) -> Reasons:
         """Split one score into terms."""
         raise NotImplementedError
+
+    def _settled(self) -> Self:
+        """Return an unfitted copy that keeps what "auto" chose, where that carries over."""
+        return self.clone()
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
         """Catch up with `table_`, in which `rows` changed. Learned arrays have already grown.
@@ -98,13 +107,7 @@ class Scorer(Estimator):
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         """Rank the `allowed` items that are not `hidden`."""
-        tops = parallel_map(
-            lambda span: top_of_scores(
-                self._scores(users.part(span)), n, hidden.part(span), allowed
-            ),
-            spans(hidden.shape[0], SCORES_AT_ONCE // len(allowed)),
-        )
-        return Top(*(np.concatenate(parts) for parts in zip(*tops, strict=True)))
+        return top_in_blocks(lambda span: self._scores(users.part(span)), n, hidden, allowed)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         """Rank the other items by the cosine between their sets of users."""

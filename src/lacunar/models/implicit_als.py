@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -22,9 +22,8 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive, Share
 from lacunar.estimator.state import learned
-from lacunar.runtime.errors import ConvergenceWarning, warn
+from lacunar.models.alternation import Stop, converge
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.progress import track
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 
@@ -114,13 +113,9 @@ class ImplicitALS(FactorModel):
         weights = self._choose_weights(cells, factors, random)
         self.penalty_, self.confidence_ = weights.penalty, weights.confidence
 
-        factors, self.n_iter_, gain = _alternate(cells, weights, factors, self.max_iter, self.tol)
-        if gain > self.tol > 0:
-            warn(
-                f"ImplicitALS stopped at max_iter={self.max_iter}, with the objective still "
-                "falling. Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol)
+        stop.warn_if_short(self.tol)
+        self.n_iter_ = stop.n_iter
         # A user's factors end exactly as those that the same history would be given.
         factors, regression = _diagonalised(factors, cells, weights)
         objective = regression.solve(cells, factors.rows, weights.ridge(cells))
@@ -198,6 +193,9 @@ class ImplicitALS(FactorModel):
             {}, cells.indices, regression.contributions(positions, cells.values, ridge, item)
         )
 
+    def _settled(self) -> Self:
+        return self.clone(penalty=self.penalty_, confidence=self.confidence_)
+
     def _chosen(self) -> dict[str, float]:
         return {"penalty": self.penalty_, "confidence": self.confidence_, "sweeps": self.n_iter_}
 
@@ -236,22 +234,18 @@ def _diagonalised(
 
 def _alternate(
     cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
-) -> tuple[_Factors, int, float]:
-    """Return the improved factors, the number of sweeps, and the last one's relative gain."""
-    previous = gain = np.inf
-    for sweep in track(range(max_iter), "Implicit ALS", open_ended=tol > 0):
+) -> tuple[_Factors, Stop]:
+    def sweep(number: int) -> float:
+        nonlocal factors
         for side in cells, cells.T:
             factors, regression = _diagonalised(factors, side, weights)
-            relaxation = _RELAXATION if sweep else 1.0
-            objective = regression.improve(
-                side, factors.rows, weights.ridge(side), relaxation=relaxation
-            )
+            ridge, relaxation = weights.ridge(side), _RELAXATION if number else 1.0
+            objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)
             factors = _Factors(factors.columns, factors.rows)
-        objective += _penalty(factors.rows, weights.ridge(cells))
-        gain, previous = (previous - objective) / max(objective, 1e-30), objective
-        if gain <= tol and tol > 0:
-            break
-    return factors, sweep + 1, gain
+        return objective + _penalty(factors.rows, weights.ridge(cells))
+
+    stop = converge(sweep, "ImplicitALS", max_iter, tol)
+    return factors, stop
 
 
 def _penalty(factors: Floats, ridge: Floats) -> float:

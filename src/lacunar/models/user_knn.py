@@ -11,7 +11,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.votes import vote_of_users, vote_on_pairs
 from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.base import estimator
-from lacunar.estimator.histories import Users
+from lacunar.estimator.histories import Users, by_user
 from lacunar.estimator.lists import Reasons
 from lacunar.models.neighbourhood import ALL_KEPT_ON_COUNTS, Neighbourhood
 from lacunar.runtime.errors import UnknownLabelError
@@ -56,12 +56,13 @@ class UserKNN(Neighbourhood):
         return rows
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
-        users, owners = np.unique(rows, return_inverse=True)
         votes = np.empty(len(rows))
-        for span in track(spans(len(users), _NEIGHBOURS_AT_ONCE // self._size), "Predicting"):
-            pairs = np.flatnonzero((owners >= span.start) & (owners < span.stop))
-            lists, local = self._nearest(users[span]), (owners[pairs] - span.start).astype(np.int32)
-            votes[pairs] = vote_on_pairs(lists, local, self._all_says.T, columns[pairs], self._rule)
+        groups = by_user(rows, lambda n: spans(n, _NEIGHBOURS_AT_ONCE // self._size))
+        for users, pairs, owners in track(groups, "Predicting"):
+            says = self._all_says.T
+            votes[pairs] = vote_on_pairs(
+                self._nearest(users), owners, says, columns[pairs], self._rule
+            )
         return self._from_votes(votes, rows, columns)
 
     def _scores(self, users: Users) -> Floats:

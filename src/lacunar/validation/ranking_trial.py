@@ -11,7 +11,7 @@ from lacunar.validation.hold_out import hold_out
 from lacunar.validation.metrics import Hits
 
 _LIST_LENGTH = 10
-_FEWEST_USERS, _MOST_USERS = 30, 5000
+_FEWEST_USERS = 30
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,11 @@ class RankingTrial:
     relevant: Cells
 
     @classmethod
-    def of(cls, cells: Cells, random: np.random.Generator) -> "RankingTrial | None":
+    def of(
+        cls, cells: Cells, random: np.random.Generator, max_users: int = 5000
+    ) -> "RankingTrial | None":
         """Hold out a fifth of some users' cells. With too few users to judge by, return None."""
-        train, test = hold_out(cells, 0.2, random, max_rows=_MOST_USERS)
+        train, test = hold_out(cells, 0.2, random, max_rows=max_users)
         rows = np.flatnonzero(test.counts).astype(np.int32)
         if len(rows) < _FEWEST_USERS:
             return None

@@ -1,0 +1,40 @@
+"""The outer loop of a solver that sweeps until its objective settles."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lacunar.runtime.errors import ConvergenceWarning, warn
+from lacunar.runtime.progress import track
+
+
+class Stop(NamedTuple):
+    """After how many sweeps a solver stopped, and by what share the last lowered the objective."""
+
+    name: str
+    n_iter: int
+    gain: float
+
+    def warn_if_short(self, tol: float) -> None:
+        """Warn if the objective was still falling by more than a positive `tol`."""
+        if self.gain > tol > 0:
+            warn(
+                f"{self.name} stopped at max_iter={self.n_iter}, with the objective still falling. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+
+
+def converge(sweep: Callable[[int], float], name: str, max_iter: int, tol: float) -> Stop:
+    """Call `sweep(0)`, `sweep(1)` and so on, until the objective that it returns settles.
+
+    With `tol=0` it is called exactly `max_iter` times.
+    """
+    previous = gain = np.inf
+    for number in track(range(max_iter), name, open_ended=tol > 0):
+        objective = sweep(number)
+        gain, previous = (previous - objective) / max(objective, 1e-30), objective
+        if gain <= tol and tol > 0:
+            break
+    return Stop(name, number + 1, gain)

@@ -1,0 +1,96 @@
+"""EASE's weights from an inverse: of all the items at once, or of one neighbourhood at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.heap import Top
+from lacunar.compute.inverse import gram_of_columns, invert
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.progress import track
+from lacunar.runtime.threads import parallel_map, spans
+
+_CORE, _CONTEXT, _NEIGHBOURS, _KEPT = 192, 1536, 200, 300
+
+
+def ridge_inverse(gram: Floats, penalty: float) -> Floats:
+    """Overwrite a Gram matrix with the inverse of itself plus `penalty` I."""
+    gram[np.diag_indices_from(gram)] += penalty
+    try:
+        invert(gram)
+    except np.linalg.LinAlgError:
+        raise ParameterError(f"A penalty of {penalty:g} is lost in rounding. Raise it.") from None
+    return gram
+
+
+def as_weights(inverse: Floats) -> Floats:
+    """Overwrite P with `I - P / diag(P)`."""
+    scales = -1 / inverse.diagonal()
+    parallel_map(
+        lambda rows: np.multiply(inverse[rows], scales, out=inverse[rows]), spans(len(inverse), 256)
+    )
+    np.fill_diagonal(inverse, 0)
+    return inverse
+
+
+def local_weights(cells: Cells, penalty: float) -> Cells:
+    """Approximate W in time and memory linear in the items, in the manner of Steck (2019b).
+
+    Items that lie close together form a core. One inverse over the core and the items nearest to
+    it gives the weights towards the whole core, of which the largest are kept.
+    """
+    n_items = cells.shape[1]
+    scales = np.maximum(cells.T.counts, 1) ** -0.5
+    # Half of cosine's correction for popularity: a common item is a useful regressor.
+    queries = Queries(cells.T, scales, np.arange(n_items, dtype=np.int32))
+    near = Cooccurrence(cells, np.sqrt(scales)).nearest(queries, min(_NEIGHBOURS, n_items))
+    kept = min(_KEPT, n_items)
+    sources, weights = np.zeros((n_items, kept), np.int32), np.zeros((n_items, kept), np.float32)
+
+    def regress(core: Indices) -> None:
+        block = np.concatenate([core, _context(core, near)])
+        towards = as_weights(ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty))[
+            :, : len(core)
+        ].T
+        largest = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
+        sources[core, : largest.shape[1]] = block[largest]
+        weights[core, : largest.shape[1]] = np.take_along_axis(towards, largest, axis=1)
+
+    cores = _cores(near, np.argsort(-cells.T.counts, kind="stable"))
+    for step in track(spans(len(cores), 32), "EASE"):
+        parallel_map(regress, cores[step])
+    by_target = Cells(np.arange(n_items + 1) * kept, sources.ravel(), weights.ravel(), n_items)
+    return Cells(*by_target.where(lambda values: values != 0).T.arrays, n_items)
+
+
+def _cores(near: Top, order: NDArray[np.intp]) -> list[Indices]:
+    """Share the items out, by breadth-first search along close neighbours from popular seeds."""
+    is_free, sequence = np.ones(len(order), np.bool_), list[int]()
+    closest = np.where(
+        near.scores[:, :20] > -np.inf, near.indices[:, :20], np.arange(len(order))[:, None]
+    )
+    for seed in order:
+        if is_free[seed]:
+            visited, is_free[seed] = len(sequence), False
+            full = (visited // _CORE + 1) * _CORE
+            sequence.append(int(seed))
+            while visited < len(sequence) < full:
+                found = closest[sequence[visited]]
+                found = found[is_free[found]][: full - len(sequence)]
+                is_free[found], visited = False, visited + 1
+                sequence += found.tolist()
+    return [np.array(sequence[span], np.int32) for span in spans(len(sequence), _CORE)]
+
+
+def _context(core: Indices, near: Top) -> Indices:
+    """Return the other items that rank highest in the core's lists."""
+    rows, places = np.nonzero(near.scores[core] > -np.inf)
+    items, inverse = np.unique(near.indices[core][rows, places], return_inverse=True)
+    merits = np.bincount(inverse, 1 / (places + 3.0), len(items))
+    others = np.flatnonzero(~np.isin(items, core))
+    context: Indices = items[
+        others[np.argsort(-merits[others], kind="stable")[: _CONTEXT - len(core)]]
+    ]
+    return context

@@ -1,0 +1,194 @@
+"""The default model: it races the others on held-out cells, and refits the winners."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from operator import iadd
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from lacunar.compute.cells import Cells
+from lacunar.compute.heap import Top
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.top_n import top_in_blocks
+from lacunar.data.table import Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Entries, Reasons
+from lacunar.estimator.parameters import Positive
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.state import learned
+from lacunar.selection import race
+from lacunar.selection.race import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@estimator
+class Auto(Recommender):
+    """Choose, blend and tune models on held-out cells, so that the user need know none of them.
+
+    Lists come from the blend of models of ranking with the best nDCG@10. On ratings, predictions
+    come from the model with the least RMSE, and `recommend` shows them beside its scores.
+
+    Parameters
+    ----------
+    goal
+        "lists" or "ratings" races for that alone, and leaves the other to a baseline.
+    budget
+        Multiplies the work that each race may take. Candidates enter while their estimated
+        operations fit, so the result does not depend on the machine's speed.
+    blend
+        False keeps only the best single model of ranking, which answers faster.
+
+    Attributes
+    ----------
+    rankers_, weights_
+        The fitted models whose scores, times these weights, add up to a list's.
+    rater_
+        The fitted model of ratings, or None on counts.
+    """
+
+    goal: Literal["both", "lists", "ratings"] = "both"
+    budget: Positive = 1.0
+    blend: bool = True
+
+    rankers_: list[Recommender] = learned()
+    weights_: Floats = learned("rankers")
+    rater_: Recommender | None = learned()
+    results_: list[Result] = learned()
+
+    @property
+    def leaderboard_(self) -> "pd.DataFrame":
+        """Each candidate's model, metric, held-out value, and share of the final answer."""
+        import pandas as pd
+
+        return pd.DataFrame(map(vars, self.results_), columns=["model", "metric", "value", "share"])
+
+    def factor_model(self) -> FactorModel:
+        """Return the chosen model if it has factors, or else a new fit."""
+        chosen = self.rankers_ if self.rater_ is None else [self.rater_]
+        return (
+            next((m for m in chosen if isinstance(m, FactorModel)), None) or super().factor_model()
+        )
+
+    def summary(self) -> str:
+        """Show the races, and what was kept."""
+        lines = []
+        for metric, title in (
+            ("ndcg", "Lists, by held-out nDCG@10"),
+            ("rmse", "Ratings, by held-out RMSE"),
+        ):
+            results = [result for result in self.results_ if result.metric == metric]
+            lines += [f"{title}:"] * bool(results)
+            for result in results:
+                mark = (
+                    f"  {result.share:.0%}"
+                    if 0 < result.share < 1
+                    else "  chosen" * (result.share == 1)
+                )
+                lines.append(f"  {result.model:15}{result.value:.4f}{mark}")
+        return "\n".join([*lines, *(model.summary() for model in self._members)])
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """It has already searched."""
+        return {}
+
+    def _fit(self, table: Table) -> None:
+        plain, seed = replace(table, times=None), self.random_state
+        vars(plain)["scale"] = table.scale
+        budgets = {
+            g: self.budget * (self.goal in ("both", g) or table.kind == "counts")
+            for g in ("lists", "ratings")
+        }
+        rankers, self.weights_, self.results_ = race.for_lists(
+            plain, budgets["lists"], seed, blend=self.blend
+        )
+        self.rankers_, self.rater_ = [model._learn(plain) for model in rankers], None
+        if table.kind == "ratings":
+            rater, results = race.for_ratings(plain, budgets["ratings"], seed)
+            self.rater_, self.results_ = rater._learn(plain), self.results_ + results
+        self._share(self.table_)
+
+    @property
+    def _members(self) -> list[Recommender]:
+        return self.rankers_ + ([] if self.rater_ is None else [self.rater_])
+
+    def _share(self, table: Table) -> None:
+        for model in self._members:
+            model.table_ = table
+
+    def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
+        super()._take_in(table, rows, new_columns)
+        for model in self._members:
+            model._take_in(table, rows, new_columns)
+
+    def _is_served(self, histories: Cells) -> Flags:
+        return self.rankers_[0]._is_served(histories)
+
+    def _blended(self, score: Callable[[Recommender], Floats]) -> Floats:
+        weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)
+        blended: Floats = reduce(iadd, (weight * score(model) for weight, model in weighted))
+        return blended
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if len(self.rankers_) == 1:
+            return self.rankers_[0]._top(users, n, hidden, allowed)
+
+        def scores(span: slice) -> Floats:
+            part = users.part(span)
+            return self._blended(lambda model: model._scores(part).astype(np.float32, copy=False))
+
+        return top_in_blocks(scores, n, hidden, allowed)
+
+    def _list_scores(self, rows: Indices, columns: Indices) -> Floats:
+        blended = self._blended(lambda model: model._predict_any(rows, columns))
+        return np.where(self._are_served(rows), blended, self.popularity_[columns])
+
+    def _audience_scores(self, column: int) -> Floats:
+        blended = self._blended(lambda model: model._audience_scores(column))
+        return np.where(self._is_served(self.table_.cells), blended, self.popularity_[column])
+
+    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:
+        if self.rater_ is not None:
+            return self.rater_._predict_any(rows, columns)
+        is_warm = (rows >= 0) & (columns >= 0)
+        return np.where(
+            is_warm, self._list_scores(rows, columns), self._predict_cold(rows, columns)
+        )
+
+    def _fill(self, users: Users) -> Floats:
+        if self.rater_ is not None:
+            return self.rater_._fill(users)
+        blended = self._blended(lambda model: model._scores(users))
+        return np.where(self._is_served(users.histories)[:, None], blended, self.popularity_)
+
+    def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
+        if self.rater_ is None:
+            return {}
+        if users.rows is None:
+            ratings = self.rater_._fill(users)[entries.owners, entries.indices]
+        else:
+            ratings = self.rater_._predict_any(users.rows[entries.owners], entries.indices)
+        return {"prediction": self._clipped(ratings)}
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        named, by_item = defaultdict[str, float](float), defaultdict[int, float](float)
+        for weight, model in zip(self.weights_, self.rankers_, strict=True):
+            reasons = model._explain(user, column)
+            for name, part in reasons.named.items():
+                named[name] += weight * part
+            for item, part in zip(reasons.positions.tolist(), reasons.contributions, strict=True):
+                by_item[item] += weight * part
+        return Reasons(
+            dict(named), np.array(list(by_item), np.int32), np.array(list(by_item.values()))
+        )
+
+    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        with_factors = [model for model in self.rankers_ if isinstance(model, FactorModel)]
+        similar = with_factors[0]._similar if with_factors else super()._similar
+        return similar(columns, n, allowed)
