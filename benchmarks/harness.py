@@ -1,5 +1,6 @@
 """Racing lacunar against its peers: same input, fresh processes, alternating runs."""
 
+import copy
 import json
 import os
 import platform
@@ -7,7 +8,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -56,6 +57,11 @@ class Run(NamedTuple):
     peak: int
     added: int | None
     answer: Answer
+
+
+def fresh(table: Any) -> Any:
+    """Return a table without what an earlier fit cached on it, such as its transpose."""
+    return replace(table, cells=copy.copy(table.cells))
 
 
 def run_once(side: Side, arguments: Sequence[object]) -> Run:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -38,6 +39,43 @@ def cached_matrix(name: str, make: Callable[[], sp.csr_array]) -> Path:
 def load(path: str | Path) -> sp.csr_matrix:
     """Open a cached matrix, as the class that every peer accepts."""
     return sp.csr_matrix(sp.load_npz(path))
+
+
+def ones(path: str | Path) -> sp.csr_matrix:
+    """Open a cached matrix, with a 1 in each cell."""
+    matrix = load(path)
+    matrix.data[:] = 1
+    return matrix
+
+
+def frame(path: str | Path) -> Any:
+    """Open a cached matrix as a long pandas frame."""
+    import pandas as pd
+
+    cells = load(path).tocoo()
+    return pd.DataFrame({"user_id": cells.row, "item_id": cells.col, "rating": cells.data})
+
+
+def movielens_split() -> tuple[Path, Path]:
+    """MovieLens 1M, split at random into 80% and 20%."""
+
+    def part(is_test: bool) -> sp.csr_array:
+        import lacunar as lc
+
+        table = lc.read(real("ml-1m/ratings.dat.gz"))
+        return table.keep(
+            (np.random.default_rng(0).random(table.n_cells) < 0.2) == is_test
+        ).to_scipy()
+
+    return cached_matrix("ml-1m-train", lambda: part(False)), cached_matrix(
+        "ml-1m-test", lambda: part(True)
+    )
+
+
+def rmse_on(test_path: Path) -> Callable[[dict[str, Any]], float]:
+    """Return the judge of answers that hold a prediction for each cell of a test matrix."""
+    actual = load(test_path).data
+    return lambda answer: float(np.sqrt(np.mean((answer["predicted"] - actual) ** 2)))
 
 
 def ten_million() -> Path:

@@ -10,6 +10,7 @@ from benchmarks import tables
 from benchmarks.harness import (
     N_THREADS,
     Side,
+    fresh,
     job,
     print_heading,
     print_line,
@@ -38,14 +39,6 @@ def our_soft_impute(path, penalty, rank):
     return lambda: partial(answer, model.fit(fresh(table)))
 
 
-def fresh(table):
-    """Return the table without what an earlier fit cached on it, such as its transpose."""
-    import copy
-    from dataclasses import replace
-
-    return replace(table, cells=copy.copy(table.cells))
-
-
 @job("soft-impute")
 def soft_impute():
     """MovieLens 1M less its mean, penalty 20, rank 60."""
@@ -63,12 +56,6 @@ def soft_impute():
     race(ours, [peer], arguments, judge=lambda a: float(a["objective"]), measure="objective")
 
 
-def ones(path):
-    matrix = tables.load(path)
-    matrix.data[:] = 1
-    return matrix
-
-
 def implicit_model():
     import lacunar as lc
 
@@ -80,7 +67,7 @@ def implicit_model():
 def our_implicit_als(path):
     import lacunar as lc
 
-    table = lc.read(ones(path), kind="counts")
+    table = lc.read(tables.ones(path), kind="counts")
 
     def call():
         model = implicit_model().fit(fresh(table))
@@ -92,7 +79,7 @@ def our_implicit_als(path):
 def irspack_als(path):
     from irspack import IALSRecommender
 
-    matrix = ones(path)
+    matrix = tables.ones(path)
 
     def call():
         # Its objective is ours over CONFIDENCE: absent cells weigh alpha0, stored ones 1 more.
@@ -120,7 +107,7 @@ def implicit_package_model():
 
 
 def implicit_als(path):
-    matrix = ones(path)
+    matrix = tables.ones(path)
 
     def call():
         model = implicit_package_model()
@@ -141,7 +128,7 @@ def implicit_loss(matrix, answer):
 @job("implicit-als")
 def implicit_als_job():
     """10 million cells, 64 factors, 10 sweeps."""
-    matrix = ones(path := tables.ten_million())
+    matrix = tables.ones(path := tables.ten_million())
     peers = [
         Side("irspack", irspack_als, "python", warm=False),
         Side("implicit", implicit_als, "python", warm=False, variables=ONE_BLAS_THREAD),
@@ -165,7 +152,7 @@ def our_top_ten(path, model_path, factors_path):
 
 
 def implicit_top_ten(path, model_path, factors_path):
-    matrix, model, factors = ones(path), implicit_package_model(), np.load(factors_path)
+    matrix, model, factors = tables.ones(path), implicit_package_model(), np.load(factors_path)
     model.user_factors, model.item_factors = factors["users"], factors["items"]
     return lambda: {"items": model.recommend(np.arange(matrix.shape[0]), matrix, N=10)[0]}
 
@@ -175,7 +162,7 @@ def top_ten():
     """The 10 best unseen items for each of 70,000 users, from the same 64 factors."""
     import lacunar as lc
 
-    matrix = ones(path := tables.ten_million())
+    matrix = tables.ones(path := tables.ten_million())
     model = implicit_model().fit(lc.read(matrix, kind="counts"))
     users, items = model.row_factors_, model.column_factors_
     model.save(model_path := tables.CACHE / "top-10.lacunar")

@@ -28,12 +28,16 @@ def start_up():
         model = Path(folder) / "model.lacunar"
         first = seconds("recommend", ratings, "--user", "1", NUMBA_CACHE_DIR=folder)
         seconds("fit", ratings, "-o", model)
+        large = tables.real("ml-1m/ratings.dat.gz")
         commands = {
             "--help": ["--help"],
             "recommend MODEL --user 1": ["recommend", model, "--user", "1"],
             "recommend DATA --user 1": ["recommend", ratings, "--user", "1"],
+            "recommend ML-1M --user 1": ["recommend", large, "--user", "1"],
         }
         print("| Command | Seconds |\n| --- | --- |")
         for name, arguments in commands.items():
-            print(f"| `lacunar {name}` | {median(seconds(*arguments) for _ in range(7)):.2f} |")
-        print(f"| The last, when it has to compile | {first:.1f} |")
+            print(
+                f"| `lacunar {name}` | {median(seconds(*arguments) for _ in range(1 if 'ML-1M' in name else 5)):.2f} |"
+            )
+        print(f"| The first run on DATA, which compiles | {first:.1f} |")

@@ -87,6 +87,7 @@ class Decoder:
     def __init__(self, arrays: list[pa.Array]) -> None:
         self._arrays = arrays
         self._copies: dict[int, NDArray[Any]] = {}
+        self._checked_cells: dict[str, Cells] = {}
         self._sizes: dict[str, int] = {}
 
     def model(self, description: dict[str, Any], base: type[Estimator] = Estimator) -> Estimator:
@@ -129,7 +130,9 @@ class Decoder:
             _require(len(labels.unique().drop_null()) == len(labels), "labels repeat")
             return Labels(labels)
         if kind is Cells:
-            return self._cells(description)
+            if (key := repr(description)) not in self._checked_cells:
+                self._checked_cells[key] = self._cells(description)
+            return self._checked_cells[key]
         if isinstance(kind, type) and issubclass(kind, Estimator):
             return self.model(description, kind)
         if isinstance(kind, type) and is_dataclass(kind):

@@ -66,13 +66,17 @@ class Spectrum:
             self, vectors=self.vectors[:, :rank].copy(), eigenvalues=self.eigenvalues[:rank]
         )
 
-    def add_scores(self, liked: Cells, alpha: float, beta: float, out: Floats) -> None:
-        """Write `liked D^-β (NᵀN + α V Vᵀ) D^β` into the zeros of `out`."""
+    def gains(self, alpha: float, tilt: float) -> Floats:
+        """Return what is added to each eigenvalue. It is `alpha` at an eigenvalue of a third."""
+        return (alpha * (1 - tilt * self.eigenvalues) / (1 - tilt / 3)).astype(np.float32)
+
+    def add_scores(self, liked: Cells, gains: Floats, beta: float, out: Floats) -> None:
+        """Write `liked D^-β (NᵀN + V diag(gains) Vᵀ) D^β` into the zeros of `out`."""
         values = (self.counts[liked.indices] ** -beta).astype(np.float32)
         weighted = Cells(liked.indptr, liked.indices, values, liked.shape[1])
         compact, used = weighted.compacted()
         vectors = self.vectors if compact is weighted else self.vectors[used]
-        np.matmul(sparse_product(compact, vectors) * np.float32(alpha), self.vectors.T, out=out)
+        np.matmul(sparse_product(compact, vectors) * gains, self.vectors.T, out=out)
         add_sparse_rows(weighted, self.gram, out)
         out *= np.exp(np.float32(beta) * self._log_counts)
 
@@ -95,6 +99,9 @@ class SpectralFilter(LinearModel):
     n_components, alpha, beta
         "auto" chooses by nDCG@10 on held-out cells, all from one decomposition. The published
         values for Gowalla are 512, 0.2 and 0.4.
+    tilt
+        Moves α from the leading vectors, which hold little but broad regions and popularity, to
+        the later ones: one of eigenvalue t gets `α (1 - tilt t) / (1 - tilt / 3)`.
     max_neighbors
         How many entries of each row of NᵀN are kept. "auto" keeps all up to 2,000 items, and
         beyond that the more of 400 and 4,000,000 / items.
@@ -103,6 +110,7 @@ class SpectralFilter(LinearModel):
     n_components: Count | Automatic = "auto"
     alpha: NonNegative | Automatic = "auto"
     beta: Share | Automatic = "auto"
+    tilt: Share = 1.0
     max_neighbors: Count | Automatic = "auto"
 
     spectrum_: Spectrum = learned()
@@ -169,7 +177,9 @@ class SpectralFilter(LinearModel):
 
             def scores(span: slice) -> Floats:
                 out = np.zeros((span.stop - span.start, cells.shape[1]), np.float32)
-                leading.add_scores(trial.histories.part(span), alpha, beta, out)
+                leading.add_scores(
+                    trial.histories.part(span), leading.gains(alpha, self.tilt), beta, out
+                )
                 return out
 
             return trial.ndcg(top_in_blocks(scores, *trial.request))
@@ -177,11 +187,11 @@ class SpectralFilter(LinearModel):
         return setting_at(climb(ndcg_at, [4 * free for free in is_auto], min_gain=0.002))
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
-        self.spectrum_.add_scores(liked, self.alpha_, self.beta_, out)
+        self.spectrum_.add_scores(liked, self._gains, self.beta_, out)
 
     def _weights_towards(self, column: int) -> Floats:
         spectrum = self.spectrum_
-        weights = self.alpha_ * (spectrum.vectors @ spectrum.vectors[column])
+        weights = spectrum.vectors @ (self._gains * spectrum.vectors[column])
         listed = spectrum.gram.T.part(slice(column, column + 1))
         weights[listed.indices] += listed.values
         scaled: Floats = weights * (spectrum.counts[column] / spectrum.counts) ** self.beta_
@@ -193,6 +203,10 @@ class SpectralFilter(LinearModel):
 
     def _chosen(self) -> dict[str, float]:
         return {"rank": len(self.spectrum_.eigenvalues), "alpha": self.alpha_, "beta": self.beta_}
+
+    @property
+    def _gains(self) -> Floats:
+        return self.spectrum_.gains(self.alpha_, self.tilt)
 
 
 def _largest_rank(cells: Cells) -> int:

@@ -16,6 +16,7 @@ from lacunar.validation.metrics import Hits
 
 _N, _POOLED = 10, 40
 _STEPS = 8
+_CONFIDENCE = 1.5  # In standard errors. The best of many blends gains that much by chance.
 
 
 class Blend(NamedTuple):
@@ -28,9 +29,10 @@ class Blend(NamedTuple):
 
 
 def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Blend:
-    """Mix up to `most` models, in eighths, starting from the best and adding one part at a time.
+    """Mix up to `most` models, starting from the best and adding one part at a time.
 
     Scores are first put on one scale, by how far each model's best stand above the rest.
+    A blend that does not clearly beat the best model is dropped for it.
     """
     rows = np.flatnonzero(relevant.counts).astype(np.int32)
     relevant = relevant.take(rows)
@@ -63,6 +65,9 @@ def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Ble
         parts = options[step]
         if reached[step].mean() > best.mean():
             best, best_parts = reached[step], parts
+    gains = best - alone[first]
+    if gains.mean() < _CONFIDENCE * gains.std() / np.sqrt(len(gains)):
+        best, best_parts = alone[first], np.eye(len(models))[first]
     shares = best_parts / best_parts.sum()
     weights = shares * spreads[first] / spreads
     return Blend([float(ndcg.mean()) for ndcg in alone], shares, weights, float(best.mean()))

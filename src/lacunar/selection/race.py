@@ -57,7 +57,9 @@ def for_lists(
     blended = best_blend(fitted, test, most=3 if blend else 1)
     results = [
         Result(type(model).__name__, "ndcg", value, share)
-        for model, value, share in zip(fitted, blended.singles, blended.shares, strict=True)
+        for model, value, share in zip(
+            fitted, blended.singles, blended.shares.tolist(), strict=True
+        )
     ]
     chosen = np.argsort(-blended.shares, kind="stable")[: np.count_nonzero(blended.shares)]
     if len(chosen) > 1:
