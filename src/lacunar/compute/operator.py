@@ -1,14 +1,19 @@
 """A sparse + low-rank matrix, known only by its products."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from lacunar.compute import dense
-from lacunar.compute.cells import Cells, Written
-from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
-from lacunar.compute.simd import aligned_zeros, at, lanes, load, padded, store, zeros
+from lacunar.compute import dense, entries, products
+from lacunar.compute.cells import Cells, PerRow, Written
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.simd import aligned_zeros, padded
+
+_THIN_RANK = 8
+_NARROW = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,59 +54,117 @@ class SparsePlusLowRank:
         Up to one full SIMD vector of columns (8 in float64) costs little more than one column.
         """
         block = x.reshape(len(x), -1)
-        scaled = block if self.column_scale is None else block * self.column_scale[:, None]
-        out = sparse_product(self.cells, scaled.astype(x.dtype, copy=False))
-        if self.row_scale is not None:
-            out *= self.row_scale[:, None]
-        if self.left is not None and self.right is not None:
+        n_rows, width = self.shape[0], block.shape[1]
+        task: Callable[..., None]
+        if width == 1:
+            task, out = products.multiply_vector, np.empty((n_rows, 1), x.dtype)
+        else:
+            task, out = products.multiply_block, aligned_zeros(n_rows, width, x.dtype)
+        self.cells.run(task, *self._operands(block), Written(out))
+        out = out[:, :width]
+        if self.left is not None and self.right is not None and not self._has_thin_rank:
             dense.add_product(out, self.left, dense.cross(self.right, block))
         return out if x.ndim == 2 else out[:, 0]
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether `gram_product` has a short cut for four columns of float64."""
+        # Each block of rows sums into an array of its own, which must be small beside its cells.
+        return self._has_thin_rank and self.shape[1] <= min(self.cells.size // 50, _NARROW)
+
+    def gram_product(self, block: Floats) -> Floats:
+        """Return `self.T @ (self @ block)`.
+
+        The short cut makes one pass over the cells, and all its scattered reads and writes fall
+        in two arrays that are small enough for the cache.
+        """
+        n_columns, width = block.shape
+        if not (self.is_narrow and width == 4 and block.dtype == np.float64):
+            return self.T @ (self @ block)
+        left, right, row_scale, column_scale = self._parts
+        scaled = np.multiply(block, column_scale[:, None], out=products.aligned_fours(n_columns))
+        operands = PerRow(row_scale), PerRow(left), scaled, right.T @ block
+        sums = self.cells.run(products.multiply_there_and_back, *operands)
+        out: Floats = sums[:n_columns] * column_scale[:, None] + right @ sums[n_columns:]
+        return out
+
+    def squared_row_norms(self) -> Floats:
+        """Return each row's sum of squares, in time O(cells x rank).
+
+        Stored cells are squared after the low-rank part is added, so that a full row that nearly
+        cancels keeps its precision.
+        """
+        left, right, row_scale, column_scale = self._parts
+        uncovered = np.einsum("ij,ij->i", left @ dense.cross(right, right), left)
+        out = np.empty(self.shape[0])
+        per_row = PerRow(row_scale), PerRow(left), PerRow(uncovered)
+        self.cells.run(entries.sum_squares, *per_row, column_scale, right, Written(out))
+        return out
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """Return the entries at some rows and columns, both in rising order, as a dense array."""
+        if self.cells.counts[rows].sum() > self.T.cells.counts[columns].sum():
+            return self.T.block(columns, rows).T
+        left, right, row_scale, column_scale = self._parts
+        places = np.full(self.shape[1], -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        out = np.zeros((len(rows), len(columns)))
+        entries.gather_rows(self.cells, rows).run(entries.spread_columns, places, Written(out))
+        out *= row_scale[rows, None] * column_scale[columns]
+        out += left[rows] @ right[columns].T
+        return out
+
+    def gram_of_rows(self, rows: Indices) -> Floats:
+        """Return the inner products of some rows, given in rising order, from their cells alone."""
+        left, right, row_scale, column_scale = self._parts
+        taken, left, scale = (
+            entries.gather_rows(self.cells, rows),
+            left[rows],
+            row_scale[rows, None],
+        )
+        out, by_column = np.zeros((len(rows), len(rows))), taken.T
+        columns = by_column.indptr, by_column.indices, by_column.values
+        taken.run(entries.multiply_rows, *columns, column_scale, Written(out))
+        mixed = scale * sparse_product(taken, right * column_scale[:, None]) @ left.T
+        return out * scale * scale.T + mixed + mixed.T + left @ (right.T @ right) @ left.T
+
+    @property
+    def _has_thin_rank(self) -> bool:
+        return self.left is None or self.left.shape[1] <= _THIN_RANK
+
+    def _operands(self, block: Floats) -> tuple[Any, ...]:
+        """Return what the kernels of `products` take. A thick low-rank part is left to BLAS."""
+        matrix = self if self._has_thin_rank else self._sparse_part
+        left, right, row_scale, column_scale = matrix._parts
+        if block.shape[1] == 1:
+            scaled = (block * column_scale[:, None]).astype(block.dtype, copy=False)
+            mixing = (right.T @ block).astype(block.dtype, copy=False)
+        else:
+            scaled, mixing = (
+                padded(block),
+                aligned_zeros(right.shape[1], block.shape[1], block.dtype),
+            )
+            if self.column_scale is not None or len(mixing):
+                source, scaled = scaled, aligned_zeros(len(block), block.shape[1], block.dtype)
+                products.scale_and_mix(source, column_scale, right, scaled, mixing)
+        return PerRow(row_scale), PerRow(left), scaled, mixing
+
+    @cached_property
+    def _sparse_part(self) -> "SparsePlusLowRank":
+        return replace(self, left=None, right=None)
+
+    @cached_property
+    def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Left, right and the two scales in float64, with neutral ones for any left out."""
+        m, n = self.shape
+
+        def filled(part: Floats | None, *shape: int) -> Floats:
+            return np.ones(shape) if part is None else np.require(part, np.float64, ["C", "W"])
+
+        low_rank = filled(self.left, m, 0), filled(self.right, n, 0)
+        return *low_rank, filled(self.row_scale, m), filled(self.column_scale, n)
 
 
 def sparse_product(cells: Cells, block: Floats) -> Floats:
     """Return `cells @ block`, with absent cells as zeros."""
-    n_rows, width = cells.shape[0], block.shape[1]
-    if width == 1:
-        column = np.empty(n_rows, block.dtype)
-        cells.run(_multiply_vector, np.require(block[:, 0], requirements="CW"), Written(column))
-        return column[:, None]
-    out = aligned_zeros(n_rows, width, block.dtype)
-    cells.run(_multiply_block, padded(block), Written(out))
-    return out[:, :width]
-
-
-@kernel
-def _multiply_vector(
-    indptr: Offsets, indices: Indices, values: Floats, x: Floats, out: Floats
-) -> None:
-    for i in range(len(out)):
-        even, odd, p, stop = 0.0, 0.0, indptr[i], indptr[i + 1]
-        while p + 2 <= stop:
-            even += at(values, p) * at(x, at(indices, p))
-            odd += at(values, p + 1) * at(x, at(indices, p + 1))
-            p += 2
-        if p < stop:
-            even += at(values, p) * at(x, at(indices, p))
-        out[i] = even + odd
-
-
-@kernel
-def _multiply_block(
-    indptr: Offsets, indices: Indices, values: Floats, block: Floats, out: Floats
-) -> None:
-    width = block.shape[1]
-    for i in range(len(out)):
-        stop = indptr[i + 1]
-        for f in range(0, width, lanes(block)):
-            a, b, c, d = zeros(block), zeros(block), zeros(block), zeros(block)
-            p = indptr[i]
-            while p + 4 <= stop:  # Four sums hide the latency of each.
-                a += at(values, p) * load(block, at(indices, p) * width + f)
-                b += at(values, p + 1) * load(block, at(indices, p + 1) * width + f)
-                c += at(values, p + 2) * load(block, at(indices, p + 2) * width + f)
-                d += at(values, p + 3) * load(block, at(indices, p + 3) * width + f)
-                p += 4
-            while p < stop:
-                a += at(values, p) * load(block, at(indices, p) * width + f)
-                p += 1
-            store(out, i * width + f, (a + b) + (c + d))
+    return SparsePlusLowRank(cells) @ block

@@ -25,6 +25,11 @@ class Decomposition(NamedTuple):
     values: Floats
     right: Floats
 
+    @property
+    def T(self) -> "Decomposition":
+        """The decomposition of the transpose."""
+        return Decomposition(self.right, self.values, self.left)
+
 
 def truncated_svd(
     matrix: SparsePlusLowRank,
@@ -33,21 +38,23 @@ def truncated_svd(
     tol: float = 1e-9,
     dtype: DTypeLike = np.float64,
     seed: int = 0,
+    near: Decomposition | None = None,
 ) -> Decomposition:
     """Return the `rank` leading singular triplets, or as many as the smaller side has.
 
     It runs restarted block Lanczos on the Gram matrix G of the smaller side, until each vector
     has `|Gv - σ²v| <= tol σ₁ σ`. A block also finds repeated singular values, which a single
     vector misses. A small side is solved directly. Where a singular value is 0, its vector on
-    the longer side is zero or noise.
+    the longer side is zero or noise. The vectors of a similar matrix, `near`, shorten the search.
     """
     if matrix.shape[1] > matrix.shape[0]:
-        right, values, left = truncated_svd(matrix.T, rank, tol=tol, dtype=dtype, seed=seed)
-        return Decomposition(left, values, right)
+        return truncated_svd(
+            matrix.T, rank, tol=tol, dtype=dtype, seed=seed, near=near and near.T
+        ).T
     n_long, n = matrix.shape
     rank = min(rank, n)
     block = padded_width(min(rank // 8, 64), dtype)
-    capacity = rank + max(rank, 12 * block)
+    capacity = _capacity(rank, block)
     is_small = n <= max(capacity + 2 * block, _ALWAYS_DIRECT)
     require_memory(
         np.dtype(dtype).itemsize * (2 * n * min(capacity, n) + n_long * (rank + 2 * block)),
@@ -59,7 +66,7 @@ def truncated_svd(
             right = _solve_directly(matrix, rank, dtype)
         else:
             start = np.random.default_rng(seed).standard_normal((n, block)).astype(dtype)
-            right = _run_lanczos(matrix, rank, start, capacity, tol)
+            right = _search(matrix, rank, start, tol, near)
         left = matrix @ right
     # Norms of the images keep the small values that squaring in G would lose.
     values = np.sqrt(np.einsum("ij,ij->j", left, left, dtype=np.float64))
@@ -68,19 +75,45 @@ def truncated_svd(
     return Decomposition(left.take(order, axis=1), values[order], right.take(order, axis=1))
 
 
-def _solve_directly(matrix: SparsePlusLowRank, rank: int, dtype: DTypeLike) -> Floats:
+def _capacity(rank: int, block: int) -> int:
+    return rank + max(rank, 12 * block, 64)
+
+
+def _search(
+    matrix: SparsePlusLowRank, rank: int, start: Floats, tol: float, near: Decomposition | None
+) -> Floats:
+    """Run Lanczos from four of the random columns of `start` if that is quicker, or from all."""
+    if near is not None:
+        known = near.right[:, :3]
+        start[:, : known.shape[1]] = known * np.sqrt(len(start))
+    if matrix.is_narrow and start.dtype == np.float64 and rank <= 24:
+        squares, vectors = _run_lanczos(matrix, rank, start[:, :4], tol)
+        # A block finds no more copies of a repeated value than it has columns.
+        if not np.any(squares[:-4] - squares[3:-1] <= tol * squares[0]):
+            return vectors
+    return _run_lanczos(matrix, rank, start, tol)[1]
+
+
+def gram_matrix(matrix: SparsePlusLowRank, dtype: DTypeLike = np.float64) -> Floats:
+    """Return `matrix.T @ matrix` as a dense array, a few columns at a time."""
     identity = np.eye(matrix.shape[1], dtype=dtype)
-    gram = np.hstack([matrix.T @ (matrix @ identity[:, s]) for s in spans(len(identity), 32)])
-    return np.linalg.eigh(gram.astype(np.float64))[1][:, : -rank - 1 : -1].astype(dtype)
+    return np.hstack([matrix.T @ (matrix @ identity[:, s]) for s in spans(len(identity), 16)])
+
+
+def _solve_directly(matrix: SparsePlusLowRank, rank: int, dtype: DTypeLike) -> Floats:
+    gram = gram_matrix(matrix, dtype).astype(np.float64)
+    return np.linalg.eigh(gram)[1][:, : -rank - 1 : -1].astype(dtype)
 
 
 def _run_lanczos(
-    matrix: SparsePlusLowRank, rank: int, start: Floats, capacity: int, tol: float
-) -> Floats:
+    matrix: SparsePlusLowRank, rank: int, start: Floats, tol: float
+) -> tuple[Floats, Floats]:
+    """Return the leading eigenvalues and eigenvectors of the Gram matrix."""
     n, block = start.shape
+    capacity = _capacity(rank, block)
     noise = 16 * float(np.finfo(start.dtype).eps)
     random = np.random.default_rng(1)
-    basis = np.empty((n, capacity), start.dtype)
+    basis = np.empty((n, capacity), start.dtype, order="F")
     projected = np.zeros((capacity, capacity))  # basis.T @ G @ basis, its upper triangle.
     size, next_check, largest = 0, rank + 3 * block, 0.0
     newest = _orthonormalise(start, basis[:, :0], 0.0, random)
@@ -88,7 +121,7 @@ def _run_lanczos(
         basis[:, size : size + block] = newest
         size += block
         known = basis[:, :size]
-        image = matrix.T @ (matrix @ newest)
+        image = matrix.gram_product(newest)
         overlap = projected[:size, size - block : size] = dense.cross(known, image)
         largest = max(largest, np.abs(overlap).max())
         dense.add_product(image, known, -overlap)
@@ -112,8 +145,9 @@ def _run_lanczos(
             size = rank + (capacity - rank) // 3
             basis[:, :size] = dense.times(known, vectors[:, :size])[:, :size]
             projected[:size, :size] = np.diag(squares[:size])
-        next_check = size + max(3 * block, size // 4)
-    return dense.times(known, vectors[:, :rank])[:, :rank]
+        is_check_cheap = size**3 < matrix.cells.size
+        next_check = size + (block if is_check_cheap else max(3 * block, size // 4))
+    return squares[:rank], dense.times(known, vectors[:, :rank])[:, :rank]
 
 
 def _orthonormalise(
@@ -128,7 +162,7 @@ def _orthonormalise(
         squares, vectors = np.linalg.eigh(dense.cross(block, block))
         lost = squares <= floor**2
         lengths = np.sqrt(np.maximum(squares, resolution * squares[-1]))
-        block = dense.times(block, vectors / np.where(lost, 1, lengths))
+        block = block @ (vectors / np.where(lost, 1, lengths)).astype(block.dtype)
         if attempt and squares[0] > 0.5:
             break
         block[:, lost] = random.standard_normal((len(block), lost.sum())) / np.sqrt(len(block))

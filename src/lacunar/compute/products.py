@@ -1,0 +1,134 @@
+"""The loops that multiply a sparse + low-rank matrix by a vector, or by a padded block.
+
+Row i of the product is `row_scale[i] * (cells[i] @ block) + left[i] @ mixing`. Finishing it while
+it is still in a register saves two passes over the result.
+"""
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
+from lacunar.compute.simd import aligned_zeros, at, lanes, load, load_four, store, zeros
+
+
+@kernel
+def scale_and_mix(
+    source: Floats, column_scale: Floats, right: Floats, block: Floats, mixing: Floats
+) -> None:
+    """Write the scaled rows of `source` to `block`, and add `right.T @ source` to `mixing`."""
+    width = source.shape[1]
+    for j in range(len(source)):
+        for f in range(0, width, lanes(source)):
+            x = load(source, j * width + f)
+            store(block, j * width + f, column_scale[j] * x)
+            for k in range(len(mixing)):
+                store(mixing, k * width + f, load(mixing, k * width + f) + right[j, k] * x)
+
+
+@kernel
+def multiply_vector(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    row_scale: Floats,
+    left: Floats,
+    x: Floats,
+    mixing: Floats,
+    out: Floats,
+) -> None:
+    """Write the product with one column to `out`."""
+    for i in range(len(out)):
+        even, odd, p, stop = 0.0, 0.0, indptr[i], indptr[i + 1]
+        while p + 2 <= stop:
+            even += at(values, p) * at(x, at(indices, p))
+            odd += at(values, p + 1) * at(x, at(indices, p + 1))
+            p += 2
+        if p < stop:
+            even += at(values, p) * at(x, at(indices, p))
+        out[i, 0] = row_scale[i] * (even + odd)
+    for k in range(len(mixing)):
+        for i in range(len(out)):
+            out[i, 0] += left[i, k] * mixing[k, 0]
+
+
+@kernel
+def multiply_block(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    row_scale: Floats,
+    left: Floats,
+    block: Floats,
+    mixing: Floats,
+    out: Floats,
+) -> None:
+    """Write the product with a block to `out`."""
+    width = block.shape[1]
+    for i in range(len(out)):
+        for f in range(0, width, lanes(block)):
+            a, b, c, d = zeros(block), zeros(block), zeros(block), zeros(block)
+            p, stop = indptr[i], indptr[i + 1]
+            while p + 4 <= stop:  # Four sums hide the latency of each.
+                a += at(values, p) * load(block, at(indices, p) * width + f)
+                b += at(values, p + 1) * load(block, at(indices, p + 1) * width + f)
+                c += at(values, p + 2) * load(block, at(indices, p + 2) * width + f)
+                d += at(values, p + 3) * load(block, at(indices, p + 3) * width + f)
+                p += 4
+            while p < stop:
+                a += at(values, p) * load(block, at(indices, p) * width + f)
+                p += 1
+            y = row_scale[i] * ((a + b) + (c + d))
+            for k in range(len(mixing)):
+                y += left[i, k] * load(mixing, k * width + f)
+            store(out, i * width + f, y)
+
+
+def aligned_fours(n_rows: int) -> Floats:
+    """Return rows of four zeros, none of which straddles two cache lines."""
+    return aligned_zeros(n_rows // 2 + 1, 8, np.float64).reshape(-1, 4)[:n_rows]
+
+
+def multiply_there_and_back(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    row_scale: Floats,
+    left: Floats,
+    block: Floats,
+    mixing: Floats,
+) -> Floats:
+    """For the product Y with a block of four columns, return (scaled cells)'Y above left'Y."""
+    sums = aligned_fours(len(block) + len(mixing))
+    _there_and_back(indptr, indices, values, row_scale, left, block, mixing, sums)
+    return sums
+
+
+@kernel
+def _there_and_back(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    row_scale: Floats,
+    left: Floats,
+    block: Floats,
+    mixing: Floats,
+    sums: Floats,
+) -> None:
+    nothing = load_four(sums, 0, sums)
+    for i in range(len(row_scale)):
+        even, odd, p, stop = nothing, nothing, indptr[i], indptr[i + 1]
+        while p + 2 <= stop:
+            even += at(values, p) * load_four(block, 4 * at(indices, p), block)
+            odd += at(values, p + 1) * load_four(block, 4 * at(indices, p + 1), block)
+            p += 2
+        if p < stop:
+            even += at(values, p) * load_four(block, 4 * at(indices, p), block)
+        y = row_scale[i] * (even + odd)
+        for k in range(len(mixing)):
+            y += left[i, k] * load_four(mixing, 4 * k, mixing)
+        for k in range(len(mixing)):
+            place = 4 * (len(block) + k)
+            store(sums, place, load_four(sums, place, sums) + left[i, k] * y)
+        y = row_scale[i] * y
+        for p in range(indptr[i], stop):
+            place = 4 * at(indices, p)
+            store(sums, place, load_four(sums, place, sums) + at(values, p) * y)
