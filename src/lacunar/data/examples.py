@@ -1,6 +1,9 @@
 """Small real tables to try things on."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib.resources import files
 
 from lacunar.data.read import read
 from lacunar.data.table import Table
@@ -16,6 +19,10 @@ def example(name: str) -> Table:
     name
         "movielens": 100,004 film ratings by 671 users, with titles and times, from GroupLens
         (Harper and Konstan, 2015). It needs the extra `examples`.
+        "colours": the colour that each of 22 people matched to each of 9 sounds (Abdi and Béra,
+        2017).
+        "state-of-the-union": how often 43 presidencies, from Washington to Trump, used 572 word
+        stems in their addresses up to 2018. A stem is labelled with its commonest word.
     """
     if name not in _LOADERS:
         raise ParameterError(
@@ -34,4 +41,13 @@ def _movielens() -> Table:
     return read(ratings[["userId", "movieId", "rating", "timestamp"]], titles=titles)
 
 
-_LOADERS: dict[str, Callable[[], Table]] = {"movielens": _movielens}
+def _shipped(name: str) -> Table:
+    with (files("lacunar.data") / "tables" / f"{name}.csv").open("rb") as stream:
+        return replace(read(stream, layout="wide", kind="counts"), notes=())
+
+
+_LOADERS: dict[str, Callable[[], Table]] = {
+    "movielens": _movielens,
+    "colours": partial(_shipped, "colours"),
+    "state-of-the-union": partial(_shipped, "state-of-the-union"),
+}
