@@ -1,6 +1,11 @@
+from .analysis.ca import CA as CA
+from .analysis.mca import MCA as MCA
+from .analysis.sparse_ca import SparseCA as SparseCA
+from .analysis.sparse_svd import SparseSVD as SparseSVD
 from .data.examples import example as example
 from .data.read import read as read
 from .data.table import Table as Table
+from .data.texts import read_texts as read_texts
 from .estimator.model_file import load as load
 from .models.als import ALS as ALS
 from .models.baseline import Baseline as Baseline

@@ -74,9 +74,11 @@ class Estimator:
 
     def _changed_params(self) -> dict[str, Any]:
         defaults = type(self)().get_params()
-        return {
-            k: value for k, value in self.get_params().items() if repr(value) != repr(defaults[k])
-        }
+
+        def spelled(value: Any) -> str:  # A model file gives tuples back as lists.
+            return repr(list(value) if isinstance(value, tuple) else value)
+
+        return {k: v for k, v in self.get_params().items() if spelled(v) != spelled(defaults[k])}
 
     if not TYPE_CHECKING:  # Type checkers would accept any attribute.
 

@@ -1,0 +1,196 @@
+"""What every analysis shares: notes, labelled results, and the way to its plots."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lacunar.compute.kernel import Floats
+from lacunar.compute.svd import Decomposition
+from lacunar.data.labels import Labels
+from lacunar.data.table import Table
+from lacunar.estimator.base import Estimator, estimator
+from lacunar.estimator.parameters import Count, check_value
+from lacunar.estimator.state import learned
+from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
+from lacunar.runtime.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+T = TypeVar("T")
+Side = Literal["rows", "columns"]
+SIDES: tuple[Side, Side] = ("rows", "columns")
+
+
+class Sides(NamedTuple, Generic[T]):
+    """One result for the rows, and one for the columns."""
+
+    rows: T
+    columns: T
+
+    def of(self, side: Side) -> T:
+        """Return the result for `side`."""
+        return self.rows if side == "rows" else self.columns
+
+
+def opposite(side: Side) -> Side:
+    """Return the other side."""
+    return "columns" if side == "rows" else "rows"
+
+
+class Caveat(str):
+    """A note that was also given as a warning."""
+
+
+@estimator
+class Analysis(Estimator):
+    """A decomposition of a table into axes.
+
+    Parameters
+    ----------
+    n_components
+        The number of axes. A table that has fewer gives fewer, with a note.
+    nouns
+        What plots and reports call the rows and the columns, such as ("presidents", "words").
+
+    Attributes
+    ----------
+    table_
+        The table, as it was analysed.
+    notes_
+        What the analysis left out, and what a reader of its results should know.
+    singular_values_
+        For each axis, d = p'Xq, where p and q are its unit vectors.
+    """
+
+    n_components: Count = 2
+    nouns: Sequence[str] = SIDES
+
+    table_: Table = learned()
+    notes_: tuple[str, ...] = learned()
+    singular_values_: Floats = learned("axes")
+    _row_vectors: Floats = learned("rows", "axes")
+    _column_vectors: Floats = learned("columns", "axes")
+    _is_silent = False
+
+    def fit(self, table: Any, y: None = None) -> Self:
+        """Analyse a `Table`, or anything that `lacunar.read` takes."""
+        with self._becoming(self.clone()) as draft:
+            draft.notes_ = ()
+            draft._fit(table)
+        return self
+
+    @property
+    def n_components_(self) -> int:
+        """The number of axes that were found."""
+        return len(self.singular_values_)
+
+    def plot(
+        self, kind: str | None = None, path: PathLike | None = None, **options: Any
+    ) -> "Figure":
+        """Draw a figure, and write it to `path` (.png, .svg or .pdf) if that is given.
+
+        The kinds are "map" (the default), "scree" and "contributions", and for a sparse analysis
+        "weights" and "tuning". `lacunar.report.plots` describes the options of each.
+        """
+        figure: Figure = from_report("plots", "plot_analysis")(self, kind, path, **options)
+        return figure
+
+    def check_params(self) -> None:
+        """Raise `ParameterError` for an impossible parameter, or combination of them."""
+        super().check_params()
+        if len(self.nouns) != 2 or self.nouns[0] == self.nouns[1]:
+            raise ParameterError(f"nouns must be two different words, not {self.nouns!r}.")
+
+    def noun(self, side: Side) -> str:
+        """Return what to call the rows, or the columns."""
+        return self.nouns[SIDES.index(side)]
+
+    def unit_vectors(self, side: Side) -> Floats:
+        """Return p, or q, with a line for each of the table's rows, or columns."""
+        return self._row_vectors if side == "rows" else self._column_vectors
+
+    def names(self, side: Side, positions: NDArray[np.integer[Any]]) -> list[str]:
+        """Return what to call some rows, or columns: the title if there is one, or the label."""
+        table = self.table_
+        labels = (table.rows if side == "rows" else table.columns).take(positions).tolist()
+        if side == "rows" or table.titles is None:
+            return list(map(str, labels))
+        titles = table.titles.take(positions).to_pylist()
+        return [str(title or label) for title, label in zip(titles, labels, strict=True)]
+
+    def axis_positions(self, numbers: Sequence[int]) -> list[int]:
+        """Return the positions of axes that are counted from 1. Refuse any that is not there."""
+        check_value("axes", numbers, Sequence[Count])
+        if not self.n_components_:
+            raise TableError("There is no axis to show: all rows have the same profile.")
+        if not len(numbers) or max(numbers) > self.n_components_ or len({*numbers}) < len(numbers):
+            raise ParameterError(
+                f"Cannot use axes {list(numbers)}: this analysis has {axes(self.n_components_)}. "
+                "Name each once, or fit more with n_components= / --axes."
+            )
+        return [number - 1 for number in numbers]
+
+    def _fit(self, source: Any) -> None:
+        raise NotImplementedError
+
+    def _set_axes(self, axes: Decomposition) -> None:
+        self._row_vectors, self.singular_values_, self._column_vectors = axes
+
+    def _note(self, text: str) -> None:
+        self.notes_ += (text,)
+
+    def _warn(self, text: str, category: type[LacunarWarning] = DataWarning) -> None:
+        self.notes_ += (Caveat(text),)
+        if not self._is_silent:
+            warn(text, category)
+
+    def _labelled(self, side: Side, values: Floats) -> "pd.DataFrame":
+        """Label an array that has a line for each of the table's rows, or columns."""
+        return by_axis(values, self.table_.rows if side == "rows" else self.table_.columns, side)
+
+
+def oriented(axes: Decomposition, guides: Floats | None = None) -> Decomposition:
+    """Turn each axis so that its largest column weight is positive.
+
+    An axis that resembles its column of `guides` follows that instead.
+    """
+
+    def leading_signs(vectors: Floats) -> Floats:
+        sizes = np.abs(vectors)
+        leading = (sizes >= sizes.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
+        return np.asarray(np.sign(vectors[leading, np.arange(len(leading))]))
+
+    signs = leading_signs(axes.right)
+    if guides is not None:
+        cosines = np.einsum("jk,jk->k", axes.right, guides) * leading_signs(guides)
+        signs = np.where(np.abs(cosines) > 0.25, np.sign(cosines), signs)
+    # Adding zero turns -0.0, which prints with its sign, into 0.0.
+    return Decomposition(axes.left * signs + 0.0, axes.values, axes.right * signs + 0.0)
+
+
+def by_axis(values: Floats, labels: Labels, side: Side) -> "pd.DataFrame":
+    """Return a frame with a line for each label, and a field for each axis."""
+    import pandas as pd
+
+    return pd.DataFrame(values, labels.to_pandas(side[:-1]), axis_names(values.shape[1]), copy=True)
+
+
+def axis_names(n_axes: int) -> list[str]:
+    """Name the axes, counting from 1."""
+    return [f"axis_{k + 1}" for k in range(n_axes)]
+
+
+def axes(n: int) -> str:
+    """Write a number of axes in words."""
+    return "1 axis" if n == 1 else f"{n:,} axes"
+
+
+def from_report(module: str, name: str) -> Callable[..., Any]:
+    """Reach up to the report layer, which is imported only when something is drawn."""
+    function: Callable[..., Any] = getattr(import_module(f"lacunar.report.{module}"), name)
+    return function

@@ -1,0 +1,73 @@
+"""Reading new rows, or new columns, and lining them up with those of a fitted analysis."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lacunar.analysis.base import Side, opposite
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.operator import SparsePlusLowRank
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.table import Table
+from lacunar.runtime.errors import TableError, counted, listed, warn
+
+
+class Products(NamedTuple):
+    """New rows' labels, and their products with an array over the fitted columns."""
+
+    labels: Labels
+    values: Floats
+
+
+def multiply_new(
+    new: Any, side: Side, fitted: Labels, scores: Floats, read: Callable[..., Table]
+) -> Products:
+    """Read new rows (or columns), and multiply them by `scores`, which has a line for each of the
+    `fitted` columns (or rows). Those are matched by label, and in a bare matrix by position.
+    """
+    table = _read(new, side, fitted, read)
+    cells, own, shared = table.cells, table.rows, table.columns
+    if side == "columns":
+        cells, own, shared = cells.T, shared, own
+    known = _match(shared, fitted, opposite(side), by_position=_is_bare(new))
+    return Products(own, SparsePlusLowRank(cells) @ (scores[known] * (known != UNKNOWN)[:, None]))
+
+
+def _read(new: Any, side: Side, fitted: Labels, read: Callable[..., Table]) -> Table:
+    import pandas as pd
+
+    if isinstance(new, Mapping) and all(np.isscalar(count) for count in new.values()):
+        new = pd.Series(new)
+    if isinstance(new, pd.Series):
+        new = new.to_frame().T if side == "rows" else new.to_frame()
+    if isinstance(new, pd.DataFrame):
+        shared = new.columns if side == "rows" else new.index
+        if (fitted.find(list(shared)) != UNKNOWN).any():
+            return read(new, layout="wide")
+    return read(new)
+
+
+def _is_bare(source: Any) -> bool:
+    is_lists = isinstance(source, list) and all(isinstance(line, list) for line in source)
+    return is_lists or isinstance(source, np.ndarray) or hasattr(type(source), "tocoo")
+
+
+def _match(given: Labels, fitted: Labels, side: Side, *, by_position: bool) -> Indices:
+    """Return the position among the fitted labels of each given one, or `UNKNOWN`."""
+    if by_position:
+        if len(given) != len(fitted):
+            raise TableError(
+                f"The matrix has {len(given):,} {side}, and the analysis has {len(fitted):,}. "
+                f"Give it a frame, whose {side} are matched by label."
+            )
+        return np.arange(len(given), dtype=np.int32)
+    known = fitted.find(given)
+    unknown = given.take(np.flatnonzero(known == UNKNOWN))
+    if len(unknown) == len(given):
+        raise TableError(
+            f"None of the {side} ({listed(given)}) is among the analysis's ({listed(fitted)})."
+        )
+    if unknown:
+        warn(f"Skipped {counted(len(unknown), f'unknown {side[:-1]}')}: {listed(unknown)}.")
+    return known

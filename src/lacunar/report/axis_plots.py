@@ -1,0 +1,122 @@
+"""Bar charts of an analysis's axes: their shares, and what each is made of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter
+
+from lacunar.analysis.base import SIDES, Analysis, Side
+from lacunar.analysis.correspondence import Correspondence
+from lacunar.analysis.sparse_svd import SparseSVD
+from lacunar.analysis.sparsity import Sparsity
+from lacunar.compute.kernel import Floats, Offsets
+from lacunar.estimator.parameters import Count, check_value
+from lacunar.report import style
+from lacunar.report.layers import percent
+
+_LINE = 0.165  # Inches for one bar.
+
+
+def scree(analysis: Analysis, *, n: int = 10) -> Figure:
+    """Draw the share of each axis. Sparse axes stand beside the `n` leading ones of plain CA."""
+    check_value("n", n, Count)
+    analysis.axis_positions([1])
+    series: dict[str, Floats] = {}
+    if isinstance(analysis, SparseSVD):
+        series = {"d²": analysis.explained_variance_, "Adjusted": analysis.adjusted_variance_}
+    elif isinstance(analysis, Correspondence):
+        series["Plain"] = analysis.plain(n).explained_inertia_[:n]
+        if isinstance(analysis, Sparsity):
+            series["Sparse"] = analysis.explained_inertia_
+    figure = style.new_figure(8, 3.1)
+    ax = figure.add_subplot()
+    n_axes, n_paired = max(map(len, series.values())), min(map(len, series.values()))
+    for place, (name, shares) in enumerate(series.items()):
+        is_paired = (np.arange(len(shares)) < n_paired) & (len(series) > 1)
+        x = np.arange(1, len(shares) + 1) + is_paired * (place - 0.5) * 0.46
+        bars = ax.bar(x, shares, 0.44 if len(series) > 1 else 0.6, color=style.PALETTE[place])
+        bars.set_label(name)
+        if n_axes <= 15:
+            ax.bar_label(bars, [percent(s) for s in shares], padding=2, size=7.5, color=style.INK)
+    ax.set_xticks(range(1, n_axes + 1, n_axes // 20 + 1))
+    ax.margins(y=0.12)
+    ax.set_xlim(0.4, max(n_axes, 3) + 0.6)
+    ax.yaxis.set_major_formatter(FuncFormatter(_as_percent))
+    total = "sum of squares" if isinstance(analysis, SparseSVD) else "total inertia"
+    style.tidy(ax, x="Axis", y=f"Share of the {total}", grid="y")
+    if len(series) > 1:
+        ax.legend(frameon=False, fontsize=9)
+    return figure
+
+
+def contributions(
+    analysis: Analysis, *, axes: Sequence[int] | None = None, side: Side | None = None, n: int = 15
+) -> Figure:
+    """Draw the `n` largest contributions to each axis, for one side or both."""
+    figure, panels = _panels(analysis, axes, [side] if side else SIDES, n)
+    for ax, own, axis, top in panels:
+        entries = analysis.unit_vectors(own)[top, axis]
+        style.tidy(ax, f"Axis {axis + 1}: {analysis.noun(own)}", "Contribution", grid="x")
+        _bars(ax, entries**2, entries, analysis.names(own, top))
+        ax.xaxis.set_major_formatter(FuncFormatter(_as_percent))
+    keys = [
+        Patch(color=style.BLUE, label="Positive end"),
+        Patch(color=style.ORANGE, label="Negative end"),
+    ]
+    figure.legend(handles=keys, loc="outside upper right", ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
+def weights(
+    analysis: Sparsity, *, axes: Sequence[int] | None = None, side: Side | None = None, n: int = 50
+) -> Figure:
+    """Draw the non-zero weights of each axis, up to the `n` that contribute most.
+
+    By default, of the sides that are sparse.
+    """
+    sparse_sides = [s for s in SIDES if analysis.is_sparse(s)]
+    figure, panels = _panels(analysis, axes, [side] if side else sparse_sides or SIDES, n)
+    for ax, own, axis, top in panels:
+        values = analysis.weights(own)[:, axis]
+        part = f"{len(top)} of " if len(top) < (n_weights := np.count_nonzero(values)) else ""
+        style.tidy(
+            ax, f"Axis {axis + 1}: {part}{n_weights:,} {analysis.noun(own)}", "Weight", grid="x"
+        )
+        order = top[np.argsort(-values[top], kind="stable")]
+        _bars(ax, values[order], values[order], analysis.names(own, order))
+        ax.axvline(0, color=style.MUTED, linewidth=0.8)
+    return figure
+
+
+def _panels(
+    analysis: Analysis, axes: Sequence[int] | None, sides: Sequence[Side], n: int
+) -> tuple[Figure, list[tuple[Axes, Side, int, Offsets]]]:
+    """Return a panel for each side and axis, with the positions of its `n` largest entries."""
+    check_value("n", n, Count)
+    check_value("side", sides[0], Side)
+    positions = analysis.axis_positions(axes or (1, 2)[: analysis.n_components_])
+    tops = [[_largest(analysis.unit_vectors(s)[:, k], n) for k in positions] for s in sides]
+    heights = [0.2 + _LINE * max(map(len, row)) for row in tops]
+    figure = style.new_figure(4.6 * len(positions), 0.2 + sum(heights) + 0.75 * len(sides))
+    grid = figure.subplots(len(sides), len(positions), squeeze=False, height_ratios=heights)
+    return figure, [
+        (grid[i, j], side, axis, tops[i][j])
+        for i, side in enumerate(sides)
+        for j, axis in enumerate(positions)
+    ]
+
+
+def _as_percent(share: float, _: object) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def _largest(vector: Floats, n: int) -> Offsets:
+    return np.argsort(-np.abs(vector), kind="stable")[: min(n, np.count_nonzero(vector))]
+
+
+def _bars(ax: Axes, lengths: Floats, signs: Floats, names: list[str]) -> None:
+    ax.barh(range(len(names)), lengths, 0.72, color=np.where(signs > 0, style.BLUE, style.ORANGE))
+    style.name_lines(ax, [style.shown(name, 26) for name in names])

@@ -1,0 +1,76 @@
+"""How the criterion of sparseness varies over the grid."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lacunar.analysis.base import SIDES
+from lacunar.analysis.sparsity import Sparsity
+from lacunar.analysis.tuning import Criterion, Surface
+from lacunar.compute.kernel import Floats
+from lacunar.estimator.parameters import check_value
+from lacunar.report import style
+from lacunar.runtime.errors import ParameterError
+
+_NAMES = {"is": "Index of sparseness", "bic": "BIC"}
+
+
+def tuning(analysis: Sparsity, *, criterion: Criterion | None = None) -> Figure:
+    """Draw each axis's search, with the chosen point ringed.
+
+    A search over both sides is a heat map. One over a single side is two curves: against the
+    bound, and against the number of non-zeros.
+    """
+    check_value("criterion", criterion, Criterion | None)
+    if not (surfaces := analysis.surfaces_):
+        raise ParameterError("No search ran. Leave out the bounds and counts, to have them chosen.")
+    chosen = criterion or surfaces[0].criterion
+    if all(min(surface.values.shape) > 1 for surface in surfaces):
+        n_lines = -(-len(surfaces) // 2)
+        figure = style.new_figure(4.7 * min(len(surfaces), 2), 3.9 * n_lines)
+        for place, surface in enumerate(surfaces, 1):
+            _heat_map(figure.add_subplot(n_lines, min(len(surfaces), 2), place), surface, chosen)
+    else:
+        figure = style.new_figure(9.2, 3.3)
+        by_bound, by_count = figure.subplots(1, 2, sharey=True)
+        for surface in surfaces:
+            _curves(by_bound, by_count, surface, chosen)
+        by_count.legend(frameon=False, fontsize=9)
+    return figure
+
+
+def _heights(surface: Surface, criterion: Criterion) -> Floats:
+    return surface.index if criterion == "is" else surface.bic
+
+
+def _heat_map(ax: Axes, surface: Surface, criterion: Criterion) -> None:
+    colours = "Blues" if criterion == "is" else "Blues_r"
+    image = ax.imshow(_heights(surface, criterion), colours, origin="lower", aspect="auto")
+    ax.plot(*surface.chosen[::-1], "o", color="white", markerfacecolor=style.ORANGE, markersize=8)
+    for axis, levels in (ax.yaxis, surface.row_levels), (ax.xaxis, surface.column_levels):
+        ticks = np.arange(len(levels))[:: -(len(levels) // 11 + 1)]
+        axis.set_ticks(ticks, [f"{level:.3g}" for level in levels[ticks]])
+    y, x = (
+        f"Non-zero {side}" if by_count else f"Bound on the {side}"
+        for side, by_count in zip(SIDES, surface.by_count, strict=True)
+    )
+    style.tidy(ax, f"Axis {surface.axis}", x, y)
+    bar = ax.figure.colorbar(image, ax=ax)
+    bar.set_label(_NAMES[criterion], size=9.5, color=style.INK)
+    bar.ax.tick_params(color=style.RULE, labelcolor=style.MUTED, labelsize=8.5)
+    bar.ax.spines[:].set_visible(False)
+
+
+def _curves(by_bound: Axes, by_count: Axes, surface: Surface, criterion: Criterion) -> None:
+    side = int(len(surface.column_levels) > 1)
+    line = (surface.chosen[0], slice(None)) if side else (slice(None), surface.chosen[1])
+    heights, best = _heights(surface, criterion)[line], surface.chosen[side]
+    levels = (surface.row_levels, surface.column_levels)[side]
+    norms = (surface.row_norms, surface.column_norms)[side][line]
+    counts = (surface.n_rows, surface.n_columns)[side][line]
+    colour = style.colour_of(surface.axis)
+    for ax, x in (by_bound, norms if surface.by_count[side] else levels), (by_count, counts):
+        ax.plot(x, heights, ".-", color=colour, ms=3, lw=1.2, label=f"Axis {surface.axis}")
+        ax.plot(x[best], heights[best], "o", color=colour, markerfacecolor="none", markersize=10)
+    style.tidy(by_bound, "", f"Bound on the {SIDES[side]}", _NAMES[criterion], grid="y")
+    style.tidy(by_count, "", f"Non-zero {SIDES[side]}", grid="y")
