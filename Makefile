@@ -5,6 +5,9 @@ BIN := .venv/bin
 
 demo: .venv/.demo
 	$(BIN)/lacunar recommend example:movielens --user 1 --format table
+	mkdir -p demo
+	$(BIN)/lacunar ca example:state-of-the-union --nonzero 50 --clusters 8 \
+		--nouns presidents words --title "The State of the Union" -o demo/state-of-the-union.html
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2

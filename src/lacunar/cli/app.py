@@ -8,7 +8,7 @@ from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import describe, evaluate, recommending
+from lacunar.cli import ca, describe, evaluate, recommending
 from lacunar.cli.output import note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
@@ -32,6 +32,7 @@ for position, command in enumerate(
         recommending.audience,
         recommending.explain,
         evaluate.evaluate,
+        ca.ca,
     ]
 ):
     app.command(cast(Callable[..., None], command), sort_key=position)

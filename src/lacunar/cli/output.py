@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Format = Literal["table", "csv", "json"]
 
-_SUFFIXES = {
+SUFFIXES = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".json": "json",
@@ -70,11 +70,11 @@ class OutputOptions:
         return self.format or ("table" if sys.stdout.isatty() else "csv")
 
     def _file_format(self, path: Path) -> str:
-        if name := self.format or _SUFFIXES.get(path.suffix.lower()):
+        if name := self.format or SUFFIXES.get(path.suffix.lower()):
             return name
         raise ParameterError(
             f"The name {path} does not say which format to write. "
-            f"End it in one of {', '.join(_SUFFIXES)}, or give --format."
+            f"End it in one of {', '.join(SUFFIXES)}, or give --format."
         )
 
 

@@ -1,0 +1,329 @@
+"""`lacunar ca`: from a table, texts or a survey to a map."""
+
+import io
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from lacunar.cli.modelling import Flag, Repeated, RunOptions
+from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
+from lacunar.cli.reading import ReadOptions
+from lacunar.runtime.errors import ParameterError, TableError
+
+if TYPE_CHECKING:
+    from lacunar.analysis.clusters import Clusters
+    from lacunar.analysis.correspondence import Correspondence
+    from lacunar.data.grid import Grid
+
+Content = Literal["table", "texts", "survey"]
+Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
+
+_PAGES, _FIGURES, _MODELS = (".html", ".htm"), (".png", ".svg", ".pdf"), (".lacunar",)
+_FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet"}
+_USUAL_WORDS, _LINES_ON_SCREEN = 1000, 15
+
+
+@Parameter(name="*", group=Group("Analysis", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions:
+    """Which analysis to run.
+
+    Parameters
+    ----------
+    axes
+        The number of axes.
+    sparse
+        Make each axis of a few columns, a few rows, or both.
+    nonzero
+        How many to keep on each axis. By default a search chooses, from 2 to 50. Without
+        --sparse, it applies to the columns.
+    clusters
+        Cut Ward's hierarchy of the rows into this many. 0 leaves them out of a report.
+    weighted
+        Weigh each row by its mass in the clusters.
+    response
+        The side that the other predicts, for a non-symmetric analysis.
+    mca
+        Take each line as an individual, and each field as a categorical variable.
+    supplementary_row
+        A row to place on the map without letting it shape the axes. Repeat it for several.
+    supplementary_column
+        The same for a column, or with --mca for a variable.
+    largest_block
+        Analyse only the heaviest of the blocks that share no row or column.
+    nouns
+        What to call the rows and the columns, as in: --nouns presidents words.
+    """
+
+    axes: int = 2
+    sparse: Literal["both", "columns", "rows"] | None = None
+    nonzero: int | None = None
+    clusters: int | None = None
+    weighted: Flag = False
+    response: Literal["columns", "rows"] | None = None
+    mca: Flag = False
+    supplementary_row: Repeated = ()
+    supplementary_column: Repeated = ()
+    largest_block: Flag = False
+    nouns: tuple[str, str] | None = None
+
+    def model(self, *, content: Content, settings: dict[str, Any]) -> "Correspondence":
+        """Return the analysis, checked but not fitted."""
+        from lacunar import CA, MCA, SparseCA
+        from lacunar.estimator.parameters import Count, Natural, check_value
+
+        check_value("--axes", self.axes, Count)
+        check_value("--nonzero", self.nonzero, Count | None)
+        check_value("--clusters", self.clusters, Natural | None)
+        sparse = self.sparse or ("columns" if self.nonzero else None)
+        is_survey = content == "survey"
+        model: Correspondence = MCA() if is_survey else CA(response=self.response)
+        if is_survey and (sparse or self.response):
+            raise ParameterError(
+                "--sparse, --nonzero and --response need a two-way table, not a survey. To cross "
+                "two of its fields, name them with --row-field and --column-field."
+            )
+        if sparse:
+            sides = ("rows", "columns") if sparse == "both" else (sparse,)
+            counts = {f"n_nonzero_{side}": self.nonzero for side in sides}
+            model = SparseCA(sparse=sparse, response=self.response).set_params(**counts)
+        model.set_params(
+            n_components=self.axes,
+            supplementary_rows=self.supplementary_row,
+            supplementary_columns=self.supplementary_column,
+            largest_block=self.largest_block,
+            nouns=self.nouns or (("texts", "words") if content == "texts" else model.nouns),
+        )
+        model.set_params(**settings).check_params()
+        return model
+
+
+@Parameter(name="*", group=Group("Texts", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    """How texts become counts.
+
+    Parameters
+    ----------
+    text
+        The field with the texts.
+    group
+        The field whose texts add up to one row. For a folder, "folder" groups by subfolder.
+    min_count
+        Keep the words that occur at least this often.
+    min_documents
+        Keep the words that occur in at least this many rows.
+    max_share
+        Keep the words that occur in at most this share of the rows.
+    max_words
+        Keep this many of the commonest words. By default 1000, unless a minimum is given.
+    stop_words
+        english, french, german, spanish, none, or a file of words. By default, the language
+        that the texts are in.
+    drop_word
+        One more word to leave out. Repeat it for several.
+    stem
+        Count the forms of a word together.
+    stem_language
+        The stemmer's language, if it is not that of the stop words.
+    """
+
+    text: str | None = None
+    group: str | None = None
+    min_count: int | None = None
+    min_documents: int | None = None
+    max_share: float | None = None
+    max_words: int | None = None
+    stop_words: str | None = None
+    drop_word: Repeated = ()
+    stem: Flag = False
+    stem_language: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as `lacunar.read_texts` takes them."""
+        from lacunar.data.formats.files import read_bytes, to_utf8
+        from lacunar.data.words import languages
+
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        given["drop_words"] = given.pop("drop_word")
+        given["stem"] = given.pop("stem_language", self.stem)
+        if self.min_count is None and self.min_documents is None:
+            given.setdefault("max_words", _USUAL_WORDS)
+        name = given.setdefault("stop_words", "auto")
+        if name == "none":
+            given["stop_words"] = None
+        elif name not in languages() and Path(name).is_file():
+            given["stop_words"] = to_utf8(read_bytes(name), name, None)[0].decode().split()
+        return given
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class MapOutputOptions(OutputOptions):
+    """Where the analysis goes.
+
+    Parameters
+    ----------
+    output
+        Write a report (.html), a plot (.png, .svg, .pdf), the fitted analysis (.lacunar), or
+        the coordinates (.csv, .tsv, .json, .jsonl, .parquet, .txt).
+    plot
+        Which plot to write.
+    title
+        The heading of the report.
+    """
+
+    plot: Plot | None = None
+    title: str | None = None
+
+    def check(self, *inputs: str | Path | None) -> None:
+        """Refuse a destination that cannot work, before any time is spent."""
+        if self.plot and self._suffix not in _FIGURES:
+            raise ParameterError("--plot needs -o with a name that ends in .png, .svg or .pdf.")
+        if self.output is not None and self._suffix in (*_PAGES, *_FIGURES, *_MODELS):
+            check_destination(self.output, *inputs)
+        elif self.output is not None and not self.format and self._suffix not in SUFFIXES:
+            raise ParameterError(
+                f"The name {self.output} does not say what to write. End it in .html for a "
+                "report, .png, .svg or .pdf for a plot, or .csv for the coordinates."
+            )
+        else:
+            super().check(*inputs)
+
+    def deliver(self, analysis: "Correspondence", how: AnalysisOptions, run: RunOptions) -> None:
+        """Write the report, the plot, the model or the coordinates."""
+        clusters = None
+        is_drawn = self.plot in ("dendrogram", "clusters")
+        if how.clusters or is_drawn or (how.weighted and how.clusters is None):
+            clusters = analysis.clusters(how.clusters or None, weighted=how.weighted)
+            for number, line in clusters.to_frame().iloc[:20].iterrows():
+                members = f"{line['size']:,}, such as {line['typical']}"
+                run.tell([f"Cluster {number} ({members}): {line['characteristic']}"])
+        if self.output is None or self._suffix not in (*_PAGES, *_FIGURES, *_MODELS):
+            self._write_points(analysis, clusters, run)
+        elif self._suffix in _MODELS:
+            analysis.save(self.output)
+        elif self._suffix in _PAGES:
+            from lacunar.report.page import can_draw_charts
+
+            if clusters is None and how.clusters is None:
+                analysis.report(self.output, title=self.title)
+            else:
+                analysis.report(self.output, title=self.title, clusters=clusters)
+            if not can_draw_charts():
+                run.tell(['The maps are static. For interactive ones: pip install ".[report]"'])
+        elif clusters and self.plot in (None, "dendrogram", "clusters"):
+            clusters.plot("dendrogram" if self.plot == "dendrogram" else "map", self.output)
+        else:
+            analysis.plot(self.plot, self.output)
+        if self.output is not None:
+            run.tell([f"Wrote {self.output}."])
+
+    @property
+    def _suffix(self) -> str:
+        return self.output.suffix.lower() if self.output else ""
+
+    def _write_points(
+        self, analysis: "Correspondence", clusters: "Clusters | None", run: RunOptions
+    ) -> None:
+        frame = analysis.to_frame()
+        if clusters:
+            members = frame.index[(frame["side"] == "row") & (frame["role"] == "active")]
+            frame["cluster"] = clusters.labels.set_axis(members).astype("Int64")
+        if self.output is None and self.format is None and sys.stdout.isatty():
+            importance = frame.filter(like="contribution").sum(axis=1)
+            main = importance.groupby(frame["side"]).rank(method="first", ascending=False)
+            frame = frame[main <= _LINES_ON_SCREEN].filter(regex="side|label|mass|axis|cluster")
+            run.tell(["The main points follow. For all of them, pass -o FILE.csv or -o FILE.html."])
+        self.write(frame)
+
+
+def ca(
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    how: AnalysisOptions = AnalysisOptions(),
+    texts: TextOptions = TextOptions(),
+    out: MapOutputOptions = MapOutputOptions(),
+    run: RunOptions = RunOptions(),
+    reading: ReadOptions = ReadOptions(),
+) -> None:
+    """Map a table of counts, texts or a survey, by correspondence analysis.
+
+    Parameters
+    ----------
+    data
+        A table of counts, a folder of texts, a file with a field of texts, or a survey.
+        "-" is standard input. Try example:colours or example:state-of-the-union.
+    """
+    from lacunar.analysis.base import Caveat
+    from lacunar.analysis.contingency import tells_of_total
+
+    out.check(data)
+    with run.working():
+        how.model(content="table", settings={})  # Check the options before any long reading.
+        content, source = _read(data, how, texts, reading)
+        analysis = how.model(content=content, settings=run.parameters())
+        notes = (source.table if content == "survey" else source).notes
+        run.tell([note for note in notes if not tells_of_total(note)])  # The fit warns of those.
+        analysis.fit(source)
+        warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}
+        run.tell([line for line in analysis.summary().split("\n") if line not in warned])
+        out.deliver(analysis, how, run)
+
+
+def _read(
+    data: str, how: AnalysisOptions, texts: TextOptions, reading: ReadOptions
+) -> tuple[Content, Any]:
+    """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
+    from lacunar.data.categories import holds_answers, read_categories
+    from lacunar.data.documents import holds_texts, is_folder_of_texts
+    from lacunar.data.first_line import named_by_first_line
+    from lacunar.data.formats.files import read_bytes
+    from lacunar.data.options import decided
+    from lacunar.data.read import as_table
+    from lacunar.data.texts import read_texts
+
+    given = reading.keywords()
+    dialect = {name: given.pop(name) for name in _FORMAT_OPTIONS & given.keys()}
+    is_texts = texts != TextOptions() or is_folder_of_texts(data)
+    source: Any = data
+    if data == "-":  # It may be read twice.
+        source = io.BytesIO(read_bytes(data))
+        source.name = "standard input"
+    grid = None if is_texts or how.mca or given.keys() - {"skip"} else _peek(source, dialect)
+    if is_texts or (grid and holds_texts(grid)):
+        _refuse("texts", *given, *["mca"] * how.mca)
+        return "texts", read_texts(grid or source, **texts.keywords(), **dialect)
+    named = grid and (grid if "header" in dialect else named_by_first_line(grid))
+    if how.mca or (named and holds_answers(named)):
+        _refuse("a survey", *given.keys() - {"row", "skip"})
+        read = read_categories(named or source, **given, **dialect)
+        note = decided("Each field is a categorical variable, so this is an MCA", "layout")
+        return "survey", read if how.mca else read._replace(table=read.table.noting(note))
+    del grid, named
+    return "table", as_table(source, "counts", net_returns=False, **given, **dialect)
+
+
+def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":
+    """Return the fields of a file, if it has any. Its faults are left for the reader to word."""
+    from lacunar.data.formats.sources import read_grid
+
+    try:
+        is_example = isinstance(source, str) and source.startswith("example:")
+        return None if is_example else read_grid(source, **dialect)
+    except TableError:
+        return None
+    finally:
+        if isinstance(source, io.BytesIO):
+            source.seek(0)
+
+
+def _refuse(what: str, *names: str) -> None:
+    from lacunar.data.options import option
+
+    for name in names:
+        raise ParameterError(f"{option(name).split(' / ')[1]} does not apply to {what}.")
