@@ -37,7 +37,6 @@ def start_up():
         }
         print("| Command | Seconds |\n| --- | --- |")
         for name, arguments in commands.items():
-            print(
-                f"| `lacunar {name}` | {median(seconds(*arguments) for _ in range(1 if 'ML-1M' in name else 5)):.2f} |"
-            )
+            times = [seconds(*arguments) for _ in range(1 if "ML-1M" in name else 5)]
+            print(f"| `lacunar {name}` | {median(times):.2f} |")
         print(f"| The first run on DATA, which compiles | {first:.1f} |")

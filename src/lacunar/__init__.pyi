@@ -1,3 +1,4 @@
+from . import spark as spark
 from .analysis.ca import CA as CA
 from .analysis.mca import MCA as MCA
 from .analysis.sparse_ca import SparseCA as SparseCA

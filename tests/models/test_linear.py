@@ -15,7 +15,9 @@ assert_close = np.testing.assert_allclose
 
 
 def scores_of(model):
-    return np.array([model.predict(row, model.table_.columns, clip=False) for row in model.table_.rows])
+    return np.array(
+        [model.predict(row, model.table_.columns, clip=False) for row in model.table_.rows]
+    )
 
 
 def plain_ease(x, penalty):

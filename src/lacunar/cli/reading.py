@@ -50,6 +50,9 @@ class ReadOptions:
         The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
     sheet
         The sheet of a workbook, by name or by position from 1.
+    spark
+        A Spark master, such as local[4] or spark://HOST:7077. DATA is then a Parquet table, which
+        stays on the cluster.
     """
 
     row_field: str | None = None
@@ -67,16 +70,25 @@ class ReadOptions:
     date_order: Literal["day-first", "month-first"] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    spark: str | None = None
 
     def keywords(self) -> dict[str, Any]:
         """Return the options that were given, as `lacunar.read` names them."""
-        given = asdict(self).items()
+        given = (asdict(self) | {"spark": None}).items()
         return {name.removesuffix("_field"): value for name, value in given if value is not None}
 
     def read(
         self, data: str, expected: "Kind | None" = None, *, net_returns: bool = True
     ) -> "Table":
         """Read a path, "-" or "example:NAME" for a job that works on the `expected` kind."""
+        if self.spark is not None:
+            from lacunar.data.options import Options
+            from lacunar.spark import reading, start
+
+            options, session = Options.of(**self.keywords()), start(self.spark)
+            return reading.as_table(
+                data, options, expected, net_returns=net_returns, session=session
+            )
         from lacunar.data.read import as_table
 
         return as_table(data, expected, net_returns=net_returns, **self.keywords())

@@ -86,9 +86,20 @@ def recommend(
     if user and history:
         raise ParameterError("Give --user or --history, not both.")
     writing.check(source, reading.titles, allow_file, deny_file)
+    is_spread = reading.spark is not None and not user and not history
+    if is_spread and (writing.output is None or writing.output.suffix != ".parquet"):
+        raise ParameterError("On Spark, everyone's lists go to a folder: give -o NAME.parquet.")
     with modelling.working():
         allowed, denied = _items(allow, allow_file), _items(deny, deny_file)
         model = modelling.obtain(source, reading)
+        if is_spread and reading.spark:
+            from lacunar import spark
+
+            options: dict[str, Any] = {"allow": allowed, "deny": denied, "keep_seen": keep_seen}
+            spark.recommend(
+                model, n=n, output=writing.output, session=spark.start(reading.spark), **options
+            )
+            return
         visitor = _parse_history(history, model)
         lists = model.recommend(
             user or None, n, history=visitor, allow=allowed, deny=denied, keep_seen=keep_seen

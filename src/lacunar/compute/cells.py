@@ -1,6 +1,6 @@
 """The stored cells of a table, and the block interface through which models reach them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import pairwise
@@ -32,12 +32,19 @@ class Written(PerRow):
     """A `PerRow` argument that the kernel writes to. The blocks' slices stack up in it."""
 
 
+Rewrite = Callable[["Cells", slice], "Cells"]
+
+
 class Cells:
     """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
 
-    While fitting, use only `run`, `map`, `apply`, `where`, `T`, the counts, `shape`, `size` and
-    `dtype`. They make no assumption about where the cells live. No method changes the cells.
+    While fitting, use only `run`, `run_pairs`, `rewrite`, `map`, `apply`, `where`, `restricted`,
+    `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption about where the
+    cells live: this class runs them on the thread pool, and `SparkCells` on a cluster. No method
+    changes the cells.
     """
+
+    is_local = True
 
     def __init__(
         self,
@@ -59,6 +66,14 @@ class Cells:
         indptr = np.zeros(n_rows + 1, np.int64)
         return cls(indptr, np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Return the rows of `parts`, one after another."""
+        indptr = np.cumsum(np.concatenate([[0], *(part.counts for part in parts)]))
+        indices = np.concatenate([part.indices for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        return cls(indptr, indices, values, parts[0].shape[1])
+
     def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
         """Call `task(indptr, indices, values, *arguments)` on each block of rows.
 
@@ -73,6 +88,20 @@ class Cells:
 
         results = parallel_map(run_block, self._blocks)
         return None if results[0] is None else reduce(add, results)
+
+    def run_pairs(
+        self, task: Callable[["Cells", slice, "Cells", slice], Any]
+    ) -> Iterator[list[Any]]:
+        """Call `task(first, its rows, second, its rows)` on every pair of large blocks.
+
+        For each second block in order, yield the results of the first blocks, in order.
+        """
+        rows = slice(0, self.shape[0])
+        yield [task(self, rows, self, rows)]
+
+    def rewrite(self, step: Rewrite) -> "Cells":
+        """Return the cells that `step(block, its rows)` makes of each large block of rows."""
+        return step(self, slice(0, self.shape[0]))
 
     def map(
         self,
@@ -110,6 +139,22 @@ class Cells:
         indptr = np.zeros_like(self.indptr)
         self.run(_count_kept, kept, Written(indptr[1:]))
         return Cells(np.cumsum(indptr), self.indices[kept], self.values[kept], self.shape[1])
+
+    def restricted(self, rows: Flags, columns: Flags) -> "Cells":
+        """Return only the flagged rows and columns."""
+        kept = np.repeat(rows, self.counts) & columns[self.indices]
+        before = np.concatenate([[0], np.cumsum(kept)])[self.indptr]
+        positions = np.cumsum(columns, dtype=np.int32) - 1
+        indptr, n_columns = before[np.append(rows, True)], int(np.count_nonzero(columns))
+        return Cells(indptr, positions[self.indices[kept]], self.values[kept], n_columns)
+
+    def gathered(self) -> "Cells":
+        """Return the cells in this process."""
+        return self
+
+    def for_saving(self) -> "Cells":
+        """Return what a model file keeps of the cells."""
+        return self
 
     @cached_property
     def T(self) -> "Cells":

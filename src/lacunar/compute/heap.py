@@ -3,6 +3,7 @@
 The worst entry is first. Of equal scores, the lower index is the better.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,20 @@ class Top(NamedTuple):
     def part(self, rows: slice) -> "Top":
         """Return some of the lists, sharing their memory."""
         return Top(self.indices[rows], self.scores[rows])
+
+    def merged(self, later: "Top") -> "Top":
+        """Return the best of both lists in each row. All of `later`'s indices are the higher."""
+        indices, scores = (
+            np.hstack([self.indices, later.indices]),
+            np.hstack([self.scores, later.scores]),
+        )
+        best = np.argsort(-scores, axis=1, kind="stable")[:, : self.n]
+        return Top(np.take_along_axis(indices, best, 1), np.take_along_axis(scores, best, 1))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Top"]) -> "Top":
+        """Return the lists of `parts`, one after another."""
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
     def empty(cls, n_lists: int, n: int, dtype: DTypeLike = np.float64) -> "Top":

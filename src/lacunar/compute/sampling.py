@@ -6,10 +6,14 @@ from lacunar.compute.cells import Cells, PerRow
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
 
 
-def pick_cells(cells: Cells, per_row: Offsets, seed: int) -> Flags:
-    """Flag `per_row[i]` cells of each row i, all choices being equally likely."""
+def pick_cells(cells: Cells, per_row: Offsets, seed: int, first_row: int = 0) -> Flags:
+    """Flag `per_row[i]` cells of each row i, all choices being equally likely.
+
+    A block of a table picks what the whole table would, given its `first_row`.
+    """
     picked = np.zeros(cells.size, np.bool_)
-    cells.run(_pick, PerRow(per_row), seed, picked)
+    rows = np.arange(first_row, first_row + len(per_row))
+    cells.run(_pick, PerRow(rows), PerRow(per_row), seed, picked)
     return picked
 
 
@@ -25,12 +29,18 @@ def uniform(seed: int, position: int) -> float:
 
 @kernel
 def _pick(
-    indptr: Offsets, indices: Indices, values: Floats, per_row: Offsets, seed: int, out: Flags
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    rows: Offsets,
+    per_row: Offsets,
+    seed: int,
+    out: Flags,
 ) -> None:
     for i in range(len(per_row)):
         wanted, p, stop = per_row[i], indptr[i], indptr[i + 1]
         while wanted > 0 and p < stop:
-            if uniform(seed, p) * (stop - p) < wanted:
+            if uniform(seed, rows[i] << 32 | indices[p]) * (stop - p) < wanted:
                 out[p] = True
                 wanted -= 1
             p += 1

@@ -81,7 +81,7 @@ def top_in_blocks(scores: Callable[[slice], Floats], n: int, hidden: Cells, allo
         lambda rows: top_of_scores(scores(rows), n, hidden.part(rows), allowed),
         row_blocks(*hidden.shape),
     )
-    return Top(*(np.concatenate(parts) for parts in zip(*tops, strict=True)))
+    return Top.stacked(tops)
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:

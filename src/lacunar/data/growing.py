@@ -187,8 +187,7 @@ def add_cells(
             max(scale.highest, cells.values.max()),
         )
         scale = replace(scale, lowest=float(lowest), highest=float(highest))
-    vars(table)["scale"] = scale
-    return table, rows, added[np.array(has_doubled, np.bool_)]
+    return table.with_scale(scale), rows, added[np.array(has_doubled, np.bool_)]
 
 
 def settled(table: Table) -> Table:

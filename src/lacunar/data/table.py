@@ -82,23 +82,27 @@ class Table:
         """Return the table with only the flagged rows and columns."""
         if rows.all() and columns.all():
             return self
-        cells = self.cells
-        kept = np.repeat(rows, cells.counts) & columns[cells.indices]
-        before = np.concatenate([[0], np.cumsum(kept)])[cells.indptr]
-        positions = np.cumsum(columns, dtype=np.int32) - 1
+        times = self.times
+        if times is not None:
+            times = times[np.repeat(rows, self.cells.counts) & columns[self.cells.indices]]
         return replace(
             self,
-            cells=Cells(
-                before[np.append(rows, True)],
-                positions[cells.indices[kept]],
-                cells.values[kept],
-                int(columns.sum()),
-            ),
+            cells=self.cells.restricted(rows, columns),
             rows=self.rows.take(np.flatnonzero(rows)),
             columns=self.columns.take(np.flatnonzero(columns)),
-            times=None if self.times is None else self.times[kept],
+            times=times,
             titles=None if self.titles is None else self.titles.filter(columns),
         )
+
+    def without_times(self) -> "Table":
+        """Return the table without its times."""
+        return self if self.times is None else replace(self, times=None).with_scale(self.scale)
+
+    def with_scale(self, scale: Scale) -> "Table":
+        """Return the table with a scale that is already known, or that should stand for its own."""
+        table = replace(self)
+        vars(table)["scale"] = scale
+        return table
 
     def noting(self, *notes: str) -> "Table":
         """Return the table with more notes."""

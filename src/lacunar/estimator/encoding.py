@@ -15,8 +15,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lacunar.compute.cells import Cells
+from lacunar.compute.elsewhere import AbsentCells
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import Labels
+from lacunar.data.scale import Scale
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator
 from lacunar.estimator.parameters import alternatives, hints, matches
@@ -36,6 +38,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: list[pa.Array] = []
+        self._saved: dict[int, Cells] = {}
         self._numbers: dict[int, int] = {}
 
     def model(self, model: Estimator) -> dict[str, Any]:
@@ -55,6 +58,15 @@ class Encoder:
             return {"array": self._store(value.array)}
         if isinstance(value, pa.Array):
             return {"array": self._store(value)}
+        if isinstance(value, Table):
+            parts = {f.name: self._value(getattr(value, f.name)) for f in fields(value)}
+            return {**parts, "scale": self._value(value.scale)}
+        if isinstance(value, Cells):
+            if id(value) not in self._saved:
+                self._saved[id(value)] = value.for_saving()
+            value = self._saved[id(value)]
+        if isinstance(value, AbsentCells):
+            return {"counts": [self._value(value.counts), self._value(value.column_counts())]}
         if isinstance(value, Cells):
             parts = {n: self._value(getattr(value, n)) for n in ("indptr", "indices", "values")}
             return {**parts, "n_columns": value.shape[1]}
@@ -137,9 +149,11 @@ class Decoder:
             return self.model(description, kind)
         if isinstance(kind, type) and is_dataclass(kind):
             record = kind(**self._fields(description, kind, init=True))
-            if isinstance(record, Table) and record.times is not None:
+            if not isinstance(record, Table):
+                return record
+            if record.times is not None:
                 self._check_shape("times", record.times.shape, (record.n_cells,))
-            return record
+            return record.with_scale(self._value(description["scale"], Scale))
         is_number = float in kinds and isinstance(description, float)
         _require(is_number or matches(description, hint), f"{description!r} is of the wrong type")
         return description
@@ -159,6 +173,10 @@ class Decoder:
         return array.reshape(shape)
 
     def _cells(self, description: dict[str, Any]) -> Cells:
+        if "counts" in description:
+            return AbsentCells(
+                *(self._array(side, Offsets).ravel() for side in description["counts"])
+            )
         indptr = self._array(description["indptr"], Offsets)
         indices = self._array(description["indices"], Indices)
         values = self._array(description["values"], Floats)

@@ -1,6 +1,7 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def without_returns(table: Table) -> Table:
     """Drop and report the counts that total 0 or less, which are no sign of a liking."""
     if table.kind != "counts" or table.scale.lowest > 0:
         return table
-    kept = table.keep(table.cells.values > 0)
+    kept = replace(table, cells=table.cells.where(lambda counts: counts > 0), times=None)
     if kept.n_cells == table.n_cells:
         return table
     return kept.noting(f"Dropped {counted(table.n_cells - kept.n_cells, 'count')} of 0 or less.")

@@ -1,6 +1,5 @@
 """The contract that every recommender keeps, in the user's own labels."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,7 +23,7 @@ from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
 from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.registry import find_class
 from lacunar.estimator.scorer import Scorer
-from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.memory import require_memory
 
 if TYPE_CHECKING:
@@ -47,8 +46,12 @@ class Recommender(Scorer):
 
     def _learn(self, table: Table, earlier: Self | None = None) -> Self:
         table = settled(table)
+        if not table.cells.is_local and not self.runs_on_spark:
+            raise TableError(
+                f"{type(self).__name__} does not run on Spark. ImplicitALS and ALS do."
+            )
         with self._becoming(self.clone()) as draft:
-            draft.table_, draft.liked_ = replace(table, times=None), liking_threshold(table)
+            draft.table_, draft.liked_ = table.without_times(), liking_threshold(table)
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
@@ -98,21 +101,9 @@ class Recommender(Scorer):
         labels, chosen = self._choose_users(users, history)
         n = self._list_length(n, len(labels), self.table_.shape[1])
         with self._working():
-            top, served = self._lists(chosen, n, self._allowed(allow, deny), keep_seen)
-            entries = Entries.of(top)
-            extras = self._annotate(chosen, entries)
-        return to_frame(
-            {
-                "user": labels.take(entries.owners),
-                "rank": entries.ranks,
-                **item_fields(self.table_, entries.indices),
-                "score": entries.scores,
-                **extras,
-                "source": pa.array(["fallback", "model"]).take(
-                    served[entries.owners].view(np.int8)
-                ),
-            }
-        )
+            return to_frame(
+                self._list_fields(labels, chosen, n, self._allowed(allow, deny), keep_seen)
+            )
 
     def list_for(
         self,
@@ -301,6 +292,20 @@ class Recommender(Scorer):
     def _chosen(self) -> dict[str, float]:
         """Return the figures that `summary` shows."""
         return {}
+
+    def _list_fields(
+        self, labels: pa.Array, users: Users, n: int, allowed: Flags, keep_seen: bool
+    ) -> dict[str, Any]:
+        top, served = self._lists(users, n, allowed, keep_seen)
+        entries = Entries.of(top)
+        return {
+            "user": labels.take(entries.owners),
+            "rank": entries.ranks,
+            **item_fields(self.table_, entries.indices),
+            "score": entries.scores,
+            **self._annotate(users, entries),
+            "source": pa.array(["fallback", "model"]).take(served[entries.owners].view(np.int8)),
+        }
 
     def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
         """Return more fields for the lines of `recommend`."""

@@ -1,12 +1,13 @@
 """What a recommender must compute, in positions. `Recommender` puts the labels on."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.elsewhere import AbsentCells
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.top_n import Catalogue, row_blocks, top_in_blocks
@@ -43,6 +44,9 @@ class Scorer(Estimator):
 
     ranks_only: ClassVar[bool] = False
     """The model sees ratings as likings, so its scores are not ratings."""
+
+    runs_on_spark: ClassVar[bool] = False
+    """The fit reaches the cells through the block interface alone."""
 
     table_: Table = learned()
     liked_: float | None = learned()
@@ -119,7 +123,7 @@ class Scorer(Estimator):
     def _is_served(self, histories: Cells) -> Flags:
         """Flag the users whose history gives the model something to go on."""
         if self.ranks_only and self.liked_ is not None:
-            histories = histories.where(lambda values: is_interaction(values, self.liked_))
+            histories = histories.where(partial(is_interaction, threshold=self.liked_))
         return histories.counts > 0
 
     def _lists(
@@ -168,6 +172,8 @@ class Scorer(Estimator):
         return Catalogue(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
 
     def _are_served(self, rows: Indices) -> Flags:
+        if isinstance(self.table_.cells, AbsentCells):
+            return self.table_.cells.counts[rows] > 0
         if len(rows) < min(self.table_.shape[0] // 4, 2000):
             return self._is_served(histories_of(self.table_, rows))
         return self._is_served(self.table_.cells)[rows]

@@ -106,6 +106,7 @@ class ALS(FactorModel):
         The penalty used, and where the fit ended.
     """
 
+    runs_on_spark: ClassVar[bool] = True
     kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
 
     n_components: Count = 30

@@ -37,6 +37,7 @@ class Baseline(Recommender):
         Its `mean`, `rows` and `columns` are the three terms.
     """
 
+    runs_on_spark: ClassVar[bool] = True
     kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
 
     shrinkage: NonNegative | Automatic = "auto"

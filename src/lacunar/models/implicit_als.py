@@ -76,6 +76,7 @@ class ImplicitALS(FactorModel):
         The values used, and where the fit ended.
     """
 
+    runs_on_spark: ClassVar[bool] = True
     ranks_only: ClassVar[bool] = True
 
     n_components: Count = 64

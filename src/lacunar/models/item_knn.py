@@ -43,6 +43,7 @@ class ItemKNN(Neighbourhood):
         Each item's kept neighbours by position, best first. A spare place has similarity -inf.
     """
 
+    runs_on_spark: ClassVar[bool] = True
     between_users: ClassVar[bool] = False
 
     aggregation: Literal["auto", "sum", "average"] = "auto"
@@ -67,10 +68,7 @@ class ItemKNN(Neighbourhood):
         else:
             job = f"Keeping {size:,} neighbours for each of {n_items:,} items"
             require_memory(26 * n_items * size, job, "Lower n_neighbors or max_neighbors.")
-            similarity = self._similarity
-            indices, scores = similarity.engine.nearest(
-                similarity.of_entities(), size, above=self._floor
-            )
+            indices, scores = self._similarity.all_nearest(size, self._floor)
             indices[indices == EMPTY] = 0
             self._forget_caches()
         self.neighbors_, self.similarities_ = indices, scores

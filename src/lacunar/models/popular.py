@@ -27,6 +27,7 @@ class Popular(Recommender):
     [0.5, 1.0, 0.0]
     """
 
+    runs_on_spark: ClassVar[bool] = True
     ranks_only: ClassVar[bool] = True
 
     def _fit(self, table: Table) -> None:

@@ -1,13 +1,14 @@
 """The six similarities, each as weights and scales for the co-occurrence engine."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal
 
 import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.heap import EMPTY, Top
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, row_moments, standardised
 
@@ -33,10 +34,23 @@ class Similarity:
     def engine(self) -> Cooccurrence:
         """The entities, ready to be searched."""
         weights = self._own_weights
-        if self.name in ("pearson", "spearman"):
-            return Cooccurrence(weights.T, np.ones(weights.shape[0]), "correlation", self.shrinkage)
-        form: Literal["dot", "jaccard"] = "jaccard" if self.name == "jaccard" else "dot"
-        return Cooccurrence(weights.T, self._scales(weights, 1.0), form, self.shrinkage)
+        return Cooccurrence(weights.T, self._scales(weights, 1.0), self._form, self.shrinkage)
+
+    def all_nearest(self, k: int, above: float) -> Top:
+        """Return every entity's `k` most similar, wherever the cells live."""
+        weights, form, shrinkage = self._own_weights, self._form, self.shrinkage
+        scales, own_scales = (
+            self._scales(weights, power) for power in (1.0, self.popularity_exponent)
+        )
+
+        def search(asking: Cells, rows: slice, among: Cells, others: slice) -> Top:
+            own = np.arange(rows.start, rows.stop, dtype=np.int32) - others.start
+            engine = Cooccurrence(among.T, scales[others], form, shrinkage)
+            top = engine.nearest(Queries(asking, own_scales[rows], own), k, above=above)
+            np.add(top.indices, others.start, out=top.indices, where=top.indices != EMPTY)
+            return top
+
+        return reduce(Top.merged, map(Top.stacked, weights.run_pairs(search)))
 
     def of_entities(self, positions: Indices | None = None) -> Queries:
         """Return queries for some of the entities, or all. None is its own neighbour."""
@@ -49,6 +63,12 @@ class Similarity:
         weights, nobody = self._weights(cells), np.full(cells.shape[0], -1, np.int32)
         return Queries(weights, self._scales(weights, self.popularity_exponent), nobody)
 
+    @property
+    def _form(self) -> Literal["dot", "jaccard", "correlation"]:
+        if self.name in ("pearson", "spearman"):
+            return "correlation"
+        return "jaccard" if self.name == "jaccard" else "dot"
+
     @cached_property
     def _own_weights(self) -> Cells:
         return self._weights(self.entities)
@@ -59,7 +79,7 @@ class Similarity:
             case "pearson":  # A constant row is left with rounding errors, which would correlate.
                 return cells.apply(lambda z: (z * (np.abs(z) > 1e-9)).astype(dtype, copy=False))
             case "spearman":
-                return _with_values(cells, _centred_ranks(cells).astype(dtype))
+                return cells.rewrite(lambda block, _: _centred_ranks(block, dtype))
             case "cosine":
                 return cells.astype(dtype)
             case "conditional" | "jaccard":
@@ -69,9 +89,9 @@ class Similarity:
                 rarity = np.log1p((n_entities - sharing + 0.5) / (sharing + 0.5))
                 length = _moments(cells)[0] / (_moments(self.entities)[0].mean() or 1)
                 half = _K1 * (1 - _B + _B * length)
-                saturated = cells.values * (_K1 + 1) / (cells.values + half[cells.row_indices()])
+                saturated = cells.rewrite(lambda block, rows: _saturated(block, half[rows]))
                 margins = margin(cells.shape[0]), margin(len(rarity), factor=rarity)
-                return standardised(_with_values(cells, saturated), *margins, dtype)
+                return standardised(saturated, *margins, dtype)
 
     def _scales(self, weights: Cells, exponent: float) -> Floats:
         """`exponent` is the power of its popularity by which "conditional" divides this side."""
@@ -96,7 +116,13 @@ def _with_values(cells: Cells, values: Floats) -> Cells:
     return Cells(cells.indptr, cells.indices, values, cells.shape[1])
 
 
-def _centred_ranks(cells: Cells) -> Floats:
+def _saturated(cells: Cells, halves: Floats) -> Cells:
+    return _with_values(
+        cells, cells.values * (_K1 + 1) / (cells.values + halves[cells.row_indices()])
+    )
+
+
+def _centred_ranks(cells: Cells, dtype: type) -> Cells:
     """Return each value's rank within its row, ties averaged, less the row's mean rank."""
     rows = cells.row_indices()
     order = np.lexsort((cells.values, rows))
@@ -106,6 +132,6 @@ def _centred_ranks(cells: Cells) -> Floats:
     starts = np.flatnonzero(is_first)
     lengths = np.diff(starts, append=cells.size)
     middles = (cells.indptr[:-1] + cells.indptr[1:]) / 2
-    ranks = np.empty(cells.size)
+    ranks: Floats = np.empty(cells.size, dtype)
     ranks[order] = np.repeat(starts + lengths / 2, lengths) - middles[rows]
-    return ranks
+    return _with_values(cells, ranks)

@@ -85,6 +85,7 @@ class SoftImpute(FactorModel):
            [2., 4.]])
     """
 
+    runs_on_spark: ClassVar[bool] = True
     kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
 
     penalty: NonNegative | Automatic = "auto"

@@ -1,6 +1,6 @@
 """The truncated singular value decomposition as a recommender."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class SVD(FactorModel):
     effects_
         The baseline, which on counts is 0.
     """
+
+    runs_on_spark: ClassVar[bool] = True
 
     n_components: Count | Automatic = "auto"
 

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 from operator import iadd
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -53,6 +52,8 @@ class Auto(Recommender):
         The fitted model of ratings, or None on counts.
     """
 
+    runs_on_spark: ClassVar[bool] = True
+
     goal: Literal["both", "lists", "ratings"] = "both"
     budget: Positive = 1.0
     blend: bool = True
@@ -99,8 +100,7 @@ class Auto(Recommender):
         return {}
 
     def _fit(self, table: Table) -> None:
-        plain, seed = replace(table, times=None), self.random_state
-        vars(plain)["scale"] = table.scale
+        plain, seed = self.table_, self.random_state
         budgets = {
             g: self.budget * (self.goal in ("both", g) or table.kind == "counts")
             for g in ("lists", "ratings")
@@ -112,15 +112,10 @@ class Auto(Recommender):
         if table.kind == "ratings":
             rater, results = race.for_ratings(plain, budgets["ratings"], seed)
             self.rater_, self.results_ = rater._learn(plain), self.results_ + results
-        self._share(self.table_)
 
     @property
     def _members(self) -> list[Recommender]:
         return self.rankers_ + ([] if self.rater_ is None else [self.rater_])
-
-    def _share(self, table: Table) -> None:
-        for model in self._members:
-            model.table_ = table
 
     def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
         super()._take_in(table, rows, new_columns)

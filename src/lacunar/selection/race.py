@@ -120,9 +120,7 @@ def _raters(cells: Cells) -> list[tuple[Recommender, float]]:
 
 
 def _training(table: Table, train: Cells) -> Table:
-    training = replace(table, cells=train)
-    vars(training)["scale"] = table.scale  # So that the same ratings count as likings.
-    return training
+    return replace(table, cells=train).with_scale(table.scale)  # The same ratings are likings.
 
 
 def _fit_within(
@@ -131,7 +129,7 @@ def _fit_within(
     """Fit the first two candidates, and each later one that the work left allows."""
     fitted, left = list[Recommender](), budget * WORK
     for model, work in track(entries, "Racing models"):
-        if len(fitted) < 2 or work <= left:
+        if (table.cells.is_local or model.runs_on_spark) and (len(fitted) < 2 or work <= left):
             try:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     fitted.append(model.set_params(random_state=seed)._learn(table))

@@ -10,7 +10,7 @@ from lacunar.compute.sampling import pick_cells
 
 
 class HoldOut(NamedTuple):
-    """Two sets of cells of one shape, with no cell in common."""
+    """Cells of one shape, with none in common. The test cells are in this process."""
 
     train: Cells
     test: Cells
@@ -24,8 +24,16 @@ def hold_out(
     giving = np.flatnonzero(wanted)
     if max_rows is not None and len(giving) > max_rows:
         wanted[random.permutation(giving)[max_rows:]] = 0
-    picked = pick(cells, wanted, random)
-    return HoldOut(cells.keep(~picked), cells.keep(picked))
+    seed = int(random.integers(2**63))
+
+    def part(is_test: bool) -> Cells:
+        return cells.rewrite(
+            lambda block, rows: block.keep(
+                pick_cells(block, wanted[rows], seed, rows.start) == is_test
+            )
+        )
+
+    return HoldOut(part(False), part(True).gathered())
 
 
 def share_of_rows(cells: Cells, share: float, random: np.random.Generator) -> Offsets:

@@ -1,0 +1,151 @@
+"""Shuffling (row, column, value) triples, once, into cached blocks of compressed rows."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql import DataFrame
+from pyspark.sql.functions import col
+
+from lacunar.compute.assemble import assemble
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.runtime.threads import using_threads
+from lacunar.spark.shipping import Parcel, as_batch, lines_of
+
+_BLOCK_CELLS = 2_500_000
+_PIECE = (
+    "block long, source long, number long, rows binary, columns binary, values binary, times binary"
+)
+_BLOCK = "start long, indptr binary, indices binary, values binary"
+
+
+class Triples(NamedTuple):
+    """Cells in any order, and perhaps repeated."""
+
+    rows: Indices
+    columns: Indices
+    values: Floats
+    times: Floats | None = None
+
+
+class Blocks:
+    """A cached frame with one line, and one partition, for each run of rows.
+
+    Its lineage is one shuffle, which Spark repeats for any block that a lost worker held. The
+    cache is dropped when nothing refers to it any more.
+
+    Parameters
+    ----------
+    source, to_triples
+        A frame, and the function that turns one partition's Arrow batches into triples.
+    sizes
+        About how many triples each row has.
+    add
+        Repeated cells add up, and go if they total 0. Otherwise the latest wins.
+    parent
+        What `source` depends on, to be kept as long as this is.
+    """
+
+    def __init__(
+        self,
+        source: DataFrame,
+        to_triples: Callable[[Iterable[pa.RecordBatch]], Iterable[Triples]],
+        sizes: Offsets,
+        n_columns: int,
+        *,
+        add: bool = False,
+        parent: object = None,
+    ) -> None:
+        n_cores, ends = source.sparkSession.sparkContext.defaultParallelism, np.cumsum(sizes + 4)
+        n_blocks = n_cores * -(-int(ends[-1]) // (_BLOCK_CELLS * n_cores))
+        cuts = np.searchsorted(ends, np.linspace(0, ends[-1], n_blocks + 1)[1:-1])
+        edges = np.unique([0, *cuts, len(sizes)])
+        parcel = Parcel(source, to_triples)
+
+        def deal(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            with using_threads(1):
+                yield from _dealt(parcel.open()(batches), edges)
+
+        def build(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            start, stop = edges[_partition() :][:2].tolist()
+            with using_threads(1):
+                cells = _assembled(batches, (stop - start, n_columns), add)
+            yield as_batch(
+                start=start, indptr=cells.indptr, indices=cells.indices, values=cells.values
+            )
+
+        pieces = source.mapInArrow(deal, _PIECE).repartitionById(
+            len(edges) - 1, col("block").cast("int")
+        )
+        self.frame = pieces.mapInArrow(build, _BLOCK).persist(StorageLevel.MEMORY_AND_DISK)
+        self.starts, self.n_columns, self._parent = edges[:-1].tolist(), n_columns, parent
+        weakref.finalize(self, _release, self.frame, parcel).atexit = False
+
+
+def cells_in(line: list[Any], n_columns: int) -> tuple[Cells, slice]:
+    """Return the block that a line of `Blocks.frame` holds, and its rows."""
+    start, indptr, indices, values = line
+    offsets, columns = (
+        np.frombuffer(indptr, np.int64).copy(),
+        np.frombuffer(indices, np.int32).copy(),
+    )
+    dtype: Any = np.float32 if values.size == indices.size else np.float64
+    cells = Cells(offsets, columns, np.frombuffer(values, dtype).copy(), n_columns)
+    return cells, slice(start, start + cells.shape[0])
+
+
+def _partition() -> int:
+    context = TaskContext.get()
+    return context.partitionId() if context else 0
+
+
+def _dealt(chunks: Iterable[Triples], edges: Offsets) -> Iterator[pa.RecordBatch]:
+    for number, (rows, columns, values, times) in enumerate(chunks):
+        blocks = (np.searchsorted(edges, rows, side="right") - 1).astype(
+            np.min_scalar_type(len(edges))
+        )
+        order = np.argsort(blocks, kind="stable")
+        for block, ends in enumerate(
+            pairwise(np.searchsorted(blocks[order], np.arange(len(edges))))
+        ):
+            if len(own := order[slice(*ends)]):
+                yield as_batch(
+                    block=block,
+                    source=_partition(),
+                    number=number,
+                    rows=rows[own] - np.int32(edges[block]),
+                    columns=columns[own],
+                    values=values[own],
+                    times=b"" if times is None else times[own].astype(np.float64),
+                )
+
+
+def _assembled(batches: Iterable[pa.RecordBatch], shape: tuple[int, int], add: bool) -> Cells:
+    pieces = []
+    for *_, rows, columns, values, times in sorted(lines_of(batches), key=lambda line: line[1:3]):
+        pieces.append(
+            (
+                np.frombuffer(rows, np.int32),
+                np.frombuffer(columns, np.int32),
+                np.frombuffer(values, np.float32 if values.size == rows.size else np.float64),
+                np.frombuffer(times) if times.size else np.full(rows.size // 4, np.nan),
+            )
+        )
+    if not pieces:
+        return Cells.empty(*shape)
+    rows, columns, values, times = map(np.concatenate, zip(*pieces, strict=True))
+    cells = assemble(
+        rows, columns, values, shape, add=add, times=None if np.isnan(times).all() else times
+    ).cells
+    return cells.where(lambda totals: totals != 0) if add else cells
+
+
+def _release(frame: DataFrame, parcel: Parcel) -> None:
+    if frame.sparkSession.sparkContext._jsc is not None:
+        frame.unpersist()
+        parcel.release()
