@@ -60,7 +60,8 @@ def test_a_folder_and_a_file_of_texts_agree(command):
 
 def test_a_survey_is_recognised(command, reference):
     theirs = reference("mca_poison")
-    pd.DataFrame(theirs["input"]["data"], columns=theirs["input"]["variables"]).to_csv("s.csv")
+    answers = pd.DataFrame(theirs["input"]["data"], columns=theirs["input"]["variables"])
+    answers.assign(remarks=None).to_csv("s.csv")
 
     run = command("ca", "s.csv", "-o", "m.lacunar")
 

@@ -24,6 +24,15 @@ def method_name(analysis: "Correspondence") -> str:
     return " ".join(word for word, applies in words.items() if applies).capitalize()
 
 
+def percent(share: float) -> str:
+    """Write a share with two or three digits that tell.
+
+    >>> percent(0.3641), percent(0.00412)
+    ('36.4%', '0.41%')
+    """
+    return f"{share:.1%}" if share >= 0.01 or share <= 0 else f"{100 * share:.2g}%"
+
+
 def describe_size(analysis: "Correspondence") -> str:
     """Say how many rows and columns are active."""
     return " by ".join(f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES)
@@ -89,14 +98,15 @@ def summarise(analysis: "Correspondence") -> str:
         f"{'; '.join(filter(None, facts))}.",
     ]
     for axis, line in enumerate(inertia_table(analysis).to_dict("records")):
-        heading = f"Axis {axis + 1}: eigenvalue {line['eigenvalue']:.4g}, {line['share']:.1%}"
+        heading = f"Axis {axis + 1}: eigenvalue {line['eigenvalue']:.4g}, {percent(line['share'])}"
         if "adjusted" in line:
             heading += (
-                f" ({line['adjusted']:.1%} adjusted), from {line['rows']:,} {analysis.nouns[0]}"
-                f" and {line['columns']:,} {analysis.nouns[1]}"
+                f" ({percent(line['adjusted'])} adjusted), from {line['rows']:,} "
+                f"{analysis.nouns[0]} and {line['columns']:,} {analysis.nouns[1]}"
             )
         lines.append(heading)
         for side in named_sides(analysis):
-            low, high = (", ".join(names) or "none" for names in poles(analysis, side, axis, 5))
-            lines.append(f"  {analysis.noun(side)}: (+) {high}  (-) {low}")
+            low, high = poles(analysis, side, axis, 5)
+            ends = (f"({s}) {', '.join(names)}" for s, names in (("+", high), ("-", low)) if names)
+            lines.append(f"  {analysis.noun(side)}: {'  '.join(ends)}")
     return "\n".join([*lines, *analysis.notes_])

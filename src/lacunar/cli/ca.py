@@ -305,7 +305,12 @@ def _read(
         note = decided("Each field is a categorical variable, so this is an MCA", "layout")
         return "survey", read if how.mca else read._replace(table=read.table.noting(note))
     del grid, named
-    return "table", as_table(source, "counts", net_returns=False, **given, **dialect)
+    try:
+        return "table", as_table(source, "counts", net_returns=False, **given, **dialect)
+    except TableError as error:
+        if given or not any(flag in str(error) for flag in ("--layout", "--row-field")):
+            raise
+        raise TableError(f"{error} For a survey pass --mca, and for texts --text.") from error
 
 
 def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":

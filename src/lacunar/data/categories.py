@@ -96,7 +96,7 @@ def holds_answers(grid: Grid) -> bool:
         if pa.types.is_nested(field.type):
             return False
         values = field.unique().drop_null()
-        is_numeric = all(is_number(str(value)) for value in values[:50].to_pylist())
+        is_numeric = len(values) > 1 and all(is_number(str(x)) for x in values[:50].to_pylist())
         if len(values) < len(grid) and (is_numeric or len(values) > _MANY_NUMBERS):
             return False
         n_variables += 2 <= len(values) <= len(grid) / 2

@@ -64,16 +64,13 @@ def is_folder_of_texts(source: Any) -> bool:
 
 def holds_texts(grid: Grid) -> bool:
     """Tell a collection of texts from a table whose labels happen to be long."""
-    return any(
-        n_words >= 5 * _PROSE
-        or (
-            field > 0
-            and field != grid.index
-            and 2 * pc.count_distinct(grid.fields[field]).as_py() > len(grid)
-        )
-        or grid.names[field].lower() == "text"
-        for field, n_words in _prose_fields(grid).items()
-    )
+    for field, n_words in _words_per_line(grid).items():
+        if n_words >= (2 if grid.names[field].lower() == "text" else 5 * _PROSE):
+            return True
+        may_be_prose = n_words >= _PROSE and field not in (0, grid.index)
+        if may_be_prose and 2 * pc.count_distinct(grid.fields[field]).as_py() > len(grid):
+            return True
+    return False
 
 
 def _prose_fields(grid: Grid) -> dict[int, float]:

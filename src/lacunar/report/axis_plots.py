@@ -12,10 +12,10 @@ from lacunar.analysis.base import SIDES, Analysis, Side
 from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.sparse_svd import SparseSVD
 from lacunar.analysis.sparsity import Sparsity
+from lacunar.analysis.summary import percent
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.estimator.parameters import Count, check_value
 from lacunar.report import style
-from lacunar.report.layers import percent
 
 _LINE = 0.165  # Inches for one bar.
 
@@ -102,6 +102,9 @@ def _panels(
     heights = [0.2 + _LINE * max(map(len, row)) for row in tops]
     figure = style.new_figure(4.6 * len(positions), 0.2 + sum(heights) + 0.75 * len(sides))
     grid = figure.subplots(len(sides), len(positions), squeeze=False, height_ratios=heights)
+    for panels, row in zip(grid, tops, strict=True):
+        for ax in panels:  # Bars are equally thick, however few.
+            ax.set_ylim(max(map(len, row)) - 0.4, -0.6)
     return figure, [
         (grid[i, j], side, axis, tops[i][j])
         for i, side in enumerate(sides)
@@ -119,4 +122,6 @@ def _largest(vector: Floats, n: int) -> Offsets:
 
 def _bars(ax: Axes, lengths: Floats, signs: Floats, names: list[str]) -> None:
     ax.barh(range(len(names)), lengths, 0.72, color=np.where(signs > 0, style.BLUE, style.ORANGE))
+    limits = ax.get_ylim()
     style.name_lines(ax, [style.shown(name, 26) for name in names])
+    ax.set_ylim(limits)

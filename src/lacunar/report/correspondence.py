@@ -5,8 +5,9 @@ from typing import Literal
 
 import pandas as pd
 
-from lacunar.analysis.base import SIDES, Caveat, axes
+from lacunar.analysis.base import SIDES, Caveat, Sides, axes
 from lacunar.analysis.clusters import Clusters
+from lacunar.analysis.contingency import share_of_thin_cells
 from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.mca import MCA
 from lacunar.analysis.sparse_ca import SparseCA
@@ -16,11 +17,12 @@ from lacunar.analysis.summary import (
     inertia_table,
     method_name,
     named_sides,
+    percent,
     poles,
 )
 from lacunar.report import style
 from lacunar.report.interactive_map import interactive_map
-from lacunar.report.layers import COLOURS, percent, usual_scaling
+from lacunar.report.layers import COLOURS, usual_scaling
 from lacunar.report.page import (
     Block,
     Facts,
@@ -82,11 +84,11 @@ def _opening(analysis: Correspondence) -> list[Block]:
             facts["Shown by the sparse map"] = percent(analysis.explained_inertia_[:2].sum())
     blocks: list[Block] = [Facts(facts)]
     if test := analysis.chi_square_:
-        verdict = (
-            "are associated"
-            if test.p_value < 0.05
-            else "may well be independent, so the map may show only chance"
-        )
+        verdict = "may well be independent, so the map may show only chance"
+        if test.p_value < 0.05:
+            verdict = "are associated"
+        elif share_of_thin_cells(Sides(*(analysis.points(s).margin for s in SIDES))) > 0.5:
+            verdict = "meet too rarely for the usual test to tell whether they are associated"
         wording = re.sub(" ([<=]) ", "\u00a0\\1\u00a0", str(describe_test(analysis)))
         blocks.append(f"The {' and '.join(analysis.nouns)} {verdict}: {wording}.")
     if caveats := [note for note in analysis.notes_ if isinstance(note, Caveat)]:

@@ -54,7 +54,7 @@ def dendrogram(clusters: Clusters, *, n_leaves: int = 60, title: str = "") -> Fi
     names = [
         style.shown(name, 36)
         if size[leaf] == 1
-        else f"{style.shown(name, 20)} + {size[leaf] - 1:,}"
+        else f"{style.shown(name, 20)} and {size[leaf] - 1:,} more"
         for name, leaf in zip(
             clusters.analysis.names(clusters.points.side, members), order, strict=True
         )

@@ -220,6 +220,7 @@ def _place(ax: Axes, labels: list[_Label]) -> list[_Label]:
         auto_ha=False,
         va="bottom",
         zorder=4,
+        bbox={"facecolor": "white", "alpha": 0.55, "linewidth": 0, "pad": 0},
         **style.literal(),
     )
     for line in filter(None, lines):

@@ -7,6 +7,7 @@ import numpy as np
 
 from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.points import Points, Scaling
+from lacunar.analysis.summary import percent
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report.style import BLUE, ORANGE
 
@@ -52,12 +53,3 @@ def usual_scaling(analysis: Correspondence) -> Scaling:
 def axis_title(analysis: Correspondence, axis: int) -> str:
     """Name an axis, given by position, with its share of the inertia."""
     return f"Axis {axis + 1} ({percent(analysis.explained_inertia_[axis])})"
-
-
-def percent(share: float) -> str:
-    """Write a share with two or three digits that tell.
-
-    >>> percent(0.3641), percent(0.00412)
-    ('36.4%', '0.41%')
-    """
-    return f"{share:.1%}" if share >= 0.01 or share <= 0 else f"{100 * share:.2g}%"
