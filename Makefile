@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bounds docs bench
 
 demo: .venv/.demo
 	$(BIN)/lacunar recommend example:movielens --user 1 --format table
@@ -10,13 +10,20 @@ demo: .venv/.demo
 		--nouns presidents words --title "The State of the Union" -o demo/state-of-the-union.html
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Kernels check no index unless asked to.
+bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --ignore tests/spark --ignore tests/test_docs.py -m "not real_data"
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict --quiet
 
 # A fixed OpenBLAS core type would slow both sides, and not equally.
 bench: .venv/.demo

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 
-def memory(field: str) -> int:
-    """Return one of Linux's figures for this process, in bytes."""
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+def memory(field: str, process: int | str = "self") -> int:
+    """Return one of Linux's figures for a process, in bytes."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", status)[0])
 
 
 def main(module: str, function: str, warm: str, out: str, *arguments: str) -> None:

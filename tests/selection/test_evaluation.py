@@ -84,3 +84,18 @@ def test_the_command_always_includes_the_baselines(command):
     assert np.isclose(board.rmse["user-knn"], expected)
     assert "Best lists" in run.err
     assert "applies to none" in command("evaluate", "ratings.csv", "--set", "x=1").err
+
+
+@pytest.mark.parametrize("frame", [star_ratings(), purchases()], ids=["ratings", "counts"])
+def test_the_report_has_the_figures_and_keeps_names_as_text(frame, tmp_path):
+    evaluation = lc.Evaluation.run(
+        {"<script>x</script> $a$": "item-knn", "plain": "popular"}, frame
+    )
+
+    evaluation.report(tmp_path / "page.html")
+
+    page = (tmp_path / "page.html").read_text()
+    assert f"{evaluation.leaderboard().ndcg['plain']:.4f}" in page
+    assert page.count("<img") == (3 if "rating" in frame else 2)
+    assert "&lt;script&gt;x" in page
+    assert "<script>x" not in page

@@ -89,6 +89,18 @@ def test_a_model_and_its_lists_match_the_local_ones(tables, model, kind):
     assert len(spread.table_.cells.blocks.starts) == 2
 
 
+@pytest.mark.parametrize(
+    "analysis",
+    [lc.CA(), lc.SparseCA(n_components=1, sparse="columns", n_nonzero_columns=5, start="leading")],
+    ids=repr,
+)
+def test_an_analysis_matches_the_local_one(tables, analysis):
+    local, spread = (analysis.clone().fit(table) for table in tables["counts"])
+
+    pd.testing.assert_frame_equal(spread.row_coordinates_, local.row_coordinates_, atol=1e-7)
+    pd.testing.assert_frame_equal(spread.column_coordinates_, local.column_coordinates_, atol=1e-7)
+
+
 def test_a_local_model_lists_its_own_users_and_folds_in_others(spark, tables, tmp_path):
     model = lc.EASE(penalty=9).fit(PURCHASES)
     others = PURCHASES[PURCHASES.item > "i003"].assign(user=lambda frame: "new " + frame.user)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _BASELINES = {"ratings": ["popular", "baseline"], "counts": ["popular"]}
 _USUAL = {
-    "ratings": ["item-knn", "soft-impute", "implicit-als"],
-    "counts": ["item-knn", "implicit-als"],
+    "ratings": ["item-knn", "soft-impute", "bayesian-mf", "implicit-als", "ease"],
+    "counts": ["item-knn", "implicit-als", "ease", "spectral-filter"],
 }
 _ON_SCREEN = [
     "rmse",

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.data.fields.names import is_total_name
 from lacunar.data.grid import flags, is_text
 from lacunar.data.labels import Labels
@@ -18,11 +19,9 @@ def without_totals(table: Table) -> Table:
     One with a name such as "Total" may stand anywhere, and its sums may be rounded. Any other
     must be the first or the last, with exact sums in a table where that is no coincidence.
     """
-    cells = table.cells
-    rows, values = cells.row_indices(), cells.values.astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        kept_rows = _not_totals(table.rows, rows, cells.indices, values, table.shape[1])
-        kept_columns = _not_totals(table.columns, cells.indices, rows, values, table.shape[0])
+        kept_rows = _not_totals(table.rows, table.cells)
+        kept_columns = _not_totals(table.columns, table.cells.T)
     notes = [
         f"Left out {side} {labels[int(kept.argmin())]!r}: it is the total of the other {side}s."
         for side, labels, kept in (
@@ -34,16 +33,17 @@ def without_totals(table: Table) -> Table:
     return table.restricted(kept_rows, kept_columns).noting(*notes) if notes else table
 
 
-def _not_totals(labels: Labels, own: Indices, other: Indices, values: Floats, width: int) -> Flags:
-    kept = np.ones(len(labels), np.bool_)
+def _not_totals(labels: Labels, cells: Cells) -> Flags:
+    kept, width = np.ones(len(labels), np.bool_), cells.shape[1]
     if len(labels) < 3:
         return kept
-    sums = np.bincount(other, values, width)
+    sums = cells.run(_sum_columns, width)
+    n_filled = cells.where(lambda values: values != 0).size
 
     def line(position: int) -> tuple[Floats, Flags]:
-        chosen = own == position
+        own = cells.take(np.array([position], np.int32))
         dense, stored = np.zeros(width), np.zeros(width, np.bool_)
-        dense[other[chosen]], stored[other[chosen]] = values[chosen], True
+        dense[own.indices], stored[own.indices] = own.values, True
         return dense, stored
 
     named = _named_like_totals(labels)
@@ -56,7 +56,7 @@ def _not_totals(labels: Labels, own: Indices, other: Indices, values: Floats, wi
             is_total = (
                 np.allclose(total, sums - total, rtol=1e-9, atol=0)
                 and np.count_nonzero(total) > 1
-                and np.count_nonzero(values[own != position]) >= max(6, 1.5 * stored.sum())
+                and n_filled - np.count_nonzero(total) >= max(6, 1.5 * stored.sum())
                 and np.abs(total).sum() >= 20
                 and not _is_proportional(total, line(1)[0])
             )
@@ -64,6 +64,11 @@ def _not_totals(labels: Labels, own: Indices, other: Indices, values: Floats, wi
             kept[position] = False
             break
     return kept
+
+
+def _sum_columns(indptr: Offsets, indices: Indices, values: Floats, width: int) -> Floats:
+    stored = slice(indptr[0], indptr[-1])
+    return np.bincount(indices[stored], values[stored], width).astype(np.float64)
 
 
 def _named_like_totals(labels: Labels) -> list[int]:
