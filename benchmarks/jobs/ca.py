@@ -137,4 +137,4 @@ def large():
     for task in "CA, 10 axes", *SPARSE_TASKS:
         run = run_once(Side("lacunar", our_large_task, warm=False), (path, task))
         memory = f"{run.peak / 1e6:,.0f}", f"{run.added / n_cells:.1f}"
-        print_line(task, f"{run.seconds:.3g}", *memory, f"{run.answer['shares'][0]:.3%}")
+        print_line(task, f"{run.seconds:.3g}", *memory, f"{100 * run.answer['shares'][0]:.2g}%")

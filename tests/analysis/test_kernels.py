@@ -61,7 +61,8 @@ def test_ties_at_the_cut():
 
 
 @pytest.mark.parametrize("rank", [0, 1, 3, 12])
-def test_the_operator_gives_its_products_entries_and_norms(rank):
+def test_the_operator_gives_its_products_entries_and_norms(rank, monkeypatch):
+    monkeypatch.setattr("lacunar.compute.operator._QUICK_ANYWAY", 0)
     random = np.random.default_rng(rank)
     cells = sp.random_array((2000, 90), density=0.4, rng=random)
     left, right = random.normal(size=(2000, rank)), random.normal(size=(90, rank))
@@ -74,6 +75,8 @@ def test_the_operator_gives_its_products_entries_and_norms(rank):
         x = random.normal(size=(90, width))
         assert_allclose(matrix @ x, dense @ x, atol=1e-11)
         assert_allclose(matrix.gram_product(x), dense.T @ dense @ x, atol=1e-8)
+        x[np.arange(90) % 20 > 0] = 0
+        assert_allclose(matrix.times_sparse(x), dense @ x, atol=1e-11)
     assert_allclose(matrix.squared_row_norms(), (dense**2).sum(1))
     assert_allclose(matrix.block(rows, columns), dense[np.ix_(rows, columns)], atol=1e-12)
     assert_allclose(matrix.T.gram_of_rows(columns), dense.T[columns] @ dense[:, columns])

@@ -165,7 +165,7 @@ class Penalized:
         p, d, q = axis[:3]
         if self.deflation == "hotelling":
             return matrix.plus(-d * p, q)
-        return matrix.plus(-p, matrix.T @ p).plus(d * p - matrix @ q, q)
+        return matrix.plus(-p, matrix.T.times_sparse(p)).plus(d * p - matrix.times_sparse(q), q)
 
     def _alternation(self, matrix: SparsePlusLowRank) -> Alternation:
         return Alternation(matrix, self.tol, self.max_iter)

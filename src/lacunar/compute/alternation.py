@@ -62,7 +62,7 @@ class Alternation:
 
     def core_around(self, axis: Axis, limits: Limits) -> Core | None:
         """Return the rows and columns within reach of `axis`, or None if they are too many."""
-        scores = self.matrix @ axis.right, self.matrix.T @ axis.left
+        scores = self.matrix.times_sparse(axis.right), self.matrix.T.times_sparse(axis.left)
         return Core.around(self.matrix, (axis.left, axis.right), scores, limits)
 
     def _converge_on_whole(self, whole: Core, start: Floats, limits: Limits) -> Axis:
@@ -75,9 +75,9 @@ class Alternation:
         finished: list[Axis] = []
         lanes = [_Lane(start) for start in starts]
         for _ in range(self.max_iter):
-            row_scores = _rows(self.matrix @ np.column_stack([lane.right for lane in lanes]))
-            lefts = [project(scores, limits.rows) for scores in row_scores]
-            column_scores = _rows(self.matrix.T @ np.column_stack(lefts))
+            row_scores = _products(self.matrix, [lane.right for lane in lanes])
+            lefts = parallel_map(partial(project, limit=limits.rows), row_scores)
+            column_scores = _products(self.matrix.T, lefts)
             moving: list[Axis] = []
             advances = []
             for lane, left, by_row, by_column in zip(
@@ -135,8 +135,8 @@ class _Lane:
         self.right = mixed / np.linalg.norm(mixed) if axis.move < _STEADY / 10 else axis.right
 
 
-def _rows(product: Floats) -> list[Floats]:
-    return list(np.ascontiguousarray(product.T))
+def _products(matrix: SparsePlusLowRank, vectors: list[Floats]) -> list[Floats]:
+    return list(np.ascontiguousarray(matrix.times_sparse(np.array(vectors).T).T))
 
 
 def _repeats(axis: Axis, others: list[Axis]) -> bool:

@@ -14,6 +14,7 @@ from lacunar.compute.simd import aligned_zeros, padded
 
 _THIN_RANK = 8
 _NARROW = 16_000
+_QUICK_ANYWAY = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,15 @@ class SparsePlusLowRank:
         if self.left is not None and self.right is not None and not self._has_thin_rank:
             dense.add_product(out, self.left, dense.cross(self.right, block))
         return out if x.ndim == 2 else out[:, 0]
+
+    def times_sparse(self, x: Floats) -> Floats:
+        """Return `self @ x`, from only the columns where `x` is not zero if those are few."""
+        used = np.flatnonzero(x.reshape(len(x), -1).any(axis=1)).astype(np.int32)
+        if not 0 < self.cells.T.counts[used].sum() < (self.cells.size - _QUICK_ANYWAY) / 10:
+            return self @ x
+        left, right, row_scale, column_scale = self._parts
+        taken = entries.gather_rows(self.cells.T, used).T
+        return SparsePlusLowRank(taken, left, right[used], row_scale, column_scale[used]) @ x[used]
 
     @property
     def is_narrow(self) -> bool:

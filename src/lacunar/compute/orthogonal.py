@@ -53,8 +53,8 @@ def converge_orthogonally(
     """
     right, best, best_merit, n_idle = start, None, (False, -np.inf), 0
     for _ in range(max_iter):
-        left = project_orthogonally(matrix @ right, limits.rows, earlier[0])
-        scores = matrix.T @ left
+        left = project_orthogonally(matrix.times_sparse(right), limits.rows, earlier[0])
+        scores = matrix.T.times_sparse(left)
         previous, right = right, project_orthogonally(scores, limits.columns, earlier[1])
         axis = Axis(left, float(right @ scores), right, float(np.linalg.norm(right - previous)))
         merit = (is_orthogonal(axis, earlier), axis.value)

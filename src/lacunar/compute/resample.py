@@ -33,7 +33,7 @@ def _draw(
                 z = math.sqrt(-2 * math.log(u)) * math.cos(2 * math.pi * _uniform(~key))
                 out[p] = max(math.floor(mean + math.sqrt(mean) * z + (z * z - 1) / 6 + 0.5), 0)
                 continue
-            count, chance = 0, math.exp(-mean)
+            count, chance = 0, 1 / math.e if mean == 1 else math.exp(-mean)  # Most counts are 1.
             while u > chance > 0:
                 u -= chance
                 count += 1
