@@ -54,7 +54,7 @@ class SparsePlusLowRank:
 
         Up to one full SIMD vector of columns (8 in float64) costs little more than one column.
         """
-        block = x.reshape(len(x), -1)
+        block = x if x.ndim == 2 else x[:, None]
         n_rows, width = self.shape[0], block.shape[1]
         task: Callable[..., None]
         if width == 1:
