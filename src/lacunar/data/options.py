@@ -14,6 +14,7 @@ NO_FIELD = "none"
 """Given in place of a field's name, this says that no field has the role."""
 
 ROLES = ("row", "column", "value", "time")
+_LOG_ROLES = ("arm", "reward", "probability", "context", "target_arm", "target_probability")
 
 _CHOICES = {
     "kind": ("ratings", "counts"),
@@ -87,7 +88,7 @@ def option(name: str, value: object = None) -> str:
     >>> print(option("row"), option("layout", "wide"), option("header", False), sep="; ")
     row= / --row-field; layout='wide' / --layout wide; header=False / --no-header
     """
-    flag = f"{name}-field" if name in ROLES else name.replace("_", "-")
+    flag = name.replace("_", "-") + "-field" * (name in ROLES + _LOG_ROLES)
     if value is None:
         return f"{name}= / --{flag}"
     if isinstance(value, bool):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
@@ -15,7 +15,7 @@ from lacunar.runtime.threads import using_threads
 T = TypeVar("T")
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def estimator(cls: type[T]) -> type[T]:
     """Make a class's annotated attributes its keyword-only parameters, or `learned` state."""
     return dataclass(kw_only=True, eq=False, repr=False)(cls)

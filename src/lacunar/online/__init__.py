@@ -1,0 +1,1 @@
+"""Learning from one response at a time: bandits, their logs, and what a log says of others."""
