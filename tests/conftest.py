@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,14 @@ from hypothesis import HealthCheck, settings
 from lacunar.cli.app import main
 
 ROOT = Path(__file__).parent.parent
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 settings.register_profile(
     "seeded",
@@ -42,6 +51,16 @@ def data():
 def reference():
     """Load one file of outside results by name."""
     return lambda name: json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("Chromium is not on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield (browser := playwright.chromium.launch(executable_path=program, args=QUIET))
+        browser.close()
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,5 @@
 """The report, as a reader meets it in a browser."""
 
-import shutil
 import sys
 
 import pandas as pd
@@ -10,24 +9,6 @@ import lacunar as lc
 from lacunar.report import page as pages
 
 SCRIPT = "</script><script>window.hit=1</script>"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("Chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield (browser := playwright.chromium.launch(executable_path=program, args=QUIET))
-        browser.close()
 
 
 @pytest.fixture(scope="module")

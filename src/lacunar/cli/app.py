@@ -8,7 +8,7 @@ from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import ca, describe, evaluate, recommending
+from lacunar.cli import bandit, ca, describe, evaluate, recommending, serve
 from lacunar.cli.output import note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
@@ -33,9 +33,11 @@ for position, command in enumerate(
         recommending.explain,
         evaluate.evaluate,
         ca.ca,
+        serve.serve,
     ]
 ):
     app.command(cast(Callable[..., None], command), sort_key=position)
+app.command(bandit.bandit)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

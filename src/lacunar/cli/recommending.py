@@ -30,6 +30,7 @@ def fit(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
+    events: Path | None = None,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
@@ -38,13 +39,26 @@ def fit(
     Parameters
     ----------
     data
-        A path, - for standard input, or example:NAME.
+        A path, - for standard input, example:NAME, or the log of `lacunar serve`. With --events,
+        it may be a model file, which is fitted again to its own histories.
     output
         The model file to write, such as movies.lacunar.
+    events
+        Add the events in this log of `lacunar serve`.
     """
-    check_destination(output, data, reading.titles)
+    from lacunar.estimator.model_file import is_model_file
+    from lacunar.online.event_log import is_database
+
+    is_refit = events is not None and is_model_file(data)
+    check_destination(output, None if is_refit else data, events, reading.titles)
     with modelling.working():
-        modelling.fit(data, reading).save(output)
+        if events is not None:
+            model = modelling.fit_with_events(data, events, reading)
+        elif is_database(data):
+            model = modelling.fit_with_events(None, Path(data), reading)
+        else:
+            model = modelling.fit(data, reading)
+        model.save(output)
     modelling.tell([f"Saved {output}."])
 
 

@@ -1,0 +1,110 @@
+"""`lacunar serve`."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from lacunar.cli.bandit import apply_settings, policy_named
+from lacunar.cli.modelling import Repeated, RunOptions
+from lacunar.cli.output import note
+from lacunar.runtime.errors import ParameterError
+
+if TYPE_CHECKING:
+    from lacunar.online.policy import Policy
+
+
+def serve(
+    model: Path,
+    /,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[
+        str | None, Parameter(env_var="LACUNAR_TOKEN", allow_leading_hyphen=True)
+    ] = None,
+    log: Path | None = None,
+    policy: str | None = None,
+    arm: Repeated = (),
+    titles: str | None = None,
+    value_range: tuple[float, float] | None = None,
+    running: RunOptions = RunOptions(),
+) -> None:
+    """Serve a model over HTTP, with a page to try it on.
+
+    Parameters
+    ----------
+    model
+        A file that `lacunar fit` wrote. When it is replaced, the new model is swapped in.
+    host
+        The address to listen at. Any but this machine's own needs a token.
+    port
+        0 takes a free one.
+    token
+        What requests must send as "Authorization: Bearer TOKEN". Prefer the variable, since
+        other users of the machine can see a command line.
+    log
+        The event log. By default, the model's name with the suffix .events.db.
+    policy
+        The bandit: collaborative, none, a saved policy, or a name as for `lacunar bandit
+        simulate`. By default thompson if arms are given, and otherwise collaborative. --set
+        applies to it.
+    arm
+        An arm of the bandit. Repeat it for each.
+    titles
+        A file with the items' ids and the names to show for them.
+    value_range
+        The lowest and the highest value that an event may have. By default, the model's scale.
+    """
+    from lacunar.server import run
+    from lacunar.server.app import usual_log
+
+    log = log or usual_log(model)
+
+    def announce(address: str) -> None:
+        loading.close()  # Progress bars end here.
+        running.tell([f"Events and choices go to {log}."])
+        note(f"Serving {model} at {address} (Ctrl-C stops it).")
+
+    logger, handler = logging.getLogger("lacunar.server"), _Notes()
+    logger.setLevel(logging.WARNING if running.quiet else logging.INFO)
+    logger.addHandler(handler)
+    options: dict[str, Any] = {"log": log, "titles": titles, "value_range": value_range}
+    try:
+        with ExitStack() as loading:
+            loading.enter_context(running.working())
+            bandit = _bandit(policy, arm, running.parameters())
+            run(
+                model,
+                host=host,
+                port=port,
+                token=token,
+                policy=bandit,
+                on_ready=announce,
+                **options,
+            )
+    finally:
+        logger.removeHandler(handler)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+
+
+def _bandit(name: str | None, arms: tuple[str, ...], settings: dict[str, Any]) -> "Policy | None":
+    from lacunar.online.collaborative import CollaborativeBandit
+
+    name = name or ("thompson" if arms else "collaborative")
+    if name == "none":
+        if arms or settings:
+            raise ParameterError("--arm and --set need a policy. Leave out --policy none.")
+        return None
+    follows_model = name in ("collaborative", "collaborative-bandit")
+    policy = CollaborativeBandit() if follows_model else policy_named(name)
+    apply_settings([policy], settings | ({"arms": arms} if arms else {}))
+    if not follows_model and not policy.arms_:
+        raise ParameterError(f"--policy {name} needs arms. Name each with --arm.")
+    return policy

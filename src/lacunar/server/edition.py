@@ -1,0 +1,134 @@
+"""One model file, loaded and ready to answer."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lacunar.data.labels import UNKNOWN
+from lacunar.data.table import Table
+from lacunar.estimator.model_file import load
+from lacunar.estimator.recommender import Recommender
+from lacunar.online.catching_up import LiveModel
+from lacunar.online.event_log import EventLog
+from lacunar.runtime.errors import ParameterError
+from lacunar.server.messages import LARGEST_VALUE
+from lacunar.server.search import TitleSearch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Json = dict[str, Any]
+
+
+def load_recommender(path: Path, titles: Any) -> Recommender:
+    """Open a model file, or say why it cannot be served."""
+    model = load(path)
+    if not isinstance(model, Recommender):
+        raise ParameterError(f"{path} holds a {type(model).__name__}, not a recommender.")
+    return model if titles is None else model.set_titles(titles)
+
+
+class Edition:
+    """A model with the log's events folded in, and its answers as plain values.
+
+    Attributes
+    ----------
+    lowest, highest
+        The ends of the scale that the model was fitted to.
+    """
+
+    def __init__(self, model: Recommender, log: EventLog) -> None:
+        self.lowest, self.highest = model.table_.scale.lowest, model.table_.scale.highest
+        self.plausible = _plausible_values(model.table_)
+        self.live, self.model = LiveModel(model, log), model
+        self._search = TitleSearch(model.table_, model.popularity_)
+        self._warm_up()
+        self.loaded_at = time.time()
+
+    def recommend(
+        self,
+        user: str | None,
+        n: int,
+        *,
+        history: Any = None,
+        allow: list[str] | None = None,
+        deny: list[str] | None = None,
+        keep_seen: bool = False,
+    ) -> Json:
+        """Return one list."""
+        unknown: list[str] = []
+        history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
+        items = self.model.list_for(
+            user, n, history=history, allow=allow, deny=deny, keep_seen=keep_seen
+        )
+        return {"items": items, "unknown": unknown}
+
+    def predict(self, users: list[str], items: list[str]) -> list[Json]:
+        """Score pairs, and say of each whether the model knows both sides."""
+        model = self.model
+        known = (model.table_.rows.find(users) != UNKNOWN) & (model._items.find(items) != UNKNOWN)
+        pairs = zip(model.predict(users, items).tolist(), known.tolist(), strict=True)
+        return [{"prediction": score, "known": is_known} for score, is_known in pairs]
+
+    def similar(self, item: str, n: int) -> Json:
+        """Return the items most like one."""
+        return {"items": _records(self.model.similar(item, n).drop(columns="reference"))}
+
+    def explain(self, user: str | None, item: str, history: Any = None) -> Json:
+        """Split one score into its reasons."""
+        if (user is None) == (history is None):
+            raise ParameterError("Give either a user or a history.")
+        unknown: list[str] = []
+        reasons = self.model.explain(user, item, history=self._known(history, unknown))
+        score = float(reasons["contribution"].sum())
+        return {"score": score, "reasons": _records(reasons), "unknown": unknown}
+
+    def search(self, query: str, n: int) -> Json:
+        """Return the items whose titles hold the words of `query`."""
+        return {"items": list(map(self.model._items.names, self._search.find(query, n)))}
+
+    def title_of(self, label: str) -> Json:
+        """Return `{"title": ...}` for an item of a model with titles, and otherwise nothing."""
+        table = self.model.table_
+        column = int(table.columns.find([label])[0])
+        if table.titles is None or column == UNKNOWN:
+            return {}
+        return {"title": self.model._items.names(column)["title"]}
+
+    def _known(self, items: Any, unknown: list[str]) -> Any:
+        """Move unknown items to `unknown`. The model would warn, and search for a spelling."""
+        if not items:
+            return items
+        names = list(items)
+        is_known = (self.model._items.find(names) != UNKNOWN).tolist()
+        unknown += [name for name, known in zip(names, is_known, strict=True) if not known]
+        kept = [name for name, known in zip(names, is_known, strict=True) if known]
+        return {name: items[name] for name in kept} if isinstance(items, dict) else kept
+
+    def _warm_up(self) -> None:
+        """Compile and fill caches now, so that no request waits for either."""
+        table = self.model.table_
+        user, item = table.rows[0], table.columns[int(self.model.popularity_.argmax())]
+        for history in [item], []:
+            self.recommend(None, 1, history=history)
+        self.recommend(user, 1)
+        self.predict([user], [item])
+        self.similar(item, 1)
+        self.explain(None, item, [item])
+
+
+def _plausible_values(table: Table) -> tuple[float, float]:
+    """One rating of 50 among stars would shift, at the next fit, what counts as a liking."""
+    scale = table.scale
+    if table.kind == "counts":
+        return -LARGEST_VALUE, LARGEST_VALUE
+    if scale.is_short:
+        return min(scale.lowest, 1), scale.highest
+    width = scale.highest - scale.lowest
+    return scale.lowest - width, scale.highest + width
+
+
+def _records(frame: "pd.DataFrame") -> list[Json]:
+    """A missing title is NaN, which the reply writes as null."""
+    columns = {str(name): frame[name].tolist() for name in frame.columns}
+    return [dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)]

@@ -1,0 +1,220 @@
+"""What requests may hold, and what replies do. The OpenAPI schema is made from these."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+
+from lacunar.data.labels import LONGEST_LABEL
+from lacunar.estimator.items import tidy_label
+from lacunar.online.linear import LARGEST_FEATURE, MOST_FEATURES
+
+LONGEST_LIST, MOST_ENTRIES, MOST_ITEMS, LONGEST_HISTORY = 1000, 1000, 100_000, 5000
+LARGEST_VALUE = 1e12
+
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def _label(value: Any) -> str:
+    if type(value) not in (str, int):
+        raise ValueError("an id must be text or a whole number")
+    if _HALF_A_CHARACTER.search(text := str(value)):
+        raise ValueError("an id must be valid Unicode")
+    label: str = tidy_label(text, "id")
+    return label
+
+
+_TEXT = {"type": "string", "minLength": 1, "maxLength": LONGEST_LABEL}
+
+Label = Annotated[
+    str, PlainValidator(_label), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})
+]
+TextLabel = Annotated[str, PlainValidator(_label), WithJsonSchema(_TEXT)]
+Items = Annotated[list[Label], Field(max_length=MOST_ITEMS, fail_fast=True)]
+Length = Annotated[int, Field(ge=1, le=LONGEST_LIST)]
+Value = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE, allow_inf_nan=False)]
+Feature = Annotated[float, Field(ge=-LARGEST_FEATURE, le=LARGEST_FEATURE, allow_inf_nan=False)]
+Features = Annotated[list[Feature], Field(min_length=1, max_length=MOST_FEATURES, fail_fast=True)]
+History = (
+    Annotated[dict[TextLabel, Value | None], Field(max_length=LONGEST_HISTORY)]
+    | Annotated[list[Label], Field(max_length=LONGEST_HISTORY, fail_fast=True)]
+)
+
+
+def _one_or_many(entry: Any) -> Any:
+    many = Annotated[list[entry], Field(min_length=1, max_length=MOST_ENTRIES, fail_fast=True)]
+    return Annotated[
+        many,
+        BeforeValidator(
+            lambda body: [body] if isinstance(body, dict) else body,
+            json_schema_input_type=entry | many,
+        ),
+    ]
+
+
+class Query(BaseModel):
+    """A misspelled name is refused, since ignoring it would give a plausible wrong answer."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Body(Query):
+    """In JSON, `true` and `"5"` are not numbers."""
+
+    model_config = ConfigDict(strict=True)
+
+
+class ListQuery(Query):
+    user: TextLabel
+    n: Length = 10
+    allow: list[TextLabel] = []
+    deny: list[TextLabel] = []
+    keep_seen: bool = False
+
+
+class PairQuery(Query):
+    user: TextLabel
+    item: TextLabel
+
+
+class SimilarQuery(Query):
+    item: TextLabel
+    n: Length = 10
+
+
+class SearchQuery(Query):
+    q: Annotated[str, Field(max_length=200)] = ""
+    n: Length = 10
+
+
+class Someone(Body):
+    user: Label | None = None
+    history: History | None = Field(
+        default=None, description="In place of a user: items and their values."
+    )
+
+
+class ListRequest(Someone):
+    n: Length = 10
+    allow: Items | None = None
+    deny: Items | None = None
+    keep_seen: bool = False
+
+
+class ExplainRequest(Someone):
+    item: Label
+
+
+class Pair(Body):
+    user: Label
+    item: Label
+
+
+class PredictRequest(Body):
+    pairs: Annotated[list[Pair], Field(min_length=1, max_length=MOST_ITEMS, fail_fast=True)]
+
+
+class EventRequest(Pair):
+    value: Value | None = Field(
+        default=None, description="By default one purchase, or the top rating."
+    )
+    id: Label | None = Field(default=None, description="Give one, so that a retry counts once.")
+
+
+class ChooseRequest(Body):
+    context: Label | Features | None = Field(
+        default=None, description="A visitor's id, or features."
+    )
+    allow: Items | None = None
+    id: Label | None = Field(
+        default=None, description="Give one, so that a retry gets the same choice."
+    )
+
+
+class RewardRequest(Body):
+    id: Label = Field(description="The id of the choice.")
+    reward: Value
+
+
+EventRequests = _one_or_many(EventRequest)
+RewardRequests = _one_or_many(RewardRequest)
+
+
+class Named(BaseModel):
+    item: str | int | float
+    title: str | None = None
+
+
+class Ranked(Named):
+    rank: int
+    score: float
+
+
+class Recommended(Ranked):
+    source: Literal["model", "fallback"]
+    prediction: float | None = None
+
+
+class ListReply(BaseModel):
+    items: list[Recommended]
+    unknown: list[str] = Field(description="Items of the request that were skipped.")
+
+
+class SimilarReply(BaseModel):
+    items: list[Ranked]
+
+
+class SearchReply(BaseModel):
+    items: list[Named]
+
+
+class Prediction(BaseModel):
+    prediction: float
+    known: bool = Field(description="Whether the model has both the user and the item.")
+
+
+class PredictReply(BaseModel):
+    predictions: list[Prediction]
+
+
+class Reason(BaseModel):
+    reason: str | int | float
+    title: str | None = None
+    contribution: float
+
+
+class ExplainReply(BaseModel):
+    score: float
+    reasons: list[Reason]
+    unknown: list[str]
+
+
+class Receipt(BaseModel):
+    ids: list[str]
+    stored: int
+    duplicates: int = Field(description="Entries that were in the log already.")
+
+
+class ChoiceReply(BaseModel):
+    id: str
+    arm: str
+    title: str | None = None
+    probability: float
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    problems: list[str]
+    model: str
+    loaded_at: float
+    kind: Literal["ratings", "counts"]
+    lowest: float
+    highest: float
+    users: int
+    items: int
+    events: int
+    policy: str | None
+
+
+class Refusal(BaseModel):
+    error: str

@@ -1,0 +1,96 @@
+"""The routes. Each is `async`, so that all run on the event loop, one at a time."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query
+
+from lacunar.server import messages as m
+from lacunar.server.replies import Reply
+from lacunar.server.service import Service
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "model": m.Refusal,
+        "description": "Refused, and nothing changed. What is not valid HTTP gets plain text.",
+        "content": {"text/plain": {}},
+    },
+    503: {"model": m.Refusal, "description": "The log cannot be written. Retry with the same id."},
+}
+
+
+def list_for_user(service: Service, query: m.ListQuery) -> Reply:
+    """Answer `GET /recommend`."""
+    allow, deny = query.allow or None, query.deny or None
+    return Reply(
+        service.edition.recommend(
+            query.user, query.n, allow=allow, deny=deny, keep_seen=query.keep_seen
+        )
+    )
+
+
+def routes_of(service: Service) -> APIRouter:
+    """Return the routes of the API. Their docstrings go into the OpenAPI schema."""
+    router = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name)
+
+    @router.get("/recommend", response_model=m.ListReply)
+    async def recommend_for_user(query: Annotated[m.ListQuery, Query()]) -> Reply:
+        """A user's best unseen items. An unknown user gets the popular ones."""
+        return list_for_user(service, query)
+
+    @router.post("/recommend", response_model=m.ListReply)
+    async def recommend(request: m.ListRequest) -> Reply:
+        """The best items for a user or for a history. Nothing is stored."""
+        return Reply(service.edition.recommend(**dict(request)))
+
+    @router.get("/predict", response_model=m.Prediction)
+    async def predict_one(query: Annotated[m.PairQuery, Query()]) -> Reply:
+        """One user's predicted rating of one item, or a model of ranking's score."""
+        return Reply(service.edition.predict([query.user], [query.item])[0])
+
+    @router.post("/predict", response_model=m.PredictReply)
+    async def predict(request: m.PredictRequest) -> Reply:
+        """The same for many pairs, in their order."""
+        users, items = [p.user for p in request.pairs], [p.item for p in request.pairs]
+        return Reply({"predictions": service.edition.predict(users, items)})
+
+    @router.get("/similar", response_model=m.SimilarReply)
+    async def similar(query: Annotated[m.SimilarQuery, Query()]) -> Reply:
+        """The items most like one."""
+        return Reply(service.edition.similar(query.item, query.n))
+
+    @router.get("/explain", response_model=m.ExplainReply)
+    async def explain_for_user(query: Annotated[m.PairQuery, Query()]) -> Reply:
+        """The reasons that add up to a user's score for an item."""
+        return Reply(service.edition.explain(query.user, query.item))
+
+    @router.post("/explain", response_model=m.ExplainReply)
+    async def explain(request: m.ExplainRequest) -> Reply:
+        """The same for a user or for a history."""
+        return Reply(service.edition.explain(request.user, request.item, request.history))
+
+    @router.get("/items", response_model=m.SearchReply)
+    async def search(query: Annotated[m.SearchQuery, Query()]) -> Reply:
+        """The items whose titles hold some words, the most popular first."""
+        return Reply(service.edition.search(query.q, query.n))
+
+    @router.post("/events", response_model=m.Receipt)
+    async def add_events(requests: Annotated[m.EventRequests, Body()]) -> Reply:
+        """Store one event or a list of them. The next list of each user reflects them."""
+        return Reply(await service.add_events(requests))
+
+    @router.post("/bandit/choose", response_model=m.ChoiceReply)
+    async def choose(request: m.ChooseRequest = m.ChooseRequest()) -> Reply:
+        """Choose an arm, and store the choice with its probability."""
+        return Reply(await service.choose(request))
+
+    @router.post("/bandit/reward", response_model=m.Receipt)
+    async def reward(requests: Annotated[m.RewardRequests, Body()]) -> Reply:
+        """Store the reward of one choice, or a list of them. Send zeros too."""
+        return Reply(await service.add_rewards(requests))
+
+    @router.get("/health", response_model=m.Health)
+    async def health() -> Reply:
+        """What is being served, and any trouble with the model file or the log."""
+        return Reply(service.health())
+
+    return router

@@ -1,0 +1,227 @@
+import re
+import sqlite3
+import time
+from contextlib import closing
+
+import pandas as pd
+import pytest
+from samples import star_ratings
+
+import lacunar as lc
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.registry import registered
+from lacunar.online.event_log import EventLog
+
+HISTORY = {"i005": 5, "i006": 1}
+
+
+def ok(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def listed(client, user):
+    return [(e["item"], e["score"]) for e in ok(client.get(f"/recommend?user={user}"))["items"]]
+
+
+def eventually(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("It did not happen within a minute.")
+
+
+def test_answers_as_the_model_does(client, films):
+    options = {"allow": ["i001", "i002", "i005", "i009"], "deny": ["i009"], "keep_seen": True}
+    by_get = ok(client.get("/recommend", params={"user": "u001", **options}))
+    by_post = ok(client.post("/recommend", json={"user": "u001", **options}))
+    pairs = [{"user": "u001", "item": "i002"}, {"user": "stranger", "item": "Amélie"}]
+
+    assert ok(client.get("/recommend?user=u001&n=3"))["items"] == films.list_for("u001", 3)
+    assert by_get == by_post == {"items": films.list_for("u001", **options), "unknown": []}
+    assert ok(client.post("/predict", json={"pairs": pairs}))["predictions"] == [
+        ok(client.get("/predict", params=pairs[0])),
+        {"prediction": films.predict("stranger", "i001")[0], "known": False},
+    ]
+    similar = pd.DataFrame(ok(client.get("/similar?item=i004"))["items"])
+    assert similar["item"].tolist() == films.similar("i004")["item"].tolist()
+    assert ok(client.get("/recommend?user=stranger"))["items"][0]["source"] == "fallback"
+
+
+def test_a_history_is_served_and_explained_and_its_unknown_items_reported(client, films):
+    reply = ok(client.post("/recommend", json={"history": {**HISTORY, "nothing": 3}}))
+    best = reply["items"][0]
+    why = ok(client.post("/explain", json={"history": HISTORY, "item": best["item"]}))
+
+    assert reply == {"items": films.list_for(history=HISTORY), "unknown": ["nothing"]}
+    assert sum(r["contribution"] for r in why["reasons"]) == pytest.approx(best["score"])
+    assert set(HISTORY) <= {reason["reason"] for reason in why["reasons"]}
+    assert ok(client.post("/recommend", json={"user": 1, "allow": ["nothing"]}))["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("query", "items"),
+    [("AMELIE", ["i001"]), ("37 film", ["i037"]), ("i002", ["i002"]), ("%", []), ("(20", ["i001"])],
+)
+def test_search(client, query, items):
+    assert [e["item"] for e in ok(client.get("/items", params={"q": query}))["items"]] == items
+
+
+@pytest.mark.filterwarnings("ignore::lacunar.runtime.errors.LacunarWarning")
+@pytest.mark.parametrize("cls", registered(Recommender).values())
+def test_an_event_changes_the_next_list_and_survives_a_restart(cls, start, tmp_path):
+    table = lc.read(star_ratings(30, 15), kind=cls.kinds[-1])
+    cls().fit(table).save(path := tmp_path / "model.lacunar")
+    with start(path, policy=None) as client:
+        best = listed(client, "u001")[0][0]
+        ok(client.post("/events", json={"user": "u001", "item": best, "value": 5}))
+        ok(client.post("/events", json=[{"user": 7, "item": item} for item in (best, "new")]))
+        after = listed(client, "u001"), listed(client, 7)
+        ok(client.get("/similar?item=new")), ok(client.get("/explain?user=7&item=new"))
+
+    assert best not in dict(after[0] + after[1])
+    with start(path, policy=None) as client:
+        assert (listed(client, "u001"), listed(client, 7)) == after
+
+
+def test_a_retry_counts_once_and_a_reused_id_is_refused(start, shop):
+    event = {"id": "order-1", "user": "ann", "item": "i001", "value": 2}
+    with start(shop) as client:
+        assert ok(client.post("/events", json=event))["stored"] == 1
+        once = listed(client, "ann")
+        assert ok(client.post("/events", json=[event, event]))["duplicates"] == 2
+        batch = [event | {"id": "order-2"}, event | {"value": 3}]
+        assert client.post("/events", json=batch).status_code == 409
+
+        assert listed(client, "ann") == once
+        assert ok(client.get("/health"))["events"] == 1
+
+
+def test_a_refit_is_swapped_in_and_counts_no_event_twice(start, shop, command):
+    def buy(client):
+        ok(client.post("/events", json={"user": "ann", "item": "i001"}))
+
+    log = shop.with_suffix(".events.db")
+    with start(shop) as client:
+        buy(client), buy(client)
+        assert command("fit", shop, "--events", log, "-o", "next.lacunar").status == 0
+        buy(client)
+        before, expected = ok(client.get("/health"))["loaded_at"], lc.load("next.lacunar")
+        expected.save(shop)
+        eventually(lambda: ok(client.get("/health"))["loaded_at"] > before)
+
+        assert ok(client.get("/recommend?user=ann"))["items"] == (
+            expected.record("ann", "i001").list_for("ann")
+        )
+    assert expected.table_.to_frame().query("row == 'ann'")["value"].tolist() == [3]
+
+
+def test_an_unusable_model_file_leaves_the_old_model_serving(client, path, films, shop):
+    before = listed(client, "u001")
+    for content, reason in (
+        (path.read_bytes()[:900], "damaged|not a"),
+        (shop.read_bytes(), "counts"),
+    ):
+        path.write_bytes(content)
+        eventually(lambda r=reason: re.search(r, str(ok(client.get("/health"))["problems"])))
+        assert listed(client, "u001") == before
+    films.save(path)
+    eventually(lambda: ok(client.get("/health"))["status"] == "ok")
+
+
+def test_an_event_that_cannot_be_written_is_not_acknowledged_or_applied(client, path):
+    event, before = {"id": 1, "user": "u001", "item": "new"}, listed(client, "u001")
+    with closing(sqlite3.connect(path.with_suffix(".events.db"))) as database:
+        database.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'disk full'); END"
+        )
+        assert client.post("/events", json=event).status_code == 503
+        assert ok(client.get("/health"))["status"] == "degraded"
+        assert listed(client, "u001") == before
+        database.execute("DROP TRIGGER full")
+
+    assert ok(client.post("/events", json=event))["stored"] == 1
+    assert ok(client.get("/health"))["status"] == "ok"
+
+
+def play(client, n_rounds, context=None):
+    arms = []
+    for number in range(n_rounds):
+        choice = ok(client.post("/bandit/choose", json={"context": context}))
+        reward = int(number % 4 < (3 if choice["arm"] == "b" else 1))
+        ok(client.post("/bandit/reward", json={"id": choice["id"], "reward": reward}))
+        arms.append(choice["arm"])
+    return arms
+
+
+@pytest.mark.parametrize("cls", [lc.Thompson, lc.Exp3, lc.LinThompson])
+def test_a_restart_leaves_the_bandit_exactly_where_it_was(start, path, cls, tmp_path):
+    def session(log, n_rounds):
+        with start(path, policy=cls(["a", "b"]), log=tmp_path / log) as client:
+            return play(client, n_rounds, [0.5, 1])
+
+    unbroken = session("one.db", 60)
+
+    assert session("two.db", 20) + session("two.db", 40) == unbroken
+    assert unbroken.count("b") > 35
+    assert len(lc.read_log(tmp_path / "two.db").contexts[0]) == 2
+
+
+def test_choices_and_rewards_count_once(start, path):
+    with start(path, policy=(policy := lc.Thompson(["a", "b"]))) as client:
+        retries = [ok(client.post("/bandit/choose", json={"id": "c"})) for _ in range(8)]
+        statuses = [
+            client.post(f"/bandit/{route}", json=body).status_code
+            for route, body in [
+                ("reward", {"id": "c", "reward": 4}),
+                ("reward", [{"id": "c", "reward": 0}, {"id": "never", "reward": 1}]),
+                ("reward", {"id": "c", "reward": 1}),
+                ("reward", {"id": "c", "reward": 1}),
+                ("reward", {"id": "c", "reward": 0}),
+                ("choose", {"id": "c", "context": "someone else"}),
+            ]
+        ]
+
+    assert retries == [retries[0] | {"probability": pytest.approx(0.5)}] * 8
+    assert statuses == [422, 404, 200, 200, 409, 409]
+    assert (policy.n_choices_, policy.n_rewards_) == (1, 1)
+
+
+def test_the_default_bandit_remembers_visitors_over_a_restart(start, path, films):
+    local, shown = lc.CollaborativeBandit(films), []
+    for _ in range(2):
+        with start(path) as client:
+            for rating in 5, 1, 4:
+                choice, expected = (
+                    ok(client.post("/bandit/choose", json={"context": "v"})),
+                    local.choose("v"),
+                )
+                ok(client.post("/bandit/reward", json={"id": choice["id"], "reward": rating}))
+                local.update(expected, rating)
+                shown.append(choice["arm"])
+                assert (choice["arm"], choice["probability"]) == (
+                    expected.arm,
+                    expected.probability,
+                )
+
+    assert len(set(shown)) == 6
+
+
+def test_the_log_is_read_by_the_commands(start, path, command):
+    log = path.with_suffix(".events.db")
+    with start(path, policy=lc.EpsilonGreedy(["a", "b"], epsilon=0.8)) as client:
+        play(client, 120)
+        events = star_ratings(8, 6).rename(columns={"rating": "value"}).to_dict("records")
+        ok(client.post("/events", json=events))
+    estimates = command("bandit", "evaluate", log).frame.query("estimator == 'snips'")
+    star_ratings(seed=1).to_csv("ratings.csv", index=False)
+
+    assert estimates.set_index("policy")["estimate"].idxmax() == "always b"
+    assert command("fit", log, "--model", "popular", "-o", "alone.lacunar").status == 0
+    assert lc.load("alone.lacunar").table_.n_cells == len(events)
+    run = command("fit", "ratings.csv", "--events", log, "--model", "popular", "-o", "both.lacunar")
+    assert f"Took {len(events)} events" in run.err
+    with EventLog(log) as opened:
+        assert opened.position_of(lc.load("both.lacunar").last_event_) == len(events)
+    assert "overwrite" in command("fit", "ratings.csv", "--events", log, "-o", log).err

@@ -1,0 +1,34 @@
+"""A real server for the tests, in a process of its own on a free loopback port."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import lacunar
+
+
+class Server(NamedTuple):
+    url: str
+    process: subprocess.Popen
+
+
+@contextmanager
+def serving(model, *options, **variables):
+    command = [sys.executable, "-m", "lacunar", "serve", model, "--port", "0", *options]
+    variables = os.environ | {"PYTHONPATH": str(Path(lacunar.__file__).parent.parent)} | variables
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) as process:
+        try:
+            said = ""
+            while not (found := re.search(r"http://127\.0\.0\.1:\d+", said)):
+                line = process.stderr.readline()
+                assert line, f"The server did not start: {said}"
+                said += line
+            yield Server(found[0], process)
+        finally:
+            process.terminate()
+            said = process.stderr.read()
+    assert "Traceback" not in said, said
