@@ -20,7 +20,7 @@ def on_page_markdown(markdown, page, **_):
             readme = (Path(__file__).parent.parent / "README.md").read_text()
             return re.sub(r"\[([^]]*)\]\([A-Z]+(\.md)?\)", r"\1", readme.replace("](docs/", "]("))
         case "api.md":
-            public = (getattr(lacunar, name) for name in lacunar.__all__ if name != "spark")
+            public = (getattr(lacunar, name) for name in lacunar.__all__)
             paths = [f"{value.__module__}.{value.__name__}" for value in public]
             return "\n\n".join([markdown, *(f"::: {path}" for path in _BASES + paths + _SPARK)])
         case "commands.md":

@@ -5,4 +5,9 @@
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("spark")  # `import *` and `help` must work without that extra.
+
+
+def __dir__() -> list[str]:
+    return __all__
