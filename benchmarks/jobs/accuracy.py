@@ -94,6 +94,7 @@ def tuned_peers(stem):
     """Tune irspack's EASE and implicit's ALS on the inner split, and score them on the outer."""
     from implicit.cpu.als import AlternatingLeastSquares
     from irspack import DenseSLIMRecommender
+    from threadpoolctl import threadpool_limits
 
     def ease(liked, penalty):
         used = np.flatnonzero(liked.getnnz(axis=0))
@@ -106,8 +107,9 @@ def tuned_peers(stem):
         weights = liked.copy()
         weights.data = 1 + confidence * weights.data / weights.data.mean()
         penalty = strength * (1 + confidence) ** 0.75
-        model = AlternatingLeastSquares(rank, penalty, num_threads=N_THREADS, random_state=0)
-        model.fit(weights, show_progress=False)
+        with threadpool_limits(1, "blas"):
+            model = AlternatingLeastSquares(rank, penalty, num_threads=N_THREADS, random_state=0)
+            model.fit(weights, show_progress=False)
         return model.user_factors @ model.item_factors.T
 
     grids = {
