@@ -12,8 +12,10 @@ from .models.als import ALS as ALS
 from .models.baseline import Baseline as Baseline
 from .models.bayesian_mf import BayesianMF as BayesianMF
 from .models.ease import EASE as EASE
+from .models.gaussian_em import GaussianEM as GaussianEM
 from .models.implicit_als import ImplicitALS as ImplicitALS
 from .models.item_knn import ItemKNN as ItemKNN
+from .models.nmf.model import NMF as NMF
 from .models.popular import Popular as Popular
 from .models.soft_impute import SoftImpute as SoftImpute
 from .models.spectral_filter import SpectralFilter as SpectralFilter

@@ -22,7 +22,7 @@ from lacunar.estimator.registry import registered
 MODELS = registered(Recommender)
 CASES = [(name, kind) for name, cls in MODELS.items() for kind in cls.kinds]
 FRAMES = {"ratings": star_ratings(), "counts": purchases()}
-NON_NEGATIVE = set()
+NON_NEGATIVE = {"nmf"}
 FIELDS = {"ratings": "rating", "counts": "quantity"}
 
 

@@ -5,8 +5,9 @@ from operator import add
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
-from lacunar.compute.simd import aligned_zeros
+from lacunar.compute.cells import Cells, Written
+from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
+from lacunar.compute.simd import aligned_zeros, at
 from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE_OPERATIONS = 8_000_000
@@ -39,6 +40,37 @@ def add_product(out: Floats, tall: Floats, small: Floats) -> None:
         out[rows] += tall[rows] @ small
 
     parallel_map(add_piece, _pieces(tall, small.shape[1]))
+
+
+def column_sums(tall: Floats) -> Floats:
+    """Return `tall.sum(axis=0)` in float64."""
+    sums = np.zeros(tall.shape[1])
+    _add_rows(np.require(tall, requirements=["C", "W"]), sums)
+    return sums
+
+
+def spread(cells: Cells) -> Floats:
+    """Return the cells as an array, with zeros for the absent ones. It may share their memory."""
+    if cells.size == cells.shape[0] * cells.shape[1]:
+        return cells.values.reshape(cells.shape)
+    matrix = np.zeros(cells.shape, cells.dtype)
+    cells.run(scatter_rows, Written(matrix))
+    return matrix
+
+
+@kernel
+def scatter_rows(indptr: Offsets, indices: Indices, values: Floats, out: Floats) -> None:
+    """Write a block's cells to their places in `out`."""
+    for i in range(len(out)):
+        for p in range(indptr[i], indptr[i + 1]):
+            out[i, np.uint32(at(indices, p))] = at(values, p)
+
+
+@kernel
+def _add_rows(tall: Floats, sums: Floats) -> None:
+    for i in range(len(tall)):
+        for f in range(len(sums)):
+            sums[f] += tall[i, f]
 
 
 def balance(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:

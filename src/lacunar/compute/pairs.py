@@ -26,6 +26,13 @@ def residuals(cells: Cells, left: Floats, right: Floats) -> Cells:
     return cells.map(_subtract_products, padded(left), padded(right), dtype=left.dtype)
 
 
+def block_products(indptr: Offsets, indices: Indices, left: Floats, right: Floats) -> Floats:
+    """Within `Cells.run`, return `left @ right.T` at the block's cells. Both are padded."""
+    out = np.empty(indptr[-1] - indptr[0], left.dtype)
+    _multiply_cells(indptr, indices, left, right, out)
+    return out
+
+
 def locate(cells: Cells, rows: Indices, columns: Indices) -> Offsets:
     """Return where each pair is in `cells.values`, or `ABSENT`. The rows must exist."""
     out = np.empty(len(rows), np.int64)
@@ -49,6 +56,15 @@ def _multiply_pairs(
 ) -> None:
     for p in range(len(out)):
         out[p] = dot(left, rows[p], right, columns[p])
+
+
+@kernel
+def _multiply_cells(
+    indptr: Offsets, indices: Indices, left: Floats, right: Floats, out: Floats
+) -> None:
+    for i in range(len(left)):
+        for p in range(indptr[i], indptr[i + 1]):
+            out[np.uint64(p - indptr[0])] = dot(left, i, right, at(indices, p))
 
 
 @kernel

@@ -231,6 +231,34 @@ def root(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+@_intrinsic
+def at_least(_: Any, vector: Any, bound: Any) -> Any:
+    """Return the larger of each element and `bound`, or its element. NaN becomes the bound."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _larger(builder, args[0], _as_vector(context, builder, args[1], bound, vector))
+
+    return vector(vector, bound), generate
+
+
+@_intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """Return the largest of a vector's elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while (size := value.type.count) > 1:
+            halves = range(size // 2), range(size // 2, size)
+            value = _larger(builder, *(_shuffle(builder, value, value, half) for half in halves))
+        return builder.extract_element(value, _INT(0))
+
+    return vector.dtype(vector), generate
+
+
 @_intrinsic
 def lanes_at_least(_: Any, vector: Any, bound: Any) -> Any:
     """Return an integer whose bit k is set where element k is at least `bound`, or its element."""

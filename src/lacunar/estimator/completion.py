@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.top_n import row_blocks
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
@@ -21,7 +22,7 @@ Scores = Callable[[Users], Floats]
 def of_fitted(table: Table, scores: Scores) -> Any:
     """Complete the table that was fitted."""
     users = Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
-    return _labelled(_filled(users, table.rows, scores), table.rows, table.columns)
+    return labelled(_filled(users, table.rows, scores), table.rows, table.columns)
 
 
 def of_new(table: Table, new: Table, finder: ItemFinder | None, scores: Scores) -> Any:
@@ -29,6 +30,15 @@ def of_new(table: Table, new: Table, finder: ItemFinder | None, scores: Scores) 
 
     If they have all the columns, their order is kept.
     """
+    cells, columns = lined_up(table, new, finder)
+    matrix = _filled(Users(cells), new.rows, scores)
+    if len(set(columns) - {UNKNOWN}) == len(columns) == table.shape[1]:
+        return labelled(matrix[:, columns], new.rows, new.columns)
+    return labelled(matrix, new.rows, table.columns)
+
+
+def lined_up(table: Table, new: Table, finder: ItemFinder | None) -> tuple[Cells, Indices]:
+    """Return new rows over the columns of `table`, and where each of their own columns went."""
     if finder is None:
         if new.shape[1] != table.shape[1]:
             raise TableError(
@@ -39,10 +49,7 @@ def of_new(table: Table, new: Table, finder: ItemFinder | None, scores: Scores) 
     else:
         columns = finder.find_known(new.columns, "the new rows")
     triples = new.cells.row_indices(), columns[new.cells.indices], new.cells.values
-    matrix = _filled(Users(on_columns(table, *triples, n_rows=new.shape[0])), new.rows, scores)
-    if len(set(columns) - {UNKNOWN}) == len(columns) == table.shape[1]:
-        return _labelled(matrix[:, columns], new.rows, new.columns)
-    return _labelled(matrix, new.rows, table.columns)
+    return on_columns(table, *triples, n_rows=new.shape[0]), columns
 
 
 def is_unlabelled(source: Any) -> bool:
@@ -70,8 +77,14 @@ def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:
     return matrix
 
 
-def _labelled(matrix: Floats, rows: Labels, columns: Labels) -> Any:
-    if all(side.array.equals(Labels.numbered(len(side)).array) for side in (rows, columns)):
+def are_numbered(*sides: Labels) -> bool:
+    """Say whether these labels just count from 0, as an array's do."""
+    return all(side.array.equals(Labels.numbered(len(side)).array) for side in sides)
+
+
+def labelled(matrix: Floats, rows: Labels, columns: Labels) -> Any:
+    """Return `matrix` as a frame, unless it has no labels to show."""
+    if are_numbered(rows, columns):
         return matrix
     import pandas as pd
 

@@ -44,7 +44,7 @@ class Recommender(Scorer):
         self.check_params()
         return self._learn(training_table(table, values, self.kinds, type(self).__name__))
 
-    def _learn(self, table: Table, earlier: Self | None = None) -> Self:
+    def _learn(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
         table = settled(table)
         if not table.cells.is_local and not self.runs_on_spark:
             raise TableError(
@@ -55,7 +55,7 @@ class Recommender(Scorer):
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
-                draft._fit(table)
+                draft._fit(table, **inputs)
             else:
                 draft._fit_after(table, earlier)
         return self

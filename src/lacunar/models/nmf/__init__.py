@@ -1,0 +1,1 @@
+"""Non-negative matrix factorisation: one engine, and the estimator that drives it."""

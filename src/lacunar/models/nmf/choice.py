@@ -1,0 +1,145 @@
+"""Choosing NMF's rank and penalty on held-out cells, and judging a rank by its stability."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.simd import padded
+from lacunar.models.nmf.engine import Factors, Objective, Solver
+from lacunar.models.nmf.starts import Starts
+from lacunar.models.nmf.target import Target
+from lacunar.runtime.progress import track
+from lacunar.validation.hold_out import pick, share_of_rows
+from lacunar.validation.search import climb
+
+RANKS = (*range(1, 11), 12, 14, 16, 20, 24, 32, 48, 64)
+
+_ROUGH, _ROUGH_SWEEPS = 1e-4, 150
+_WORTHWHILE, _PATIENCE = 2e-3, 3
+_PENALTY_STEP, _PENALTY_REACH = 1.6, 20
+_MOST_HELD_ROWS, _N_PARTS = 4000, 5
+_SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must not cost infinity.
+
+
+@dataclass(frozen=True)
+class _Fold:
+    starts: Starts
+    test: Target
+    column_parts: Indices | None = None
+
+
+class Trial:
+    """Fits to part of a table, judged on the rest.
+
+    A table with holes gives up scattered cells. A complete one gives up whole rows, each fifth
+    of whose cells is predicted from the other four (Owen and Perry, 2009): its zeros are
+    judged too, and yet never listed.
+    """
+
+    def __init__(
+        self, target: Target, mean: float, solver: Solver, random: np.random.Generator
+    ) -> None:
+        n_folds = min(_N_PARTS, 1 + 10_000 // target.cells.size)
+        split = _hold_out_rows if target.is_complete else _hold_out_cells
+        self._folds = [
+            _Fold(Starts(train, mean, random), test, parts)
+            for train, test, parts in split(target, n_folds, random)
+            if train.cells.size and test.counts.any()
+        ]
+        self._solver, self._mean = solver, mean
+        self.error = cache(self._error)
+
+    def __bool__(self) -> bool:
+        return bool(self._folds)
+
+    @property
+    def highest_rank(self) -> int:
+        """The highest rank that the folds can be fitted with."""
+        return min(min(fold.starts.target.shape) for fold in self._folds)
+
+    def best_penalty(self, objective: Objective) -> Objective:
+        """Walk from the objective's penalty for each cell to the best one."""
+
+        def at(step: int) -> Objective:
+            return replace(objective, per_cell=objective.per_cell * _PENALTY_STEP**step)
+
+        steps = climb(lambda point: -self.error(at(-point[0])), [_PENALTY_REACH], min_gain=2e-4)
+        return at(-steps[0])
+
+    def best_rank(self, objective: Objective) -> tuple[Objective, Floats]:
+        """Raise the rank until that stops paying. Return the best, and lines of (rank, error)."""
+        lines: list[tuple[int, float]] = []
+        best = 0
+        ranks = [rank for rank in RANKS if rank <= self.highest_rank]
+        for step, rank in enumerate(track(ranks, "Choosing the rank", open_ended=True)):
+            lines.append((rank, self.error(replace(objective, n_parts=rank))))
+            if lines[step][1] < lines[best][1] * (1 - _WORTHWHILE) - self._resolution(objective):
+                best = step
+            if step - best >= _PATIENCE:
+                break
+        return replace(objective, n_parts=lines[best][0]), np.array(lines)
+
+    def _resolution(self, objective: Objective) -> float:
+        """Return the least fall in error that rough fits can tell from unfinished convergence."""
+        return 1e-3 * float(self._mean ** (0.5 if objective.loss == "kl" else 1))
+
+    def _error(self, objective: Objective) -> float:
+        """Return the root of twice the mean held-out loss: the RMSE, or the root mean deviance."""
+        losses = sum(self._loss(objective, fold) for fold in self._folds)
+        return float(np.sqrt(2 * max(losses, 0) / sum(f.test.counts.sum() for f in self._folds)))
+
+    def _loss(self, objective: Objective, fold: _Fold) -> float:
+        start = fold.starts.usual(objective, self._solver)
+        factors = objective.minimise(
+            fold.starts.target, start, self._solver, tol=_ROUGH, max_iter=_ROUGH_SWEEPS
+        ).factors
+        rows, columns = factors.rows, objective.smoothed(factors.columns)
+        if fold.column_parts is not None:
+            problem, k = objective.row_problem(factors, has_zeros=False), objective.rank
+            hidden = [(fold.column_parts == part)[:, None] for part in np.unique(fold.column_parts)]
+            seen = (padded(columns * ~flags) for flags in hidden)
+            owns = [problem.with_zeros(other).solve(fold.test, other)[:, :k] for other in seen]
+            rows = padded(np.hstack(owns))
+            columns = padded(np.hstack([columns[:, :k] * flags for flags in hidden]))
+        return fold.test.loss(objective.loss, rows, columns, _SURPRISE * self._mean)
+
+
+_Splits = Iterator[tuple[Target, Target, Indices | None]]
+
+
+def _hold_out_cells(target: Target, n_folds: int, random: np.random.Generator) -> _Splits:
+    cells = target.cells
+    for _ in range(n_folds):
+        picked = pick(cells, share_of_rows(cells, min(0.1, 200_000 / cells.size), random), random)
+        yield target.keep(~picked), target.keep(picked), None
+
+
+def _hold_out_rows(target: Target, n_folds: int, random: np.random.Generator) -> _Splits:
+    n_rows, n_columns = target.shape
+    order = random.permutation(n_rows).astype(np.int32)
+    for fold in range(n_folds if n_columns > 1 else 0):
+        held = np.sort(order[fold::_N_PARTS][:_MOST_HELD_ROWS])
+        parts = (random.permutation(n_columns) % _N_PARTS).astype(np.int32)
+        yield target.take(np.setdiff1d(order, held)), target.take(held), parts
+
+
+def stability(fits: Iterable[Factors], rank: int) -> tuple[float, float]:
+    """Return the cophenetic correlation and the dispersion of the columns' consensus matrix.
+
+    Its entries are the share of the fits in which two columns have the same largest factor. Both
+    figures are 1 if the fits agree (Brunet and others, 2004; Kim and Park, 2007).
+    """
+    from scipy.cluster.hierarchy import cophenet, linkage
+    from scipy.spatial.distance import pdist
+
+    sized = (fit.columns[:, :rank] * np.linalg.norm(fit.rows[:, :rank], axis=0) for fit in fits)
+    apart = pdist(np.column_stack([columns.argmax(axis=1) for columns in sized]), "hamming")
+    if not len(apart):
+        return 1.0, 1.0
+    heights = cophenet(linkage(apart, "average"))
+    is_flat = min(np.ptp(apart), np.ptp(heights)) < 1e-12
+    correlation = 1.0 if is_flat else float(np.corrcoef(apart, heights)[0, 1])
+    return correlation, float(np.mean((2 * apart - 1) ** 2))

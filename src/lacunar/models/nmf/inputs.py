@@ -1,0 +1,83 @@
+"""What NMF is fitted to: a table with no negative cell, and the cells' weights."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lacunar.compute.assemble import assemble
+from lacunar.compute.cells import Cells
+from lacunar.compute.pairs import ABSENT, locate
+from lacunar.data.kinds import as_kind, kind_of_values
+from lacunar.data.labels import UNKNOWN
+from lacunar.data.options import Decision
+from lacunar.data.table import Table
+from lacunar.estimator.completion import is_unlabelled
+from lacunar.runtime.errors import ParameterError, TableError, listed
+
+
+def non_negative_table(source: Any) -> Table:
+    """Read `source`. The absent cells of a bare sparse matrix are zeros, unless it holds stars."""
+    from lacunar.data.read import as_table
+
+    table = as_table(source, None)
+    refuse_negative(table.cells, table.rows, table.columns)
+    is_wide = any(isinstance(note, Decision) and note.flag == "layout" for note in table.notes)
+    is_sparse = not (is_wide or table.first_unknown) and table.n_cells < np.prod(table.shape)
+    if is_sparse and table.kind_assumed and table.kind == "ratings":
+        is_stars = kind_of_values(table.cells.values) == "ratings"
+        return table if is_stars else as_kind(table, "counts", "as in a sparse matrix")
+    return table
+
+
+def refuse_negative(cells: Cells, rows: Any, columns: Any) -> None:
+    """Name the first cell below 0, if there is one. `rows` is None for a history."""
+    if cells.size and cells.values.min() < 0:
+        p = int(np.argmax(cells.values < 0))
+        row = "the history" if rows is None else f"row {listed([rows[cells.row_indices()[p]]])}"
+        raise TableError(
+            f"NMF needs cells of at least 0, but in {row}, column "
+            f"{listed([columns[int(cells.indices[p])]])} is {cells.values[p]:g}. "
+            "Shift the values, or choose a model that takes any sign, such as SoftImpute or SVD."
+        )
+
+
+def with_weights(table: Table, source: Any) -> tuple[Cells, Cells]:
+    """Return the cells that need a weight, and their weights. One that is not listed weighs 1."""
+    given, cells = _read_weights(table, source), table.cells
+    if table.kind == "counts":  # A zero with a weight must be stored.
+        rows = np.concatenate([cells.row_indices(), given.row_indices()])
+        columns = np.concatenate([cells.indices, given.indices])
+        values = np.concatenate([cells.values, np.zeros(given.size)])
+        cells = assemble(rows, columns, values, table.shape, add=True).cells
+    places = locate(given, cells.row_indices(), cells.indices)
+    weights = np.where(places == ABSENT, 1, given.values[places]).astype(np.float64)
+    if not weights.any():
+        raise ParameterError("Every cell has the weight 0, which leaves nothing to fit.")
+    return cells, Cells(cells.indptr, cells.indices, weights, cells.shape[1])
+
+
+def _read_weights(table: Table, source: Any) -> Cells:
+    from lacunar.data.read import as_table
+
+    shape = getattr(source, "shape", None)
+    is_wide = shape == table.shape and hasattr(source, "iloc")
+    given = as_table(source, "ratings", kind="ratings", layout="wide" if is_wide else None)
+    if is_unlabelled(source) or isinstance(source, list):
+        if given.shape != table.shape:
+            raise ParameterError(f"The weights have shape {given.shape}, the table {table.shape}.")
+        given = replace(given, rows=table.rows, columns=table.columns)
+    rows, columns = table.rows.find(given.rows), table.columns.find(given.columns)
+    for labels, places in (given.rows, rows), (given.columns, columns):
+        if unknown := labels.take(np.flatnonzero(places == UNKNOWN)):
+            raise ParameterError(f"The weights name {listed(unknown)}, which the table lacks.")
+    cells = given.cells
+    if not cells.size or cells.values.min() < 0:
+        raise ParameterError("The weights must be numbers of at least 0.")
+    if cells.size < table.shape[0] * table.shape[1] and (cells.values == 1).all():
+        raise ParameterError(
+            "Every listed weight is 1, and so is that of a cell that is not listed. "
+            "To leave cells out, list them with the weight 0, or make them NaN."
+        )
+    triples = rows[cells.row_indices()], columns[cells.indices], cells.values
+    return assemble(*triples, table.shape, add=False).cells

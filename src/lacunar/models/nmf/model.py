@@ -1,0 +1,475 @@
+"""Non-negative matrix factorisation, as a recommender and as an analysis."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute import dense
+from lacunar.compute.cells import Cells
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.margins import margin, row_moments, standardised
+from lacunar.compute.simd import padded
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.table import Table
+from lacunar.estimator import completion
+from lacunar.estimator.base import estimator
+from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.inputs import new_cells_for, training_table
+from lacunar.estimator.lists import item_fields, to_frame
+from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
+from lacunar.estimator.state import learned
+from lacunar.models.nmf.choice import RANKS, Trial, stability
+from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
+from lacunar.models.nmf.inputs import non_negative_table, refuse_negative, with_weights
+from lacunar.models.nmf.presets import parameters_of
+from lacunar.models.nmf.rows import RowProblem
+from lacunar.models.nmf.starts import Starts
+from lacunar.models.nmf.target import Loss, Target
+from lacunar.runtime.errors import ConvergenceWarning, ParameterError, TableError, counted, warn
+from lacunar.runtime.files import PathLike
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.progress import track
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_USUAL_TOL, _FINE_TOL = 1e-5, 1e-8
+_SMALL_TABLE = 50_000
+_USUAL_PENALTY = 0.06  # Times the spread of the cells.
+_PILOT_RANK = 10
+_MOST_CONSENSUS = 2000
+
+
+class _Job(NamedTuple):
+    starts: Starts
+    objective: Objective
+    is_penalty_open: bool
+
+
+@estimator
+class NMF(FactorModel):
+    """Find W, H ≥ 0 that minimise `loss(X, W Hᵀ)` plus penalties. W is `row_factors_`.
+
+    On counts an absent cell is zero. On ratings it is unknown, and left out of the loss. A sweep
+    takes time O(cells × rank), or with unknown or weighted cells under the Frobenius loss
+    O(cells × rank²). Lee and Seung (2001); Cichocki and Phan (2009); Hsieh and Dhillon (2011).
+
+    Parameters
+    ----------
+    n_components
+        The rank. "auto" raises it, up to 64, while the error on held-out cells falls.
+    loss
+        `½ Σ (x - y)²`, or the Kullback-Leibler divergence `Σ x log(x / y) - x + y`.
+    solver
+        Coordinate descent, multiplicative updates, exact solutions of each side in turn, or
+        projected gradient.
+    init, n_starts
+        The first start. Any others are random, and the lowest objective wins.
+    penalty
+        Adds `½ penalty (n ‖x‖² + 60 ‖x - mean x‖²)` for each row or column x with n cells that
+        count. "auto" chooses it on held-out cells if some cells are unknown and no other penalty
+        is given, and is otherwise 0.
+    row_l1, row_l2, row_overlap, column_l1, column_l2, column_overlap
+        Add `l1 Σ W + ½ l2 ‖W‖² + ½ overlap Σ_{a≠b} w_a·w_b`, and the same for H. If only one side
+        has a penalty, the other side's factors have unit length, so rescaling cannot dodge it.
+    offset
+        Give each row, or each column, a constant of its own. It is stored as one more factor.
+    smoothing
+        The θ of nonsmooth NMF, which fits `W S Hᵀ` with `S = (1 - θ) I + θ 11ᵀ / k`.
+    column_groups, group_weight
+        A group's name for each column. The first group weighs 1, and group g weighs
+        `group_weight ‖X₁‖² / ‖X_g‖²`, or under the KL loss the same with sums.
+    stop, tol, max_iter
+        Stop when a sweep gains less than the share `tol`, or when no column has changed its
+        largest factor for 400 sweeps. "auto" is 1e-5, and 1e-8 on a table of up to 50,000 cells.
+        With `tol=0`, run exactly `max_iter` sweeps and one more step on W.
+
+    Attributes
+    ----------
+    row_factors_, column_factors_
+        The largest factor comes first. With no penalty, each of H's has unit length, or under
+        the KL loss sums to 1.
+    penalty_, objective_, n_iter_
+        The penalty that was used, and where the fit ended.
+
+    Examples
+    --------
+    >>> model = NMF(n_components=1, penalty=0).fit(np.array([[1, 2], [2, np.nan]]))
+    >>> model.complete().round(6)
+    array([[1., 2.],
+           [2., 4.]])
+    """
+
+    n_components: Count | Automatic = "auto"
+    loss: Loss = "frobenius"
+    solver: Solver = "cd"
+    init: Literal["nndsvd", "random"] = "nndsvd"
+    n_starts: Count = 1
+    penalty: NonNegative | Automatic = "auto"
+    row_l1: NonNegative = 0.0
+    row_l2: NonNegative = 0.0
+    row_overlap: NonNegative = 0.0
+    column_l1: NonNegative = 0.0
+    column_l2: NonNegative = 0.0
+    column_overlap: NonNegative = 0.0
+    offset: Side | None = None
+    smoothing: Share = 0.0
+    column_groups: Sequence[Any] | None = None
+    group_weight: Positive = 1.0
+    stop: Literal["objective", "clusters"] = "objective"
+    tol: NonNegative | Automatic = "auto"
+    max_iter: Count = 2000
+
+    penalty_: float = learned()
+    objective_: float = learned()
+    n_iter_: int = learned()
+    mean_: float = learned()
+    column_scales_: Floats = learned("columns", fill=1)
+    row_problem_: RowProblem = learned()
+    column_problem_: RowProblem = learned()
+    steps_: Floats = learned("steps", 2)
+
+    @classmethod
+    def preset(cls, name: str, **parameters: Any) -> Self:
+        """Return a method of R's NMF package, such as "brunet" or "snmf/r".
+
+        `parameters` may use R's names `alpha`, `beta`, `eta` and `theta` where it has them.
+        """
+        return cls().set_params(**parameters_of(name, parameters))
+
+    def fit(
+        self, table: Any, values: Any = None, *, weights: Any = None, start: Any = None
+    ) -> Self:
+        """Learn from a `Table`, anything that `lacunar.read` takes, or pairs and their `values`.
+
+        Parameters
+        ----------
+        weights
+            For the cells: a matrix of the table's shape, or a frame with its labels. A cell that
+            is not listed weighs 1.
+        start
+            W and H, in place of `init`.
+        """
+        self.check_params()
+        source = non_negative_table(table) if values is None else table
+        table = training_table(source, values, self.kinds, "NMF")
+        inputs = {"weights": weights, "start": start}
+        return self._learn(table, **{k: value for k, value in inputs.items() if value is not None})
+
+    def transform(self, new_rows: Any = None) -> Any:
+        """Return W for new rows, with H held, or else for the fitted ones.
+
+        Columns are matched by label. The result is a frame, or an array if the table has no labels.
+        """
+        if new_rows is None:
+            return self._labelled(self.row_factors_.copy(), self.table_.rows)
+        new = new_cells_for(self.table_, new_rows)
+        refuse_negative(new.cells, new.rows, new.columns)
+        finder = None if completion.is_unlabelled(new_rows) else self._items
+        with self._working():
+            factors = self._fold_in(completion.lined_up(self.table_, new, finder)[0])
+        return self._labelled(factors, new.rows)
+
+    def fit_transform(self, table: Any, values: Any = None, **inputs: Any) -> Any:
+        """Fit, and return W as `transform` does."""
+        return self.fit(table, values, **inputs).transform()
+
+    @property
+    def n_components_(self) -> int:
+        """The rank, without any offset."""
+        return int(self.column_factors_.shape[1]) - (self.offset is not None)
+
+    @property
+    def shares_(self) -> Floats:
+        """Each factor's share of the sum of all fitted cells, the offset's included."""
+        masses = dense.column_sums(self.row_factors_) * dense.column_sums(self._column_vectors())
+        return masses / (masses.sum() or 1)
+
+    @property
+    def path_(self) -> "pd.DataFrame":
+        """The ranks that "auto" tried, and their held-out errors: RMSE, or root mean deviance."""
+        return to_frame({"rank": self.steps_[:, 0].astype(np.int64), "error": self.steps_[:, 1]})
+
+    def top_columns(self, n: int = 10) -> "pd.DataFrame":
+        """Return each factor's `n` heaviest columns: factor, rank, column, (title,) weight."""
+        check_value("n", n, Count)
+        weights = self.column_factors_[:, : self.n_components_].T
+        order = np.argsort(-weights, axis=1, kind="stable")[:, :n]
+        factors, places = np.nonzero(np.take_along_axis(weights, order, axis=1))
+        columns = order[factors, places]
+        names = item_fields(self.table_, columns.astype(np.int32))
+        return to_frame(
+            {
+                "factor": factors + 1,
+                "rank": places + 1,
+                "column": names.pop("item"),
+                **names,
+                "weight": weights[factors, columns].astype(np.float64),
+            }
+        )
+
+    def survey(
+        self, ranks: Iterable[int] | None = None, n_starts: int = 10, *, weights: Any = None
+    ) -> "pd.DataFrame":
+        """Judge ranks on the fitted table: rank, error, cophenetic and dispersion.
+
+        The error is on held-out cells. The last two say how well `n_starts` random starts agree
+        on which columns go together, and are left out beyond 2,000 columns.
+        """
+        table, usual = self.table_, [rank for rank in RANKS if rank <= self.n_components_ + 4]
+        check_value("n_starts", n_starts, Count)
+        check_value("ranks", tried := usual if ranks is None else list(ranks), Sequence[Count])
+        lines = []
+        with self._working():
+            starts, objective, _ = self._job(table, weights)
+            trial = Trial(starts.target, starts.mean, self.solver, starts.random)
+            for rank in track([r for r in tried if r <= min(table.shape)], "Surveying ranks"):
+                one = replace(objective, n_parts=rank, per_cell=self.penalty_)
+                line = [rank, trial.error(one) if trial and rank <= trial.highest_rank else np.nan]
+                if table.shape[1] <= _MOST_CONSENSUS:
+                    fits = (self._run(one, starts, starts.at_random(one)) for _ in range(n_starts))
+                    line += stability((fit.factors for fit in fits), rank)
+                lines.append(line)
+        names = ["rank", "error", "cophenetic", "dispersion"]
+        return to_frame(dict(zip(names, map(list, zip(*lines, strict=True)), strict=False)))
+
+    def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
+        """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
+        figure: Figure = import_module("lacunar.report.nmf").plot(self, kind, path, **options)
+        return figure
+
+    def report(self, path: PathLike, *, title: str = "Non-negative factors") -> None:
+        """Write a self-contained HTML page."""
+        import_module("lacunar.report.nmf").write_report(self, path, title)
+
+    def check_params(self) -> None:
+        """Also refuse the one combination that has no minimum."""
+        super().check_params()
+        if self.smoothing and any(self._penalties[0]) != any(self._penalties[1]):
+            raise ParameterError(
+                "With smoothing, a penalty on one side alone is dodged by growing the other. "
+                "Give both sides a penalty, or neither."
+            )
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try ranks. Each fit chooses its own "auto" penalty."""
+        return {"n_components": [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= min(table.shape)]}
+
+    def _fit(self, table: Table, weights: Any = None, start: Any = None) -> None:
+        refuse_negative(table.cells, table.rows, table.columns)
+        rank = (
+            np.shape(start[0])[-1] if self.n_components == "auto" and start else self.n_components
+        )
+        if rank != "auto" and int(rank) > min(table.shape):
+            raise ParameterError(
+                f"n_components={rank} is more than a table of {table.shape[0]:,} x "
+                f"{table.shape[1]:,} can have. Ask for at most {min(table.shape):,}."
+            )
+        width = 16 + min(RANKS[-1] if rank == "auto" else int(rank), *table.shape)
+        size = 8 * width * (4 * sum(table.shape) + 8 * width)
+        require_memory(size, "NMF of this rank", "Lower n_components.")
+
+        self.mean_, self.column_scales_ = table.scale.mean, self._group_scales(table)
+        job = self._job(table, weights)
+        starts, target = job.starts, job.starts.target
+        objective = self._choose(job, None if rank == "auto" else int(rank))
+        if start is not None:
+            first = starts.given(objective, start)
+        elif self.init == "random":
+            first = starts.at_random(objective)
+        else:
+            first = starts.usual(objective, self.solver)
+        best = self._run(objective, starts, first)
+        for _ in track(range(1, self.n_starts), "Starts"):
+            other = self._run(objective, starts, starts.at_random(objective))
+            best = min(best, other, key=lambda fit: objective.value(target, fit.factors))
+        self._keep(objective, target, best)
+
+    def _job(self, table: Table, weights: Any) -> _Job:
+        """Return the problem in the precision that suits it, with its rank and penalty open."""
+        cells, weighing = (table.cells, None) if weights is None else with_weights(table, weights)
+        has_zeros, area = table.kind == "counts", table.shape[0] * table.shape[1]
+        if weighing is not None and (not has_zeros or cells.size == area):
+            counting, has_zeros = weighing.values > 0, False
+            cells, weighing = cells.keep(counting), weighing.keep(counting)
+        is_ordinary = 1e-5 < table.scale.mean <= table.scale.highest < 1e8 and weighing is None
+        is_rough = cells.size > _SMALL_TABLE and not 0 < self._tol < 1e-6
+        dtype = np.float32 if is_ordinary and is_rough else np.float64
+        cells = self._scaled(cells, self.column_scales_, dtype)
+        target = Target.of(cells, has_zeros=has_zeros, weights=weighing)
+        size = table.scale.mean or 1.0
+        if not 1e-60 < size < 1e60:
+            raise TableError(f"The cells average {size:g}, too far from 1. Change their unit.")
+        mean = size * (table.n_cells / area if table.kind == "counts" else 1)
+
+        rows, columns = self._penalties
+        has_holes = not target.is_complete and cells.size < area
+        is_open = self.penalty == "auto" and has_holes and not any(rows + columns)
+        usual = _USUAL_PENALTY * (table.scale.spread or 1e-3 * size) / size ** (self.loss == "kl")
+        objective = Objective(
+            loss=self.loss,
+            n_parts=min(_PILOT_RANK, *table.shape),
+            size=size,
+            rows=rows,
+            columns=columns,
+            per_cell=usual * is_open if self.penalty == "auto" else float(self.penalty),
+            smoothing=self.smoothing,
+            offset=self.offset,
+        )
+        starts = Starts(target, mean, np.random.default_rng(self.random_state))
+        return _Job(starts, objective, is_open)
+
+    def _choose(self, job: _Job, rank: int | None) -> Objective:
+        (starts, objective, is_penalty_open), self.steps_ = job, np.empty((0, 2))
+        if rank is not None and not is_penalty_open:
+            return replace(objective, n_parts=rank)
+        trial = Trial(starts.target, starts.mean, self.solver, starts.random)
+        if not trial:  # The table is too small to spare a cell.
+            return replace(objective, n_parts=rank or 1)
+        objective = replace(objective, n_parts=min(rank or _PILOT_RANK, trial.highest_rank))
+        if is_penalty_open:
+            objective = trial.best_penalty(objective)
+        if rank is not None:
+            return replace(objective, n_parts=rank)
+        objective, self.steps_ = trial.best_rank(objective)
+        return trial.best_penalty(objective) if is_penalty_open else objective
+
+    def _run(self, objective: Objective, starts: Starts, start: Factors) -> Fit:
+        return objective.minimise(
+            starts.target,
+            start,
+            self.solver,
+            tol=self._tol,
+            max_iter=self.max_iter,
+            by_clusters=self.stop == "clusters",
+        )
+
+    def _keep(self, objective: Objective, target: Target, fit: Fit) -> None:
+        """Store a fit, and say if it falls short."""
+        has_zeros, rank = self.table_.kind == "counts", objective.rank
+        factors, self.row_problem_ = objective.finish(
+            target, fit.factors, has_zeros=has_zeros, exactly=self._tol > 0
+        )
+        self.column_problem_ = objective.T.row_problem(factors.T, has_zeros=has_zeros)
+        self.objective_ = max(objective.value(target, factors), 0.0)
+        self.penalty_, self.n_iter_ = objective.per_cell, fit.n_iter
+        self.row_factors_ = np.ascontiguousarray(factors.rows[:, :rank])
+        unscaled = factors.columns[:, :rank] / self.column_scales_[:, None]
+        self.column_factors_ = unscaled.astype(self.row_factors_.dtype)
+
+        if fit.last_gain > (_USUAL_TOL if self.tol == "auto" else self.tol):
+            warn(
+                f"NMF stopped at max_iter={self.max_iter}, with the objective still falling. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+        n_dead = int(np.sum(self.shares_[: objective.n_parts] == 0))
+        if n_dead and self.n_components != "auto":
+            is_penalised = self.penalty_ or any(map(any, self._penalties))
+            cause = "the penalties left nothing of" if is_penalised else "the table has no use for"
+            warn(
+                f"Of {counted(objective.n_parts, 'factor')}, {cause} {n_dead}. "
+                f"Lower {'the penalties or ' * bool(is_penalised)}n_components.",
+                ConvergenceWarning,
+            )
+
+    def _group_scales(self, table: Table) -> Floats:
+        """Return the scales by which columns take on their groups' weights."""
+        n_rows, n_columns = table.shape
+        if self.column_groups is None:
+            return np.ones(n_columns)
+        if len(self.column_groups) != n_columns:
+            raise ParameterError(
+                f"column_groups has {counted(len(self.column_groups), 'name')}, and the table has "
+                f"{counted(n_columns, 'column')}. Give one for each."
+            )
+        groups = np.unique(list(map(str, self.column_groups)), return_inverse=True)[1]
+        power = 1 if self.loss == "kl" else 2
+        moments = row_moments(table.cells.T, np.zeros(n_columns), margin(n_rows))[power]
+        sizes = np.bincount(groups, moments)[groups]
+        if not sizes.all():
+            raise TableError("A group of columns holds only zeros, so it cannot be given a weight.")
+        weights = np.where(groups == groups[0], 1, self.group_weight * sizes[0] / sizes)
+        scales: Floats = weights ** (1 / power)
+        return scales
+
+    def _scaled(self, cells: Cells, scales: Floats, dtype: Any) -> Cells:
+        if self.column_groups is None:
+            return cells.astype(dtype)
+        return standardised(cells, margin(cells.shape[0]), margin(len(scales), 0, scales), dtype)
+
+    def _smoothed(self, factors: Floats) -> Floats:
+        mixer = Objective(
+            loss=self.loss, n_parts=self.n_components_, size=1, smoothing=self.smoothing
+        )
+        return mixer.smoothed(factors)[:, : factors.shape[1]]
+
+    def _column_vectors(self) -> Floats:
+        return self._smoothed(self.column_factors_)
+
+    def _fold_in(self, histories: Cells) -> Floats:
+        refuse_negative(histories, None, self.table_.columns)
+        cells, used = histories.compacted()
+        scales = self.column_scales_[used]
+        other = self._smoothed(self.column_factors_[used]) * scales[:, None]
+        return self._regress(self.row_problem_, self._scaled(cells, scales, cells.dtype), other)
+
+    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
+        cells, used = cells.compacted()
+        before = self._smoothed(self.column_factors_[columns])
+        factors = self._regress(
+            self.column_problem_, cells, self._smoothed(self.row_factors_[used])
+        )
+        self.column_factors_[columns] = factors
+        if self.table_.kind == "counts":
+            after = self._smoothed(factors)
+            self.row_problem_ = self.row_problem_.with_zeros(before, -1).with_zeros(after)
+
+    def _regress(self, problem: RowProblem, cells: Cells, other: Floats) -> Floats:
+        target = Target(cells.astype(np.float64), self.table_.kind == "counts")
+        factors = problem.solve(target, padded(other, np.float64))
+        return factors[:, : other.shape[1]].astype(self.row_factors_.dtype)
+
+    def _add(self, rows: Any, columns: Any, cells: Cells, titles: pa.Array | None = None) -> Self:
+        if self.table_.kind == "ratings":  # A negative count is a return.
+            refuse_negative(cells, rows, columns)
+        return super()._add(rows, columns, cells, titles)
+
+    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
+        if self.table_.kind == "counts":
+            return super()._predict_cold(rows, columns)
+        users, items = (
+            np.where((places == UNKNOWN)[:, None], problem.typical, factors[places])
+            for places, problem, factors in (
+                (rows, self.row_problem_, self.row_factors_),
+                (columns, self.column_problem_, self.column_factors_),
+            )
+        )
+        scores = np.einsum("ij,ij->i", users, self._smoothed(items))
+        return np.where((rows == UNKNOWN) & (columns == UNKNOWN), self.mean_, scores)
+
+    def _chosen(self) -> dict[str, float]:
+        penalty = {"penalty": self.penalty_} if self.penalty_ else {}
+        return {"rank": self.n_components_, **penalty, "sweeps": self.n_iter_}
+
+    def _labelled(self, factors: Floats, rows: Labels) -> Any:
+        if completion.are_numbered(rows, self.table_.columns):
+            return factors
+        names = [f"factor_{k + 1}" for k in range(self.n_components_)]
+        return completion.labelled(factors, rows, Labels.of([*names, "offset"][: factors.shape[1]]))
+
+    @property
+    def _tol(self) -> float:
+        if self.tol != "auto":
+            return self.tol
+        return _FINE_TOL if self.table_.n_cells <= _SMALL_TABLE else _USUAL_TOL
+
+    @property
+    def _penalties(self) -> tuple[Penalty, Penalty]:
+        rows = Penalty(self.row_l1, self.row_l2, self.row_overlap)
+        return rows, Penalty(self.column_l1, self.column_l2, self.column_overlap)
