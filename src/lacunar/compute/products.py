@@ -4,10 +4,14 @@ Row i of the product is `row_scale[i] * (cells[i] @ block) + left[i] @ mixing`. 
 it is still in a register saves two passes over the result.
 """
 
+from typing import Any
+
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
-from lacunar.compute.simd import aligned_zeros, at, lanes, load, load_four, store, zeros
+from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
+from lacunar.compute.simd import aligned_zeros, at, lanes, load, load_four, prefetch, store, zeros
+
+_AHEAD = 24  # How many cells before its use a row of the block is fetched.
 
 
 @kernel
@@ -62,9 +66,14 @@ def multiply_block(
     out: Floats,
 ) -> None:
     """Write the product with a block to `out`."""
-    width = block.shape[1]
+    width, n_lanes = block.shape[1], lanes(block)
+    paired = width - width % (2 * n_lanes)
     for i in range(len(out)):
-        for f in range(0, width, lanes(block)):
+        for f in range(0, paired, 2 * n_lanes):
+            first, second = _sum_pair(indptr[i], indptr[i + 1], indices, values, block, f)
+            _finish(i, f, first, row_scale, left, mixing, out)
+            _finish(i, f + n_lanes, second, row_scale, left, mixing, out)
+        for f in range(paired, width, n_lanes):
             a, b, c, d = zeros(block), zeros(block), zeros(block), zeros(block)
             p, stop = indptr[i], indptr[i + 1]
             while p + 4 <= stop:  # Four sums hide the latency of each.
@@ -76,10 +85,41 @@ def multiply_block(
             while p < stop:
                 a += at(values, p) * load(block, at(indices, p) * width + f)
                 p += 1
-            y = row_scale[i] * ((a + b) + (c + d))
-            for k in range(len(mixing)):
-                y += left[i, k] * load(mixing, k * width + f)
-            store(out, i * width + f, y)
+            _finish(i, f, (a + b) + (c + d), row_scale, left, mixing, out)
+
+
+@inlined
+def _sum_pair(
+    start: int, stop: int, indices: Indices, values: Floats, block: Floats, f: int
+) -> Any:
+    """Return two neighbouring vectors of one row's product, in one pass over its cells."""
+    width, n_lanes = block.shape[1], lanes(block)
+    a, b, c, d = zeros(block), zeros(block), zeros(block), zeros(block)
+    for p in range(start, stop - 1, 2):
+        if p + _AHEAD + 2 <= len(indices):
+            for q in range(p + _AHEAD, p + _AHEAD + 2):
+                prefetch(block, at(indices, q) * width + f)
+                prefetch(block, at(indices, q) * width + f + n_lanes)
+        j, k = at(indices, p) * width + f, at(indices, p + 1) * width + f
+        a += at(values, p) * load(block, j)
+        b += at(values, p) * load(block, j + n_lanes)
+        c += at(values, p + 1) * load(block, k)
+        d += at(values, p + 1) * load(block, k + n_lanes)
+    if (stop - start) % 2:
+        j = at(indices, stop - 1) * width + f
+        a += at(values, stop - 1) * load(block, j)
+        b += at(values, stop - 1) * load(block, j + n_lanes)
+    return a + c, b + d
+
+
+@inlined
+def _finish(
+    i: int, f: int, sums: Any, row_scale: Floats, left: Floats, mixing: Floats, out: Floats
+) -> None:
+    y, width = row_scale[i] * sums, out.shape[1]
+    for k in range(len(mixing)):
+        y += left[i, k] * load(mixing, k * width + f)
+    store(out, i * width + f, y)
 
 
 def aligned_fours(n_rows: int) -> Floats:
