@@ -1,7 +1,9 @@
 from . import spark as spark
 from .analysis.ca import CA as CA
 from .analysis.mca import MCA as MCA
+from .analysis.simple_components import SimpleComponents as SimpleComponents
 from .analysis.sparse_ca import SparseCA as SparseCA
+from .analysis.sparse_pca import SparsePCA as SparsePCA
 from .analysis.sparse_svd import SparseSVD as SparseSVD
 from .data.examples import example as example
 from .data.read import read as read
@@ -48,5 +50,6 @@ from .runtime.errors import UnknownLabelError as UnknownLabelError
 from .selection.auto import Auto as Auto
 from .selection.evaluation import Evaluation as Evaluation
 from .selection.evaluation import evaluate as evaluate
+from .selection.imputer import Imputer as Imputer
 from .selection.splits import Split as Split
 from .selection.tuning import tune as tune

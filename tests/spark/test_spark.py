@@ -79,6 +79,8 @@ def test_reading_merges_and_drops_as_the_local_reader_does(spark, tmp_path):
         (lc.ItemKNN(), "ratings"),
         (lc.ItemKNN(similarity="bm25", max_neighbors=9), "counts"),
         (lc.SVD(), "counts"),
+        (lc.NMF(penalty=0.05, init="random", **FEW), "ratings"),
+        (lc.NMF(loss="kl", solver="mu", **FEW), "counts"),
     ],
     ids=repr,
 )

@@ -116,12 +116,7 @@ class Analysis(Estimator):
 
     def names(self, side: Side, positions: NDArray[np.integer[Any]]) -> list[str]:
         """Return what to call some rows, or columns: the title if there is one, or the label."""
-        table = self.table_
-        labels = (table.rows if side == "rows" else table.columns).take(positions).tolist()
-        if side == "rows" or table.titles is None:
-            return list(map(str, labels))
-        titles = table.titles.take(positions).to_pylist()
-        return [str(title or label) for title, label in zip(titles, labels, strict=True)]
+        return self.table_.names(side, positions)
 
     def axis_positions(self, numbers: Sequence[int]) -> list[int]:
         """Return the positions of axes that are counted from 1. Refuse any that is not there."""

@@ -8,7 +8,7 @@ from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import bandit, ca, describe, evaluate, recommending, serve
+from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
 from lacunar.cli.output import note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
@@ -32,6 +32,8 @@ for position, command in enumerate(
         recommending.audience,
         recommending.explain,
         evaluate.evaluate,
+        complete.complete,
+        factorize.factorize,
         ca.ca,
         serve.serve,
     ]

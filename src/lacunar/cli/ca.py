@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
-from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
+from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import ReadOptions
 from lacunar.runtime.errors import ParameterError, TableError
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
 
-_PAGES, _FIGURES, _MODELS = (".html", ".htm"), (".png", ".svg", ".pdf"), (".lacunar",)
 _FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet"}
 _USUAL_WORDS, _LINES_ON_SCREEN = 1000, 15
 
@@ -162,7 +161,7 @@ class TextOptions:
 
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True, kw_only=True)
-class MapOutputOptions(OutputOptions):
+class MapOutputOptions(DrawnOutputOptions):
     """Where the analysis goes.
 
     Parameters
@@ -172,26 +171,9 @@ class MapOutputOptions(OutputOptions):
         the coordinates (.csv, .tsv, .json, .jsonl, .parquet, .txt).
     plot
         Which plot to write.
-    title
-        The heading of the report.
     """
 
     plot: Plot | None = None
-    title: str | None = None
-
-    def check(self, *inputs: str | Path | None) -> None:
-        """Refuse a destination that cannot work, before any time is spent."""
-        if self.plot and self._suffix not in _FIGURES:
-            raise ParameterError("--plot needs -o with a name that ends in .png, .svg or .pdf.")
-        if self.output is not None and self._suffix in (*_PAGES, *_FIGURES, *_MODELS):
-            check_destination(self.output, *inputs)
-        elif self.output is not None and not self.format and self._suffix not in SUFFIXES:
-            raise ParameterError(
-                f"The name {self.output} does not say what to write. End it in .html for a "
-                "report, .png, .svg or .pdf for a plot, or .csv for the coordinates."
-            )
-        else:
-            super().check(*inputs)
 
     def deliver(self, analysis: "Correspondence", how: AnalysisOptions, run: RunOptions) -> None:
         """Write the report, the plot, the model or the coordinates."""
@@ -202,11 +184,11 @@ class MapOutputOptions(OutputOptions):
             for number, line in clusters.to_frame().iloc[:20].iterrows():
                 members = f"{line['size']:,}, such as {line['typical']}"
                 run.tell([f"Cluster {number} ({members}): {line['characteristic']}"])
-        if self.output is None or self._suffix not in (*_PAGES, *_FIGURES, *_MODELS):
+        if self.output is None or self.suffix not in (*PAGES, *FIGURES, *MODELS):
             self._write_points(analysis, clusters, run)
-        elif self._suffix in _MODELS:
+        elif self.suffix in MODELS:
             analysis.save(self.output)
-        elif self._suffix in _PAGES:
+        elif self.suffix in PAGES:
             from lacunar.report.page import can_draw_charts
 
             if clusters is None and how.clusters is None:
@@ -221,10 +203,6 @@ class MapOutputOptions(OutputOptions):
             analysis.plot(self.plot, self.output)
         if self.output is not None:
             run.tell([f"Wrote {self.output}."])
-
-    @property
-    def _suffix(self) -> str:
-        return self.output.suffix.lower() if self.output else ""
 
     def _write_points(
         self, analysis: "Correspondence", clusters: "Clusters | None", run: RunOptions

@@ -54,11 +54,11 @@ class RunOptions:
         if not self.quiet:
             note(*lines)
 
-    def tell_of(self, table: "Table") -> None:
+    def tell_of(self, table: "Table", noun: str | None = None) -> None:
         """Say what was read, merged and dropped. `describe` has the reader's decisions too."""
         size = f"{table.shape[0]:,} x {table.shape[1]:,}"
         changes = [line for line in table.notes if not isinstance(line, Decision)]
-        self.tell([f"Read {table.n_cells:,} {table.kind} in a table of {size}.", *changes])
+        self.tell([f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}.", *changes])
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -24,6 +24,7 @@ SUFFIXES = {
     ".parquet": "parquet",
     ".txt": "table",
 }
+PAGES, FIGURES, MODELS = (".html", ".htm"), (".png", ".svg", ".pdf"), (".lacunar",)
 # Control codes, and the marks that reorder text on screen.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -76,6 +77,39 @@ class OutputOptions:
             f"The name {path} does not say which format to write. "
             f"End it in one of {', '.join(SUFFIXES)}, or give --format."
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawnOutputOptions(OutputOptions):
+    """For a command whose result may also be a report, a plot or a model file.
+
+    Parameters
+    ----------
+    title
+        The heading of the report.
+    """
+
+    plot: str | None = None
+    title: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        """That of the output's name, in lower case."""
+        return self.output.suffix.lower() if self.output else ""
+
+    def check(self, *inputs: str | Path | None) -> None:
+        """Refuse a destination that cannot work, before any time is spent."""
+        if self.plot and self.suffix not in FIGURES:
+            raise ParameterError("--plot needs -o with a name that ends in .png, .svg or .pdf.")
+        if self.output is not None and self.suffix in (*PAGES, *FIGURES, *MODELS):
+            check_destination(self.output, *inputs)
+        elif self.output is not None and not self.format and self.suffix not in SUFFIXES:
+            raise ParameterError(
+                f"The name {self.output} does not say what to write. End it in .html for a "
+                "report, .png, .svg or .pdf for a plot, or .csv for the numbers."
+            )
+        else:
+            super().check(*inputs)
 
 
 def check_destination(path: Path, *inputs: str | Path | None) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lacunar.compute.acceleration import mixed
 from lacunar.compute.core import Core, Limits, Pair
 from lacunar.compute.kernel import Floats
 from lacunar.compute.operator import SparsePlusLowRank
@@ -128,11 +129,9 @@ class _Lane:
             if axis.move > last.move or (must_rise and axis.value < last.value * (1 - 1e-13)):
                 self.recent = []  # Leaving a saddle, or the mix overshot: take plain steps.
         self.recent = [*self.recent[1 - _HISTORY :], (axis, axis.right - self.right)]
-        moves = np.array([move / earlier.move for earlier, move in self.recent])
-        sizes = np.array([axis.move / earlier.move for earlier, _ in self.recent])
-        shares = sizes * np.linalg.solve(moves @ moves.T + 1e-12 * np.eye(len(sizes)), sizes)
-        mixed = shares @ np.array([earlier.right for earlier, _ in self.recent])
-        self.right = mixed / np.linalg.norm(mixed) if axis.move < _STEADY / 10 else axis.right
+        results, moves = zip(*self.recent, strict=True)
+        mix = mixed([result.right for result in results], moves)
+        self.right = mix / np.linalg.norm(mix) if axis.move < _STEADY / 10 else axis.right
 
 
 def _products(matrix: SparsePlusLowRank, vectors: list[Floats]) -> list[Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.compute.assemble import from_dense
 from lacunar.compute.kernel import Floats
-from lacunar.data.options import decided, option
+from lacunar.data.options import Decision, decided, option
 from lacunar.data.scale import SHORT_SCALE
 from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError
@@ -73,6 +73,20 @@ def as_kind(table: Table, kind: Kind, reason: str) -> Table:
         zeros_observed=False,
         first_unknown=None,
     )
+
+
+def is_bare_sparse(table: Table) -> bool:
+    """Say whether `table` came as a sparse matrix, whose absent cells could be zeros or holes."""
+    is_wide = any(isinstance(note, Decision) and note.flag == "layout" for note in table.notes)
+    has_absent = table.n_cells < table.shape[0] * table.shape[1] and not table.zeros_observed
+    return table.kind_assumed and has_absent and not (is_wide or table.first_unknown)
+
+
+def sparse_as_counts(table: Table) -> Table:
+    """Take the absent cells of a bare sparse matrix as zeros, unless it holds stars."""
+    if is_bare_sparse(table) and kind_of_values(table.cells.gathered().values) != "ratings":
+        return as_kind(table, "counts", "as in a sparse matrix")
+    return table
 
 
 def without_zeros(table: Table) -> Table:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Floats
@@ -103,6 +104,14 @@ class Table:
         table = replace(self)
         vars(table)["scale"] = scale
         return table
+
+    def names(self, side: str, positions: NDArray[np.integer[Any]]) -> list[str]:
+        """Return what to call some "rows" or "columns": the title if there is one, or the label."""
+        labels = (self.rows if side == "rows" else self.columns).take(positions).tolist()
+        if side == "rows" or self.titles is None:
+            return list(map(str, labels))
+        titles = self.titles.take(positions).to_pylist()
+        return [str(title or label) for title, label in zip(titles, labels, strict=True)]
 
     def noting(self, *notes: str) -> "Table":
         """Return the table with more notes."""

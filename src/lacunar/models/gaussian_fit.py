@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lacunar.compute.acceleration import mixed
 from lacunar.compute.cells import Cells
 from lacunar.compute.conditional import Gaussian
 from lacunar.compute.kernel import Floats
@@ -66,8 +67,8 @@ class Posterior:
             n_slow = n_slow + 1 if gain <= tol else 0
             if n_slow == 2:
                 break
-            recent = [*recent[1 - _HISTORY :], (image, (image - point).ravel())]
-            point = _mixed(recent)
+            recent = [*recent[1 - _HISTORY :], (image, image - point)]
+            point = mixed(*zip(*recent, strict=True))
         return best
 
     def _step(self, point: Floats) -> tuple[float, Floats]:
@@ -84,11 +85,3 @@ class Posterior:
         shift = (sums + kappa * usual) / (n_rows + kappa)
         scatter = squares + prior - (n_rows + kappa) * np.outer(shift, shift)
         return deviance / 2, np.vstack([mean + shift, (scatter + scatter.T) / (2 * (n_rows + nu))])
-
-
-def _mixed(recent: list[tuple[Floats, Floats]]) -> Floats:
-    images, moves = (np.array(part) for part in zip(*recent, strict=True))
-    products = moves @ moves.T
-    ridge = np.diag(1e-8 * np.diag(products) + 1e-300)
-    shares = np.linalg.lstsq(products + ridge, np.ones(len(recent)), rcond=1e-14)[0]
-    return np.tensordot(shares / shares.sum(), images, 1) if products[-1, -1] else images[-1]

@@ -31,6 +31,12 @@ def scree(analysis: Analysis, *, n: int = 10) -> Figure:
         series["Plain"] = analysis.plain(n).explained_inertia_[:n]
         if isinstance(analysis, Sparsity):
             series["Sparse"] = analysis.explained_inertia_
+    total = "sum of squares" if isinstance(analysis, SparseSVD) else "total inertia"
+    return share_bars(series, total)
+
+
+def share_bars(series: dict[str, Floats], total: str) -> Figure:
+    """Draw each axis's share of the `total`, for one series or two."""
     figure = style.new_figure(8, 3.1)
     ax = figure.add_subplot()
     n_axes, n_paired = max(map(len, series.values())), min(map(len, series.values()))
@@ -45,7 +51,6 @@ def scree(analysis: Analysis, *, n: int = 10) -> Figure:
     ax.margins(y=0.12)
     ax.set_xlim(0.4, max(n_axes, 3) + 0.6)
     ax.yaxis.set_major_formatter(FuncFormatter(_as_percent))
-    total = "sum of squares" if isinstance(analysis, SparseSVD) else "total inertia"
     style.tidy(ax, x="Axis", y=f"Share of the {total}", grid="y")
     if len(series) > 1:
         ax.legend(frameon=False, fontsize=9)

@@ -30,7 +30,9 @@ _MANY = 3000
 _LONGEST_LEGEND = 12
 
 
-class _Label(NamedTuple):
+class Label(NamedTuple):
+    """A name, and the point that it belongs to."""
+
     side: Side
     text: str
     place: Floats
@@ -100,7 +102,7 @@ def factor_map(
     _legend(figure, analysis, layers, clusters)
     style.footnote(figure, "Room for the count of labels")
     _freeze(figure, ax)
-    style.footnote(figure, _census(analysis, layers, _place(ax, labels)))
+    style.footnote(figure, _census(analysis, layers, place_labels(ax, labels)))
     return figure
 
 
@@ -113,12 +115,12 @@ def _colours(layer: Layer, clusters: Clusters | None) -> list[str]:
     return [style.colour_of(k) if k else style.MUTED for k in numbers[layer.positions].tolist()]
 
 
-def _labels(analysis: Correspondence, layer: Layer, colours: list[str], n: int) -> list[_Label]:
+def _labels(analysis: Correspondence, layer: Layer, colours: list[str], n: int) -> list[Label]:
     # A small table has room to name the points with no weight too.
     n = n if len(layer.positions) <= n else min(n, int(np.count_nonzero(layer.importance)))
     names = analysis.names(layer.points.side, layer.positions[:n])
     return [
-        _Label(layer.points.side, style.shown(name, 28), place, colour)
+        Label(layer.points.side, style.shown(name, 28), place, colour)
         for name, place, colour in zip(names, layer.coordinates, colours, strict=False)
     ]
 
@@ -195,7 +197,7 @@ def _draw_ellipses(
     ax.set(xlim=(min(xs), max(xs)), ylim=(min(ys), max(ys)))
 
 
-def _place(ax: Axes, labels: list[_Label]) -> list[_Label]:
+def place_labels(ax: Axes, labels: list[Label]) -> list[Label]:
     """Write the labels that find room, and return those."""
     if not labels:
         return []
@@ -230,7 +232,7 @@ def _place(ax: Axes, labels: list[_Label]) -> list[_Label]:
     return [label for label, text in zip(labels, texts, strict=True) if text is not None]
 
 
-def _along_one_axis(labels: list[_Label]) -> tuple[Figure, Axes]:
+def _along_one_axis(labels: list[Label]) -> tuple[Figure, Axes]:
     """Give each label a line of its own."""
     labels = sorted(labels, key=lambda label: -label.place[0])
     figure = style.new_figure(7.5, 1.5 + 0.19 * len(labels))
@@ -265,7 +267,7 @@ def _legend(
             text.set_parse_math(False)
 
 
-def _census(analysis: Correspondence, layers: list[Layer], labels: list[_Label]) -> str:
+def _census(analysis: Correspondence, layers: list[Layer], labels: list[Label]) -> str:
     """Say how many points have a label, and how many have none."""
     if len(layers) > 1:
         layers = [layer for layer in layers if layer.points.side in named_sides(analysis)]

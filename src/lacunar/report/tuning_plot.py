@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lacunar.analysis.base import SIDES
+from lacunar.analysis.sparse_pca import SparsePCA
 from lacunar.analysis.sparsity import Sparsity
 from lacunar.analysis.tuning import Criterion, Surface
 from lacunar.compute.kernel import Floats
@@ -15,7 +16,7 @@ from lacunar.runtime.errors import ParameterError
 _NAMES = {"is": "Index of sparseness", "bic": "BIC"}
 
 
-def tuning(analysis: Sparsity, *, criterion: Criterion | None = None) -> Figure:
+def tuning(analysis: Sparsity | SparsePCA, *, criterion: Criterion | None = None) -> Figure:
     """Draw each axis's search, with the chosen point ringed.
 
     A search over both sides is a heat map. One over a single side is two curves: against the

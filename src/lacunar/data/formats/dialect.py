@@ -21,6 +21,9 @@ MOST_FIELDS = 1_000_000
 SEPARATORS = {"::": "::", "tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 """By name, and in order of preference where several fit: `1;2;3,5` has a decimal comma."""
 
+SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;]*(?=[\r\n])')
+"""The first line with which Excel is told the separator."""
+
 _STAND_IN = "\x1f"  # Arrow takes separators of one byte only.
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
@@ -55,7 +58,7 @@ class Text:
     @classmethod
     def of(cls, data: bytes, source: str, separator: str | None) -> "Text":
         """Work out the dialect of `data`, unless `separator` or a `sep=` line gives it."""
-        if hint := re.match(rb'"?sep=([\t -~])"?[,;]*(?=[\r\n])', data):
+        if hint := SEPARATOR_LINE.match(data):
             data, separator = data[hint.end() :], separator or hint[1].decode()
         head = _head(data, source)
         typed = _checked(separator) if separator is not None else _find_separator(head)
@@ -90,6 +93,18 @@ class Text:
                 raise too_long(f"{self.source}, line {self.line_number(start):,},")
             yield Record(start, [text.strip() for text in cells])
             start = max(stop, line.end())
+
+    def raw_cells(self, start: int) -> list[bytes]:
+        """Return the cells of the record at byte `start` as they were typed, quotes and all."""
+        line, separator = _LINE.match(self.data, start), self.separator.encode()
+        if line and (self.escape is None or b'"' not in line[1]):
+            return line[1].split(separator)
+        cell, cells = re.compile(self._cell()), []
+        while found := cell.match(self.data, start):
+            cells.append(found[0])
+            if self.data[found.end() : (start := found.end() + 1)] != separator:
+                break
+        return cells
 
     def line_number(self, offset: int) -> int:
         """Return the line, counted from 1, on which byte `offset` lies."""

@@ -1,24 +1,24 @@
 """Choosing NMF's rank and penalty on held-out cells, and judging a rank by its stability."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.simd import padded
 from lacunar.models.nmf.engine import Factors, Objective, Solver
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Target
 from lacunar.runtime.progress import track
-from lacunar.validation.hold_out import pick, share_of_rows
+from lacunar.validation.hold_out import hold_out
 from lacunar.validation.search import climb
 
 RANKS = (*range(1, 11), 12, 14, 16, 20, 24, 32, 48, 64)
 
 _ROUGH, _ROUGH_SWEEPS = 1e-4, 150
-_WORTHWHILE, _PATIENCE = 2e-3, 3
+_WORTHWHILE, _PATIENCE = 1e-3, 3
 _PENALTY_STEP, _PENALTY_REACH = 1.6, 20
 _MOST_HELD_ROWS, _N_PARTS = 4000, 5
 _SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must not cost infinity.
@@ -43,10 +43,15 @@ class Trial:
         self, target: Target, mean: float, solver: Solver, random: np.random.Generator
     ) -> None:
         n_folds = min(_N_PARTS, 1 + 10_000 // target.cells.size)
-        split = _hold_out_rows if target.is_complete else _hold_out_cells
+        if not target.is_complete:
+            splits = [_hold_out_cells(target, random) for _ in range(n_folds)]
+        else:
+            order = random.permutation(target.shape[0] * (min(target.shape) > 1))
+            fifths = (order[k::_N_PARTS][:_MOST_HELD_ROWS] for k in range(n_folds))
+            splits = [_hold_out_rows(target, held, random) for held in fifths if len(held)]
         self._folds = [
             _Fold(Starts(train, mean, random), test, parts)
-            for train, test, parts in split(target, n_folds, random)
+            for train, test, parts in splits
             if train.cells.size and test.counts.any()
         ]
         self._solver, self._mean = solver, mean
@@ -72,19 +77,17 @@ class Trial:
     def best_rank(self, objective: Objective) -> tuple[Objective, Floats]:
         """Raise the rank until that stops paying. Return the best, and lines of (rank, error)."""
         lines: list[tuple[int, float]] = []
-        best = 0
+        best, size = 0, self._mean ** (0.5 if objective.loss == "kl" else 1)
         ranks = [rank for rank in RANKS if rank <= self.highest_rank]
         for step, rank in enumerate(track(ranks, "Choosing the rank", open_ended=True)):
             lines.append((rank, self.error(replace(objective, n_parts=rank))))
-            if lines[step][1] < lines[best][1] * (1 - _WORTHWHILE) - self._resolution(objective):
+            # Rough fits cannot tell a smaller fall from unfinished convergence.
+            resolution = _WORTHWHILE * lines[0][1] + 1e-6 * size
+            if lines[step][1] < lines[best][1] * (1 - _WORTHWHILE) - resolution:
                 best = step
             if step - best >= _PATIENCE:
                 break
         return replace(objective, n_parts=lines[best][0]), np.array(lines)
-
-    def _resolution(self, objective: Objective) -> float:
-        """Return the least fall in error that rough fits can tell from unfinished convergence."""
-        return 1e-3 * float(self._mean ** (0.5 if objective.loss == "kl" else 1))
 
     def _error(self, objective: Objective) -> float:
         """Return the root of twice the mean held-out loss: the RMSE, or the root mean deviance."""
@@ -107,23 +110,23 @@ class Trial:
         return fold.test.loss(objective.loss, rows, columns, _SURPRISE * self._mean)
 
 
-_Splits = Iterator[tuple[Target, Target, Indices | None]]
+_Split = tuple[Target, Target, Indices | None]
 
 
-def _hold_out_cells(target: Target, n_folds: int, random: np.random.Generator) -> _Splits:
-    cells = target.cells
-    for _ in range(n_folds):
-        picked = pick(cells, share_of_rows(cells, min(0.1, 200_000 / cells.size), random), random)
-        yield target.keep(~picked), target.keep(picked), None
+def _hold_out_cells(target: Target, random: np.random.Generator) -> _Split:
+    share, seed = min(0.1, 200_000 / target.cells.size), random.integers(2**63)
+    split = cache(lambda cells: hold_out(cells, share, np.random.default_rng(seed)))
+    return target.derived(lambda c: split(c).train), target.derived(lambda c: split(c).test), None
 
 
-def _hold_out_rows(target: Target, n_folds: int, random: np.random.Generator) -> _Splits:
+def _hold_out_rows(target: Target, held: Offsets, random: np.random.Generator) -> _Split:
     n_rows, n_columns = target.shape
-    order = random.permutation(n_rows).astype(np.int32)
-    for fold in range(n_folds if n_columns > 1 else 0):
-        held = np.sort(order[fold::_N_PARTS][:_MOST_HELD_ROWS])
-        parts = (random.permutation(n_columns) % _N_PARTS).astype(np.int32)
-        yield target.take(np.setdiff1d(order, held)), target.take(held), parts
+    kept, columns = ~np.isin(np.arange(n_rows), held), np.ones(n_columns, np.bool_)
+    return (
+        target.derived(lambda cells: cells.restricted(kept, columns)),
+        target.derived(lambda cells: cells.take(np.sort(held).astype(np.int32))),
+        (random.permutation(n_columns) % _N_PARTS).astype(np.int32),
+    )
 
 
 def stability(fits: Iterable[Factors], rank: int) -> tuple[float, float]:

@@ -8,9 +8,8 @@ import numpy as np
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
 from lacunar.compute.pairs import ABSENT, locate
-from lacunar.data.kinds import as_kind, kind_of_values
+from lacunar.data.kinds import sparse_as_counts
 from lacunar.data.labels import UNKNOWN
-from lacunar.data.options import Decision
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
 from lacunar.runtime.errors import ParameterError, TableError, listed
@@ -21,13 +20,16 @@ def non_negative_table(source: Any) -> Table:
     from lacunar.data.read import as_table
 
     table = as_table(source, None)
-    refuse_negative(table.cells, table.rows, table.columns)
-    is_wide = any(isinstance(note, Decision) and note.flag == "layout" for note in table.notes)
-    is_sparse = not (is_wide or table.first_unknown) and table.n_cells < np.prod(table.shape)
-    if is_sparse and table.kind_assumed and table.kind == "ratings":
-        is_stars = kind_of_values(table.cells.values) == "ratings"
-        return table if is_stars else as_kind(table, "counts", "as in a sparse matrix")
-    return table
+    check_signs(table)
+    return sparse_as_counts(table)
+
+
+def check_signs(table: Table) -> None:
+    """Refuse a table with a negative cell, wherever its cells live."""
+    if table.scale.lowest < 0:
+        negative = table.cells.where(lambda values: values < 0)
+        row = np.flatnonzero(negative.counts)[:1].astype(np.int32)
+        refuse_negative(negative.take(row), table.rows.take(row), table.columns)
 
 
 def refuse_negative(cells: Cells, rows: Any, columns: Any) -> None:

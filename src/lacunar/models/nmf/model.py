@@ -24,7 +24,7 @@ from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive
 from lacunar.estimator.state import learned
 from lacunar.models.nmf.choice import RANKS, Trial, stability
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
-from lacunar.models.nmf.inputs import non_negative_table, refuse_negative, with_weights
+from lacunar.models.nmf.inputs import check_signs, non_negative_table, refuse_negative, with_weights
 from lacunar.models.nmf.presets import parameters_of
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
@@ -169,7 +169,7 @@ class NMF(FactorModel):
         if new_rows is None:
             return self._labelled(self.row_factors_.copy(), self.table_.rows)
         new = new_cells_for(self.table_, new_rows)
-        refuse_negative(new.cells, new.rows, new.columns)
+        check_signs(new)
         finder = None if completion.is_unlabelled(new_rows) else self._items
         with self._working():
             factors = self._fold_in(completion.lined_up(self.table_, new, finder)[0])
@@ -183,6 +183,12 @@ class NMF(FactorModel):
     def n_components_(self) -> int:
         """The rank, without any offset."""
         return int(self.column_factors_.shape[1]) - (self.offset is not None)
+
+    @property
+    def factor_names_(self) -> list[str]:
+        """What frames call the factors."""
+        names = [f"factor_{k + 1}" for k in range(self.n_components_)]
+        return names + ["offset"] * (self.offset is not None)
 
     @property
     def shares_(self) -> Floats:
@@ -240,12 +246,14 @@ class NMF(FactorModel):
 
     def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
-        figure: Figure = import_module("lacunar.report.nmf").plot(self, kind, path, **options)
+        figure: Figure = import_module("lacunar.report.factor_pages").plot(
+            self, kind, path, **options
+        )
         return figure
 
-    def report(self, path: PathLike, *, title: str = "Non-negative factors") -> None:
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page."""
-        import_module("lacunar.report.nmf").write_report(self, path, title)
+        import_module("lacunar.report.factor_pages").write_report(self, path, title)
 
     def check_params(self) -> None:
         """Also refuse the one combination that has no minimum."""
@@ -261,7 +269,7 @@ class NMF(FactorModel):
         return {"n_components": [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= min(table.shape)]}
 
     def _fit(self, table: Table, weights: Any = None, start: Any = None) -> None:
-        refuse_negative(table.cells, table.rows, table.columns)
+        check_signs(table)
         rank = (
             np.shape(start[0])[-1] if self.n_components == "auto" and start else self.n_components
         )
@@ -460,8 +468,7 @@ class NMF(FactorModel):
     def _labelled(self, factors: Floats, rows: Labels) -> Any:
         if completion.are_numbered(rows, self.table_.columns):
             return factors
-        names = [f"factor_{k + 1}" for k in range(self.n_components_)]
-        return completion.labelled(factors, rows, Labels.of([*names, "offset"][: factors.shape[1]]))
+        return completion.labelled(factors, rows, Labels.of(self.factor_names_))
 
     @property
     def _tol(self) -> float:

@@ -54,9 +54,10 @@ class RowProblem:
 
         For a complete `target`, the problem must already count its zeros.
         """
-        shared, surplus = self._shared(other), target.surplus
+        shared = self._shared(other)
         ridges = (self.per_cell * (not target.is_complete) * target.counts).astype(own.dtype)
         if self.loss == "kl":
+            surplus = target.surplus
             costs = own[:0] if surplus is None else padded(sparse_product(surplus, other))
             floor = FLOOR * self.size
             if solver == MU:
@@ -64,12 +65,12 @@ class RowProblem:
                 return divergence.rescale(own, pulls, costs, ridges, shared)
             cells = target.weighted
             return divergence.descend(cells, own, other, costs, ridges, shared, solver, floor)
-        if surplus is None:
-            return nonnegative.improve_alike(own, target.product(other), shared, solver)
-        if target.weights is None:
+        if target.weights is None and not target.is_complete:
             return nonnegative.improve_each(target.cells, own, other, None, ridges, shared, solver)
         pulls = target.product(other)
-        return nonnegative.improve_each(surplus, own, other, pulls, ridges, shared, solver)
+        if target.surplus is None:
+            return nonnegative.improve_alike(own, pulls, shared, solver)
+        return nonnegative.improve_each(target.surplus, own, other, pulls, ridges, shared, solver)
 
     def solve(self, target: Target, other: Floats) -> Floats:
         """Return the solution of each row. Where it is not unique, the same cells get the same."""

@@ -98,6 +98,7 @@ class Starts:
         width, block = block.shape[1], padded(block, self.target.cells.dtype)
         if target.is_complete:
             return Target(target.cells, True, matrix=target.matrix).product(block)[:, :width]
-        departures = Target(target.cells.apply(lambda values: values - self.mean), True)
-        product: Floats = departures.product(block) + self.mean * block.sum(axis=0)
+        mean = float(self.mean)
+        departures = Target(target.cells.apply(lambda values: values - mean), True)
+        product: Floats = departures.product(block) + mean * block.sum(axis=0)
         return product[:, :width]

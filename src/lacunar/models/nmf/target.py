@@ -1,6 +1,7 @@
 """The table that a non-negative product approximates, and the sums that its losses need."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -10,7 +11,7 @@ from lacunar.compute import dense
 from lacunar.compute.assemble import from_dense
 from lacunar.compute.cells import Cells, PerRow
 from lacunar.compute.divergence import ratio_product
-from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.margins import sum_of_squares
 from lacunar.compute.operator import sparse_product
 from lacunar.compute.pairs import block_products, products, residuals
@@ -19,7 +20,7 @@ from lacunar.runtime.threads import parallel_map, spans
 
 Loss = Literal["frobenius", "kl"]
 
-_DENSE_SHARE, _WORTH_BLAS = 0.3, 4096
+_DENSE, _WORTH_BLAS = 0.3, 4096
 _DENSE_BLOCK = 1 << 17
 
 
@@ -47,9 +48,9 @@ class Target:
         """Describe `cells`, whose absent ones are zeros if `has_zeros`."""
         area = cells.shape[0] * cells.shape[1]
         if weights is not None:
-            return cls(cells, has_zeros and cells.size < area, weights)
+            return cls(cells, has_zeros, weights)
         is_complete = has_zeros or cells.size == area
-        if not is_complete or cells.size < max(_DENSE_SHARE * area, _WORTH_BLAS):
+        if not (is_complete and cells.is_local and cells.size >= max(_DENSE * area, _WORTH_BLAS)):
             return cls(cells, is_complete)
         return cls(cells, True, matrix=dense.spread(cells))
 
@@ -87,16 +88,10 @@ class Target:
             return None if self.is_complete else self.cells.apply(np.ones_like)
         return self.weights.apply(lambda weights: weights - 1) if self.is_complete else self.weights
 
-    def keep(self, kept: Flags) -> "Target":
-        """Return the table with only the flagged cells stored."""
-        weights = self.weights and self.weights.keep(kept)
-        return Target(self.cells.keep(kept), self.is_complete, weights)
-
-    def take(self, rows: Indices) -> "Target":
-        """Return some of the rows."""
-        weights = self.weights and self.weights.take(rows)
-        matrix = None if self.matrix is None else self.matrix[rows]
-        return replace(self, cells=self.cells.take(rows), weights=weights, matrix=matrix)
+    def derived(self, change: Callable[[Cells], Cells]) -> "Target":
+        """Return the table that `change` makes of the cells, and of their weights alike."""
+        weights = self.weights and change(self.weights)
+        return Target.of(change(self.cells), has_zeros=self.is_complete, weights=weights)
 
     def product(self, other: Floats) -> Floats:
         """Return the weighted values times `other`, padded."""

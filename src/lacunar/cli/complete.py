@@ -1,0 +1,203 @@
+"""`lacunar complete`: the same file back, with its holes filled."""
+
+import gzip
+import io
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from lacunar.cli.modelling import RunOptions
+from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
+from lacunar.cli.reading import ReadOptions
+from lacunar.runtime.errors import ParameterError, counted
+from lacunar.runtime.files import replacing
+
+if TYPE_CHECKING:
+    from lacunar.compute.kernel import Floats
+    from lacunar.data.matrix_file import MatrixFile
+    from lacunar.selection.imputer import Imputer
+
+_OWN_SUFFIXES = {"workbook": ".xlsx", "parquet": ".parquet"}
+_NOT_TEXT = {
+    *(".json", ".jsonl", ".parquet", ".npy", ".npz", ".arrow", ".feather", ".mtx"),
+    *(".xlsx", ".xls", ".xlsb", ".ods", ".html", ".png", ".svg", ".pdf"),
+    *(".zip", ".bz2", ".xz", ".zst"),
+}
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class FilledOptions(OutputOptions):
+    """Where the filled matrix goes.
+
+    Parameters
+    ----------
+    output
+        Write the same file back here. Another suffix converts it: csv, tsv, json, jsonl, parquet
+        or npy, and any of them with .gz.
+    format
+        Convert to this, whatever the suffix.
+    errors
+        Also write each cell's standard error to this file: csv, tsv, json, jsonl or parquet.
+    plot
+        Also draw the held-out error along the penalty path, to a .png, .svg or .pdf file.
+    report
+        Also write an HTML page on the errors and the holes.
+    """
+
+    errors: Path | None = None
+    plot: Path | None = None
+    report: Path | None = None
+
+    def check(self, *inputs: str | Path | None) -> None:
+        """Refuse a destination that cannot work, before any time is spent."""
+        paths = [path for path in (self.output, self.errors, self.plot, self.report) if path]
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise ParameterError("Two outputs have the same name. Give each its own.")
+        for path in paths:
+            check_destination(path, *inputs)
+        OutputOptions(output=self.errors).check()
+        if self.plot is not None:
+            from lacunar.report.saving import figure_format
+
+            figure_format(self.plot)
+
+    def conversion(self, file: "MatrixFile", source: str) -> str | None:
+        """Return the format to write, or None for the input's own."""
+        if self.format:
+            return self.format
+        if self.output is None:
+            return "table" if sys.stdout.isatty() else None if file.form == "text" else "csv"
+        suffix = _suffix(self.output)
+        if suffix == _OWN_SUFFIXES.get(file.form):
+            return None
+        if file.form == "text" and suffix not in _NOT_TEXT:
+            usual = ".tsv" if file.decision("separator") == "The separator is tab" else ".csv"
+            is_other = suffix in (".csv", ".tsv") and suffix not in (usual, _suffix(Path(source)))
+            return SUFFIXES[suffix] if is_other else None
+        if suffix == ".npy" or suffix in SUFFIXES:
+            return SUFFIXES.get(suffix, "npy")
+        raise ParameterError(
+            f"This input cannot be written as {self.output}. End the name in .csv, .tsv, .json, "
+            ".jsonl, .parquet or .npy."
+        )
+
+    def deliver(self, file: "MatrixFile", filled: "Floats", conversion: str | None) -> list[str]:
+        """Write the filled matrix, and return any notes on that."""
+        import numpy as np
+
+        from lacunar.cli.formats import WRITERS
+
+        stream, notes = io.BytesIO(), list[str]()
+        if conversion is None:
+            content, notes = file.patched(filled)
+            stream.write(content)
+        elif conversion == "npy":
+            np.save(stream, filled)
+        elif self.output is None:
+            replace(self, format=conversion).write(file.to_frame(filled))  # type: ignore[arg-type]
+        else:
+            WRITERS[conversion](file.to_frame(filled), stream)
+        if self.output is None:
+            sys.stdout.buffer.write(stream.getvalue())
+            return notes
+        is_packed = self.output.suffix.lower() == ".gz"
+        with replacing(self.output) as out:
+            out.write(gzip.compress(stream.getvalue(), mtime=0) if is_packed else stream.getvalue())
+        return notes
+
+
+def complete(
+    matrix: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    model: Literal["auto", "gaussian-em", "soft-impute"] = "auto",
+    clip: bool | None = None,
+    seed: int = 0,
+    out: FilledOptions = FilledOptions(),
+    run: RunOptions = RunOptions(),
+    reading: ReadOptions = ReadOptions(),
+) -> None:
+    """Fill the holes of a matrix, and say how large the errors are likely to be.
+
+    Parameters
+    ----------
+    matrix
+        A file with a line for each row and a field for each column, or - for standard input.
+        Labels, text fields and observed cells stay as they are.
+    model
+        By default, the one that errs less on held-out cells.
+    clip
+        Keep filled cells within their column's observed range. By default, if that errs less.
+    seed
+        The seed that picks the held-out cells.
+    """
+    import numpy as np
+
+    from lacunar.data.matrix_file import MatrixFile
+    from lacunar.data.options import Decision
+
+    out.check(matrix)
+    imputer = _imputer(model, run.parameters()).set_params(
+        clip="auto" if clip is None else clip, random_state=seed
+    )
+    imputer.check_params()
+    with run.working():
+        file = MatrixFile.open(matrix, **reading.keywords())
+        conversion, (n_rows, n_columns) = out.conversion(file, matrix), file.table.shape
+        n_holes = n_rows * n_columns - file.table.n_cells
+        notes = (note for note in file.table.notes if not isinstance(note, Decision))
+        run.tell([f"Read a matrix of {n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}."])
+        run.tell(
+            [
+                note.replace("Left out", "Passed through").replace("Skipped", "Passed over")
+                for note in notes
+            ]
+        )
+        filled = file.holed.values
+        if n_holes or out.errors or out.plot or out.report:
+            filled = np.asarray(imputer.fit_transform(file.holed))
+            run.tell(imputer.summary().splitlines())
+        else:
+            run.tell(["If a number such as 0 or 99 stands for a hole, name it with --missing."])
+        _write_extras(imputer, file, out)
+        run.tell(out.deliver(file, filled, conversion))
+    written = [str(path) for path in (out.output, out.errors, out.plot, out.report) if path]
+    run.tell([f"Wrote {', '.join(written)}."] * bool(written))
+
+
+def _imputer(name: Any, settings: dict[str, Any]) -> "Imputer":
+    from lacunar import GaussianEM, Imputer, SoftImpute
+
+    if not settings:
+        return Imputer(model=name)
+    if name == "auto":
+        raise ParameterError("--set needs --model gaussian-em or --model soft-impute.")
+    model = (GaussianEM() if name == "gaussian-em" else SoftImpute()).set_params(**settings)
+    model.check_params()
+    return Imputer(model=model)
+
+
+def _write_extras(imputer: "Imputer", file: "MatrixFile", out: FilledOptions) -> None:
+    import warnings
+
+    import numpy as np
+
+    from lacunar.runtime.errors import DataWarning
+
+    if out.plot is not None:  # First, since there may be no path to draw.
+        imputer.plot("path", out.plot)
+    if out.errors is not None:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
+            errors = np.asarray(imputer.standard_errors(file.holed))
+        OutputOptions(output=out.errors).write(file.to_frame(errors, everywhere=True))
+    if out.report is not None:
+        name = Path(file.grid.source).name if file.grid else "the matrix"
+        imputer.report(out.report, title=f"Completion of {name}")
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

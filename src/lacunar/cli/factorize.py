@@ -1,0 +1,200 @@
+"""`lacunar factorize`: a table as a few factors that can be read."""
+
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from lacunar.cli.modelling import Flag, RunOptions
+from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
+from lacunar.cli.reading import ReadOptions
+from lacunar.runtime.errors import ParameterError
+
+if TYPE_CHECKING:
+    from lacunar.data.table import Table
+    from lacunar.report.factor_view import Factorisation
+
+Method = Literal["nmf", "svd", "sparse-svd", "sparse-pca", "simple"]
+
+_APPLIES: dict[str, tuple[Method, ...]] = {
+    "nonzero": ("sparse-svd", "sparse-pca"),
+    "loss": ("nmf",),
+    "preset": ("nmf",),
+    "scale": ("sparse-pca", "simple"),
+    "covariance": ("sparse-pca", "simple"),
+}
+_USUAL_AXES, _LINES_ON_SCREEN = 5, 30
+
+
+@Parameter(name="*", group=Group("Factorisation", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions:
+    """Which factorisation to run.
+
+    Parameters
+    ----------
+    method
+        For sparse-pca, --set method= takes pmd, scotlass or elastic-net.
+        For simple, it takes hausman, vines or blocks.
+    components
+        The number of factors. By default NMF chooses on held-out cells, and the others take 5.
+    nonzero
+        The number of columns on each axis. By default a search chooses, from 2 to 50.
+    loss
+        NMF's loss. kl suits counts.
+    preset
+        A method of R's NMF package, such as brunet, lee or snmf/r.
+    scale
+        Standardise the columns. By default simple does, and sparse-pca if their units differ.
+    covariance
+        The data are a covariance or correlation matrix.
+    """
+
+    method: Method = "nmf"
+    components: Annotated[int | None, Parameter(alias="-k")] = None
+    nonzero: int | None = None
+    loss: Literal["frobenius", "kl"] | None = None
+    preset: str | None = None
+    scale: bool | None = None
+    covariance: Flag = False
+
+    def model(self, settings: dict[str, Any]) -> "Factorisation":
+        """Return the model, checked but not fitted."""
+        from lacunar import NMF, SVD, SimpleComponents, SparsePCA, SparseSVD
+
+        for name, methods in _APPLIES.items():
+            if getattr(self, name) != getattr(MethodOptions, name) and self.method not in methods:
+                raise ParameterError(f"--{name} needs --method {' or '.join(methods)}.")
+        count = "n_nonzero_columns" if self.method == "sparse-svd" else "n_nonzero"
+        options = {"n_components": self.components, "loss": self.loss, "scale": self.scale}
+        given = {k: v for k, v in (options | {count: self.nonzero}).items() if v is not None}
+        models: dict[Method, Factorisation] = {
+            "nmf": NMF(),
+            "svd": SVD(n_components=_USUAL_AXES),
+            "sparse-svd": SparseSVD(n_components=_USUAL_AXES, sparse="columns"),
+            "sparse-pca": SparsePCA(n_components=_USUAL_AXES),
+            "simple": SimpleComponents(n_components=_USUAL_AXES),
+        }
+        model = models[self.method]
+        if self.preset is not None:
+            model = NMF.preset(self.preset, **given | settings)
+        else:
+            model.set_params(**given | settings)
+        model.check_params()
+        return model
+
+    def fit(self, data: str, reading: ReadOptions, run: RunOptions) -> "Factorisation":
+        """Read `data`, settle the defaults that depend on it, and fit."""
+        from lacunar import SVD, SparsePCA, SparseSVD
+        from lacunar.analysis.components import Components
+        from lacunar.selection.completer_contest import needs_scaling
+
+        settings = run.parameters()
+        model = self.model(settings)
+        table = self._read(data, reading)
+        run.tell_of(table, "cells")
+        if self.method != "nmf" and self.components is None and "n_components" not in settings:
+            most = min(table.shape[0] - isinstance(model, Components), table.shape[1])
+            model.set_params(n_components=max(min(_USUAL_AXES, most), 1))
+        if isinstance(model, Components) and self.covariance:
+            return model.fit_covariance(table)
+        is_full = table.n_cells == table.shape[0] * table.shape[1]
+        is_open = self.scale is None and "scale" not in settings and table.kind == "ratings"
+        if isinstance(model, SparsePCA) and is_open and is_full and needs_scaling(table):
+            model.scale = True
+            run.tell(["Standardised the columns, whose spreads differ. To keep them: --no-scale."])
+        if isinstance(model, SVD) and is_full and table.kind == "ratings":
+            # The recommender would first take out row and column effects.
+            shared = model.get_params() | {"n_nonzero_columns": table.shape[1]}
+            model = SparseSVD(sparse="columns").set_params(**shared)
+        return model.fit(table)
+
+    def _read(self, data: str, reading: ReadOptions) -> "Table":
+        from lacunar.analysis.covariance import full_table
+        from lacunar.data.kinds import sparse_as_counts
+
+        if self.covariance:
+            return replace(reading, layout="wide").read(data, "ratings")
+        if self.method in ("nmf", "svd"):
+            return sparse_as_counts(reading.read(data))
+        return full_table(data, **reading.keywords())
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class FactorOutputOptions(DrawnOutputOptions):
+    """Where the factors go.
+
+    Parameters
+    ----------
+    output
+        Write a report (.html), a plot (.png, .svg, .pdf), the fitted model (.lacunar), or the
+        factors (.csv, .tsv, .json, .jsonl, .parquet, .txt).
+    side
+        Whose numbers to write: the columns' weights, or the rows' scores.
+    plot
+        For nmf: columns, heatmap or ranks. Otherwise: loadings, variance, scores or tuning.
+    """
+
+    side: Literal["columns", "rows"] = "columns"
+    plot: str | None = None
+
+    def deliver(self, model: "Factorisation", source: str, run: RunOptions) -> None:
+        """Write the report, the plot, the model or the factors."""
+        from lacunar.report.factor_view import FactorView
+
+        view = FactorView.of(model)
+        run.tell(
+            [
+                f"{name} ({share:.1%}): {view.in_words('columns', k, 8)}"
+                for k, (name, share) in enumerate(zip(view.names, view.shares, strict=True))
+            ]
+        )
+        if self.output is not None and self.suffix in MODELS:
+            model.save(self.output)
+        elif self.output is not None and self.suffix in (*PAGES, *FIGURES):
+            from lacunar.report import factor_pages
+
+            if self.suffix in PAGES:
+                name = "the table" if source == "-" else Path(source).name.removeprefix("example:")
+                factor_pages.write_report(model, self.output, self.title or f"Factors of {name}")
+            else:
+                factor_pages.plot(model, self.plot, self.output)
+        else:
+            frame = view.to_frame(self.side)
+            is_screen = self.output is None and self.format is None and sys.stdout.isatty()
+            if is_screen and len(frame) > _LINES_ON_SCREEN:
+                run.tell(["For all the weights, pass -o FILE.csv, or -o FILE.html for a report."])
+            else:
+                self.write(frame)
+        if self.output is not None:
+            run.tell([f"Wrote {self.output}."])
+
+
+def factorize(
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    how: MethodOptions = MethodOptions(),
+    out: FactorOutputOptions = FactorOutputOptions(),
+    run: RunOptions = RunOptions(),
+    reading: ReadOptions = ReadOptions(),
+) -> None:
+    """Break a table into a few factors: non-negative, singular, sparse or simple.
+
+    Parameters
+    ----------
+    data
+        A path, - for standard input, or example:NAME.
+    """
+    from lacunar.analysis.base import Caveat
+
+    out.check(data, reading.titles)
+    with run.working():
+        model: Any = how.fit(data, reading, run)
+        warned = {note for note in getattr(model, "notes_", ()) if isinstance(note, Caveat)}
+        summary = model.summary() if hasattr(type(model), "summary") else ""
+        run.tell([line for line in summary.splitlines() if line not in warned])
+        out.deliver(model, data, run)

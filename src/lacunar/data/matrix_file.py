@@ -1,0 +1,234 @@
+"""A file that holds a matrix with holes, opened so that it can be given back with them filled."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.kernel import Floats
+from lacunar.data.fields.names import names_roles
+from lacunar.data.fields.numbers import decimal_mark, to_numbers
+from lacunar.data.formats import patching
+from lacunar.data.formats.files import name_of, read_bytes
+from lacunar.data.formats.sources import Matrix, open_source, within_memory
+from lacunar.data.grid import Grid
+from lacunar.data.holed import Holed
+from lacunar.data.kinds import as_kind
+from lacunar.data.layouts.choice import Fields
+from lacunar.data.layouts.wide import Wide, read_wide
+from lacunar.data.options import Decision, Options, option
+from lacunar.data.read import as_table
+from lacunar.data.table import Table
+from lacunar.runtime.errors import ParameterError, TableError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Form = Literal["text", "workbook", "parquet", "other"]
+
+_LONGEST_RECORD = 4
+_DIGITS = 6  # Of a filled cell, counted from the first of its column's standard deviation.
+_DRESS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixFile:
+    """The numbers of a file, and where each came from. Long input has no `grid` to go back to."""
+
+    table: Table
+    holed: Holed
+    data: bytes = b""
+    grid: Grid | None = None
+    wide: Wide | None = None
+    options: Options = Options()
+
+    @classmethod
+    def open(cls, source: str, **given: Any) -> Self:
+        """Read a path or "-" with the options of `lacunar.read`. The layout is wide by default."""
+        options = Options.of(**given)
+        if options.kind == "counts" or options.layout == "baskets":
+            raise ParameterError(
+                "Counts and baskets have no holes to fill: an absent cell is zero."
+            )
+        if source.startswith("example:") or Path(source).is_dir():
+            return cls._of_table(as_table(source, "ratings", **given))
+
+        def stream() -> io.BytesIO:
+            named = io.BytesIO(data)
+            named.name = name_of(source)
+            return named
+
+        with within_memory(source):
+            data = read_bytes(source)
+            grid = open_source(stream(), replace(options, layout="wide"))
+            if not isinstance(grid, Matrix) and not len(grid):
+                raise TableError(f"{grid.source} has no lines of data.")
+            if isinstance(grid, Matrix) or _is_long(grid, options):
+                return cls._of_table(as_table(stream(), "ratings", **given))
+            wide = read_wide(_for_reading(grid, options), options)
+            table = as_kind(wide.table, "ratings", "as the job expects")
+            return cls(table, Holed.of_table(table), data, grid, wide, options)
+
+    @classmethod
+    def _of_table(cls, table: Table) -> Self:
+        return cls(table, Holed.of(table))
+
+    @property
+    def form(self) -> Form:
+        """The kind of file that `patched` returns. It cannot return an "other" one."""
+        if self.grid is None:
+            return "other"
+        if self.grid.is_typed:
+            return "parquet" if self.data.startswith(b"PAR1") else "other"
+        if self.decision("sheet") is None:
+            return "text"
+        return "workbook" if b"xl/workbook.xml" in self.data else "other"
+
+    def decision(self, flag: str) -> str | None:
+        """Return what the reader found for an option, if it had to decide."""
+        notes = (note for note in self.table.notes if isinstance(note, Decision))
+        return next((note.finding for note in notes if note.flag == flag), None)
+
+    def patched(self, filled: Floats) -> tuple[bytes, list[str]]:
+        """Return the file with `filled` in its holes, and notes on what else to know."""
+        assert self.grid is not None
+        if self.form == "parquet":
+            return patching.patch_parquet(self.data, self._changed_fields(filled)), []
+        if self.form == "workbook":
+            sheet = str(self.decision("sheet"))
+            return patching.patch_workbook(
+                self.data, self.grid, sheet, self._patches(filled, False)
+            )
+        return patching.patch_text(self.data, self.grid, self.options, self._patches(filled, True))
+
+    def to_frame(self, values: Floats, *, everywhere: bool = False) -> "pd.DataFrame":
+        """Return all fields, with `values` in the holes, or else in every cell of the matrix."""
+        import pandas as pd
+
+        if self.grid is None:
+            frame = pd.DataFrame(values, columns=list(map(str, self.table.columns)))
+            if self.table.rows != list(range(len(values))):
+                frame.insert(0, "", self.table.rows.to_pandas())
+            return frame
+        fields = dict(enumerate(self.grid.fields)) | self._changed_fields(values, everywhere)
+        order = sorted(fields, key=lambda j: self.grid is None or j != self.grid.index)
+        names = [self.grid.names[j] for j in order]
+        names = [f"{name}.{k}" if name in names[:k] else name for k, name in enumerate(names)]
+        table = pa.table([fields[j] for j in order], names)
+        result: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+        return result
+
+    def _changed_fields(self, values: Floats, everywhere: bool = False) -> dict[int, pa.Array]:
+        grid, wide, changed = self.grid, self.wide, {}
+        assert grid is not None
+        assert wide is not None
+        for k, j in enumerate(wide.fields):
+            if everywhere:
+                numbers = np.full(len(grid), np.nan)
+            elif grid.is_typed and not np.isnan(self.holed.values[:, k]).any():
+                continue
+            elif len(wide.lines) == len(grid):
+                numbers = np.empty(len(grid))
+            else:  # A line of totals keeps its own.
+                numbers = to_numbers(
+                    grid.fields[j],
+                    lambda line, j=j: grid.at(line, j),  # type: ignore[misc]
+                    self.options,
+                    decimal=grid.decimal,
+                    nulls_are_blank=True,
+                ).values.copy()
+            numbers[wide.lines] = values[:, k]
+            changed[j] = pa.array(numbers, from_pandas=True)
+        return changed
+
+    def _patches(self, filled: Floats, as_text: bool) -> Iterator[tuple[int, dict[int, Any]]]:
+        """Yield each line that has holes, in order, with the new cell for each of their fields."""
+        grid, wide = self.grid, self.wide
+        assert grid is not None
+        assert wide is not None
+        decimals = [_decimals(column[~np.isnan(column)]) for column in self.holed.values.T]
+        dresses = [_dress(grid.fields[j]) if as_text else "" for j in wide.fields]
+        mark = self.options.decimal or _decimal_mark(grid, wide.fields) if as_text else "."
+
+        def cell(value: float, k: int) -> str | float:
+            rounded = round(value, decimals[k]) + 0.0
+            if not as_text:
+                return rounded
+            text = repr(rounded).removesuffix(".0")
+            text += "0" * bool(re.fullmatch(r"-?\d+\.\d{3}", text))  # 1.234 could mean 1234.
+            return dresses[k].format(text.replace(".", mark))
+
+        is_new = np.isnan(self.holed.values) & ~np.isnan(filled)
+        for i in np.flatnonzero(is_new.any(axis=1)).tolist():
+            row, holes = filled[i].tolist(), np.flatnonzero(is_new[i]).tolist()
+            yield wide.lines[i], {wide.fields[k]: cell(row[k], k) for k in holes}
+
+
+def _is_long(grid: Grid, options: Options) -> bool:
+    """Say whether each line is one cell. With more fields than a record has, it never is."""
+    if options.layout or options.column is not None or options.value is not None:
+        return options.layout != "wide"
+    if len(grid.usable(options.skip)) > _LONGEST_RECORD:
+        return False
+    try:
+        is_long = Fields(grid, options).layout() == "long"
+    except TableError:
+        return False
+    if is_long and names_roles(grid.names) < 2 and grid.has_header:
+        raise TableError(
+            f"{grid.source} could hold one cell a line (row, column, value) or be a matrix. "
+            f"Pass {option('layout', 'long')} or {option('layout', 'wide')}."
+        )
+    return is_long
+
+
+def _for_reading(grid: Grid, options: Options) -> Grid:
+    """Hide what would keep the reader from every line: labels that repeat or are missing.
+
+    Fields of true and false become text too, since no fraction belongs in them.
+    """
+    survey, fields = Fields(grid, options), list(grid.fields)
+    label = survey.label_field()
+    for j, content in survey.content.items():
+        if {cell.lower() for cell in content.cells if cell} & {"true", "false"} and j != label:
+            fields[j] = pa.chunked_array([pa.repeat("text", len(grid))])
+    if label is None:
+        return replace(grid, fields=fields)
+    names = [str(name or "").strip() for name in grid.fields[label].to_pylist()]
+    if "" in names or len(set(names)) < len(names) or {"NA", "NULL"} & set(names):
+        fields[label] = pa.chunked_array(
+            [[f"{name} (row {k})".strip() for k, name in enumerate(names, 1)]]
+        )
+    return replace(grid, fields=fields, index=label)
+
+
+def _decimals(observed: Floats) -> int:
+    size = float(observed.std()) if len(observed) else 0.0
+    is_varied = size > 1e-12 * np.abs(observed).max(initial=0)
+    return max(_DIGITS - 1 - int(np.floor(np.log10(size))), 0) if is_varied else 300
+
+
+def _sample(field: pa.ChunkedArray) -> list[str]:
+    return [text for text in field.drop_null()[:200].to_pylist() if re.search(r"\d", text)]
+
+
+def _dress(field: pa.ChunkedArray) -> str:
+    """Return a format with the currency or per cent sign that all of a field's numbers have."""
+    found = {
+        match.groups("") if (match := _DRESS.fullmatch(t.strip())) else ("", "")
+        for t in _sample(field)
+    }
+    return "{}".join(found.pop()) if len(found) == 1 else "{}"
+
+
+def _decimal_mark(grid: Grid, fields: list[int]) -> str:
+    return (
+        decimal_mark(text for j in fields for text in _sample(grid.fields[j]))
+        or grid.decimal
+        or "."
+    )
