@@ -51,14 +51,13 @@ def test_it_chooses_and_its_estimate_of_the_error_is_honest(shape, chosen):
 
 
 def test_soft_impute_wins_where_it_is_clearly_better():
-    _, holed = low_rank(40, 40, noise=0.1, share=0.7)
-    holed += np.random.default_rng(1).normal(0, 3, (40, 1))
+    _, holed = low_rank(30, 100, rank=1, noise=0.5, share=0.5)
 
     scores = lc.Imputer().fit(holed).scores_.set_index("model")
 
     assert scores.chosen.idxmax() == scores.relative_rmse.idxmin() == "SoftImpute"
     rank, n_cells = scores["rank"]["SoftImpute"], np.sum(~np.isnan(holed))
-    expected = [n_cells / (40 * 43 / 2), n_cells / (rank * (80 - rank)), n_cells / 40]
+    expected = [n_cells / (100 * 103 / 2), n_cells / (rank * (130 - rank)), n_cells / 100]
     np.testing.assert_allclose(scores.cells_per_parameter, expected)
 
 

@@ -110,7 +110,9 @@ class Contest(NamedTuple):
 
 
 def _settled(fit: Completer) -> Completer:
-    """Spare later folds Soft-Impute's search for a penalty, which costs most of the time."""
-    if isinstance(fit, SoftImpute) and len(fit.steps_):
-        return fit.clone(penalty=fit.penalty_, tol=_ROUGH if fit.tol == "auto" else fit.tol)
-    return fit
+    """Spare later folds the search for a penalty, which takes most of the time."""
+    if not len(fit.steps_):
+        return fit
+    if isinstance(fit, GaussianEM):
+        return fit.clone(shrinkage=fit.shrinkage_, tol=_ROUGH)
+    return fit.clone(penalty=fit.penalty_, tol=_ROUGH)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -104,6 +104,8 @@ class NMF(FactorModel):
     array([[1., 2.],
            [2., 4.]])
     """
+
+    runs_on_spark: ClassVar[bool] = True
 
     n_components: Count | Automatic = "auto"
     loss: Loss = "frobenius"
