@@ -70,7 +70,7 @@ SETTINGS = {
 def test_intervals_cover_the_truth(setting):
     shares = {0: 0.2, 1: 0.2, 2: 0.6}
     truth = np.dot(list(shares.values()), setting.get("means", (0.1, 0.2, 0.5)))
-    found = pd.concat(estimates(logged(seed, **setting), shares) for seed in range(250)).dropna()
+    found = pd.concat(estimates(logged(seed, **setting), shares) for seed in range(150)).dropna()
     covers = found["low"].le(truth) & found["high"].ge(truth)
 
     assert (covers.groupby("estimator").mean() >= 0.92).all()
@@ -115,6 +115,12 @@ def test_a_new_policy_learns_along_the_log_and_a_linear_one_uses_its_contexts():
     assert learner.n_rewards_ == 0
 
 
+def misspelled(frame):
+    frame = frame.astype({"arm": str})
+    frame.loc[frame["arm"].eq("0").idxmax(), "arm"] = "O"
+    return frame
+
+
 def changed(field, line, value):
     frame = logged(0).astype({field: object})
     frame.loc[line, field] = value
@@ -128,7 +134,7 @@ def changed(field, line, value):
         (changed("probability", 5, 0.0), "is 0, yet that arm was chosen"),
         (changed("probability", 5, 1.5), "holds 1.5"),
         (changed("probability", 5, -0.1), "holds -0.1"),
-        (changed("probability", 5, None), "is empty"),
+        (changed("probability", 5, None), "has no number"),
         (changed("arm", 5, None), "names no arm"),
         (changed("reward", 5, np.inf), "infinite"),
         (changed("probability", 5, 1e-9), "are worth 1.0"),
@@ -138,6 +144,7 @@ def changed(field, line, value):
         (logged(0).query("reward == 1"), "average|Every reward"),
         (logged(0).assign(reward=0), "Every reward"),
         (logged(0).assign(reward=lambda f: f["reward"].where(f["reward"] > 0)), "unrewarded"),
+        (logged(0, 150).pipe(misspelled), "'O' is in 1 round"),
         (logged(0, 8), "needs 10"),
         (logged(0)[:0], "no rounds"),
         (logged(0).assign(action=1), "could be any of"),

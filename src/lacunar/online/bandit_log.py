@@ -150,7 +150,7 @@ def probabilities_in(grid: Grid, field: int, options: Options) -> Floats:
     values = numbers_in(grid, field, options)
     if not (is_valid := (values >= 0) & (values <= 1 + 1e-6)).all():
         line = int(is_valid.argmin())
-        found = "is empty" if np.isnan(values[line]) else f"holds {values[line]:g}"
+        found = "has no number" if np.isnan(values[line]) else f"holds {values[line]:g}"
         raise TableError(
             f"{grid.at(line, field)} {found}, but each round needs a probability from 0 to 1."
         )

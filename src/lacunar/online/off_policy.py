@@ -10,7 +10,7 @@ from lacunar.estimator.parameters import Natural, check_value
 from lacunar.online import targets
 from lacunar.online.bandit_log import BanditLog, read_log
 from lacunar.online.targets import Target, UnsupportedError
-from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.errors import ParameterError, counted, listed
 from lacunar.runtime.memory import require_memory
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ FEWEST_ROUNDS = 10
 N_FOLDS, RIDGE = 5, 10.0
 
 _Z = 1.959964
+_TOLERANCE = 0.02  # Of the weights' mean. Rounding the probabilities can cost this much.
 
 
 class Estimate(NamedTuple):
@@ -85,6 +86,8 @@ def evaluate_log(
 
     rewards, weights = log.rewards, target.taken / log.probabilities
     _require_support(log, weights)
+    if target.shares is not None:
+        _require_each_arm(log, weights, np.ravel(target.shares.mean(axis=0)))
     is_kept = np.random.default_rng(random_state).random(len(log)) * weights.max() < weights
     expected, fitted = _modelled(log, target)
     estimates = {
@@ -141,7 +144,7 @@ def _require_support(log: BanditLog, weights: Floats) -> None:
             f"estimate needs {FEWEST_ROUNDS}. Log more rounds, or explore more."
         )
     variance = weights.var() / len(weights) + max(1 - mean, 0) * mean / size  # If it were 1.
-    if abs(mean - 1) > max(4 * np.sqrt(variance), 0.02):
+    if abs(mean - 1) > max(4 * np.sqrt(variance), _TOLERANCE):
         cause = (
             "the logged policy seldom or never made some of this one's choices, or the logged "
             "probabilities are too high"
@@ -156,6 +159,22 @@ def _require_support(log: BanditLog, weights: Floats) -> None:
         raise UnsupportedError(
             f"Every reward in {source} is {log.rewards[0]:g}, so no policy differs from another. "
             "Check that both successes and failures are logged."
+        )
+
+
+def _require_each_arm(log: BanditLog, weights: Floats, shares: Floats) -> None:
+    """An arm's weights add up to its share. That shows a gap which the overall mean would hide."""
+    masses, squares = (
+        np.bincount(log.arms, (weights / len(log)) ** power, len(shares)) for power in (1, 2)
+    )
+    variances = np.divide(squares * shares, masses, np.full(len(shares), np.inf), where=masses > 0)
+    is_short = shares - masses > np.maximum(4 * np.sqrt(variances), _TOLERANCE)
+    for arm in np.flatnonzero(is_short & (masses < shares / 10)):
+        rounds = counted(int((log.arms == arm).sum()), "round")
+        raise UnsupportedError(
+            f"The arm {listed([log.labels[int(arm)]])} is in {rounds} of "
+            f"{log.grid.source}, far fewer than its probabilities imply: it is misspelled, or "
+            "was seldom on offer. Correct it, or judge a policy without it."
         )
 
 
