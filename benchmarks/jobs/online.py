@@ -107,11 +107,12 @@ def bandit_rounds():
         print(f"\nOne of lacunar's rounds takes {1e6 * seconds / n_rounds:.1f} µs.")
 
 
-# Each request is for a random user, and a reply that is not a full list from the model is a fault.
+# Each request is for a random user, and a reply that is not a full list is a fault.
 LOAD = """
-local faults = 0
+local faults, options = 0, ""
+function init(arguments) options = arguments[1] or "" end
 function setup(own) thread = own end
-function request() return wrk.format("GET", "/recommend?user=" .. math.random(6040)) end
+function request() return wrk.format("GET", "/recommend?user=" .. math.random(6040) .. options) end
 function response(status, _, body)
   if status ~= 200 or not body:find('"rank":10', 1, true) then faults = faults + 1 end
   n_faults = faults
@@ -147,20 +148,26 @@ def server_load():
     if not shutil.which("wrk"):
         raise MissingInputError("wrk is not installed.")
     table = lc.read(tables.real("ml-1m/ratings.dat.gz"), titles=tables.real("ml-1m/movies.dat"))
-    print_heading("Model", "Lists a second", "Median ms", "99th percentile ms")
+    print_heading("Model", "Lists", "A second", "Median ms", "99th percentile ms")
     for name in os.getenv("MODELS", "auto implicit-als").split():
         with tempfile.TemporaryDirectory() as folder:
             model, script = Path(folder) / "model.lacunar", Path(folder) / "load.lua"
             find_class(name, Recommender)().fit(table).save(model)
             script.write_text(LOAD)
             with server(model, Path(folder) / "events.db") as address:
-                options = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, address]
-                printed = subprocess.check_output(["wrk", *options], timeout=SECONDS + 30)
-        result = json.loads(printed.splitlines()[-1])
-        if result["faults"]:
-            raise SystemExit(f"The rate does not count: {result['faults']:,} requests failed.")
-        latencies = (f"{result[key] / 1000:.1f}" for key in ("median", "p99"))
-        print_line(name, f"{result['rate']:,.0f}", *latencies)
+                # The server stores plain lists. One with an option is worked out each time.
+                print_line(name, "plain", *under_load(address, script, ""))
+                print_line(name, "not stored", *under_load(address, script, "&keep_seen=true"))
+
+
+def under_load(address, script, options):
+    """Return the rate, and the median and 99th percentile of the latency."""
+    load = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, address, "--", options]
+    printed = subprocess.check_output(["wrk", *load], timeout=SECONDS + 30)
+    result = json.loads(printed.splitlines()[-1])
+    if result["faults"]:
+        raise SystemExit(f"The rate does not count: {result['faults']:,} requests failed.")
+    return f"{result['rate']:,.0f}", *(f"{result[key] / 1000:.1f}" for key in ("median", "p99"))
 
 
 @job("jester")

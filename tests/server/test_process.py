@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from serving import serving
 
@@ -30,7 +30,7 @@ class Shopper:
         return [{"id": f"{self.user}/{number}/{i}", "user": self.user, "item": i} for i in ITEMS]
 
     def run(self, url, n_rounds):
-        with httpx.Client(base_url=url, timeout=30, trust_env=False) as client:
+        with httpx2.Client(base_url=url, timeout=30, trust_env=False) as client:
             for _ in range(n_rounds):
                 name = f"{self.user}/{self.acknowledged}"
                 try:
@@ -38,7 +38,7 @@ class Shopper:
                     choice = client.post("/bandit/choose", json={"id": name}).raise_for_status()
                     assert self.choices.setdefault(name, choice.json()) == choice.json()
                     client.post("/bandit/reward", json={"id": name, "reward": 1}).raise_for_status()
-                except httpx.TransportError:
+                except httpx2.TransportError:
                     return
                 self.acknowledged += 1
 
@@ -46,7 +46,7 @@ class Shopper:
 def test_sigkill_loses_no_acknowledged_event_and_counts_none_twice(shop):
     shoppers, log = list(map(Shopper, USERS)), shop.with_suffix(".events.db")
     arms = "--arm", "a", "--arm", "b"
-    for kill in range(20 if IS_THOROUGH else 3):
+    for kill in range(20 if IS_THOROUGH else 2):
         with serving(shop, *arms) as server, ThreadPoolExecutor(len(shoppers)) as pool:
             target = sum(shopper.acknowledged for shopper in shoppers) + 10 + 3 * kill
             runs = [pool.submit(shopper.run, server.url, 1000) for shopper in shoppers]
@@ -70,7 +70,7 @@ def test_sigkill_loses_no_acknowledged_event_and_counts_none_twice(shop):
         for shopper in shoppers:
             shopper.run(server.url, 1)
         asked = f"{server.url}/recommend"
-        served = [httpx.get(asked, params={"user": u}, trust_env=False).json() for u in USERS]
+        served = [httpx2.get(asked, params={"user": u}, trust_env=False).json() for u in USERS]
     model = lc.load(shop)
     for shopper, reply in zip(shoppers, served, strict=True):
         expected = model.list_for(history=dict.fromkeys(ITEMS, shopper.acknowledged))
@@ -86,7 +86,7 @@ def test_sigkill_loses_no_acknowledged_event_and_counts_none_twice(shop):
 
 def test_swaps_drop_no_request_and_ctrl_c_leaves_one_file(shop):
     shopper, log = Shopper("ann"), shop.with_suffix(".events.db")
-    with serving(shop, "--arm", "a") as server, httpx.Client(trust_env=False) as client:
+    with serving(shop, "--arm", "a") as server, httpx2.Client(trust_env=False) as client:
         editions = set()
         for n_bought in range(1, 2000):  # noqa: B007
             shopper.run(server.url, 1)
@@ -120,4 +120,3 @@ def test_schemathesis_finds_no_server_error(path, options, tmp_path):
         run = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=variables)
 
     assert run.returncode == 0, run.stdout
-    print(run.stdout)

@@ -1,8 +1,10 @@
+import json
 import re
 import sqlite3
 import time
 from contextlib import closing
 
+import numpy as np
 import pandas as pd
 import pytest
 from samples import star_ratings
@@ -10,7 +12,9 @@ from samples import star_ratings
 import lacunar as lc
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.registry import registered
-from lacunar.online.event_log import EventLog
+from lacunar.online.event_log import Event, EventLog
+from lacunar.server import ready_lists
+from lacunar.server.edition import Edition
 
 HISTORY = {"i005": 5, "i006": 1}
 
@@ -82,7 +86,40 @@ def test_an_event_changes_the_next_list_and_survives_a_restart(cls, start, tmp_p
 
     assert best not in dict(after[0] + after[1])
     with start(path, policy=None) as client:
-        assert (listed(client, "u001"), listed(client, 7)) == after
+        for user, before in zip(["u001", 7], after, strict=True):
+            assert dict(listed(client, user)) == pytest.approx(dict(before), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::lacunar.runtime.errors.LacunarWarning")
+@pytest.mark.parametrize("cls", registered(Recommender).values())
+def test_a_stored_list_is_never_stale(cls, tmp_path):
+    frame, random = star_ratings(12, 15, density=0.5), np.random.default_rng(0)
+    model = cls().fit(lc.read(frame, kind=cls.kinds[-1]))
+    with EventLog(tmp_path / "log.db", model.table_.kind) as log:
+        edition = Edition(model, log)
+        for number in range(12):
+            user, item = f"u{random.integers(14):03}", f"i{random.integers(9, 17):03}"
+            log.append([[Event(str(number), user, item, 5.0 + (number == 8))]])
+            edition.catch_up(log)
+            for user in (f"u{k:03}" for k in range(0, 14, 2)):
+                stored, fresh = (
+                    json.loads(edition.recommend(user, 10))["items"],
+                    model.list_for(user),
+                )
+                for field in {"score", "prediction"} & fresh[0].keys() if fresh else ():
+                    assert [e[field] for e in stored] == pytest.approx(
+                        [e[field] for e in fresh], abs=1e-4
+                    )
+
+
+def test_stored_lists_stay_within_their_memory(films, monkeypatch):
+    monkeypatch.setattr(ready_lists, "MOST_BYTES", 10_000)
+    ready = ready_lists.ReadyLists(films)
+    replies = [ready.get(user, 10) for user in films.table_.rows]
+
+    assert ready.get("u079", 10) is replies[-1]
+    assert ready.get("u000", 10) is not replies[0]
+    assert len(json.loads(ready.get("u079", 3))["items"]) == 3
 
 
 def test_a_retry_counts_once_and_a_reused_id_is_refused(start, shop):

@@ -168,6 +168,11 @@ class Scorer(Estimator):
         return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
 
     @cached_property
+    def _epoch(self) -> object:
+        """Is replaced, like all caches, by an event that may change other users' lists too."""
+        return object()
+
+    @cached_property
     def _by_popularity(self) -> Catalogue:
         return Catalogue(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
 

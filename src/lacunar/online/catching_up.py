@@ -1,6 +1,6 @@
 """Bringing models and policies up to date with a server's log, so that each entry counts once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
@@ -34,17 +34,25 @@ class LiveModel:
         self.model, self.position = model, log.position_of(model.last_event_)
         self.catch_up(log)
 
-    def catch_up(self, log: EventLog) -> None:
-        """Fold in the events that came since, and mark the last in the model."""
+    def catch_up(self, log: EventLog, changed: Callable[[set[str]], None] | None = None) -> None:
+        """Fold in the events that came since, mark the last, and tell `changed` of their users."""
         while lines := list(islice(log.events(self.position), _AT_ONCE)):
-            if len(lines) > _WORTH_A_BATCH:
-                self.model.update(_table_of([event for _, event in lines], log.kind))
-                self.position = lines[-1][0]
-            else:
-                for position, event in lines:
-                    self.position = position  # First, so that none repeats after an error.
-                    self.model.record(event.user, event.item, event.value)
+            try:
+                self._fold_in(lines, log.kind)
+            finally:
+                if changed is not None:
+                    changed({event.user for _, event in lines})
             self.model.last_event_ = log.marked(self.model.last_event_, self.position)
+
+    def _fold_in(self, lines: list[tuple[int, Event]], kind: Kind) -> None:
+        """The position moves first, so that even after an error no event counts twice."""
+        if len(lines) > _WORTH_A_BATCH:
+            self.position = lines[-1][0]
+            self.model.update(_table_of([event for _, event in lines], kind))
+            return
+        for position, event in lines:
+            self.position = position
+            self.model.record(event.user, event.item, event.value)
 
 
 class LivePolicy:

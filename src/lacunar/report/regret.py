@@ -24,7 +24,7 @@ def regret_curves(simulation: Simulation) -> Figure:
     for text in key.get_texts():
         text.set(color=style.INK, **style.literal())
     style.tidy(
-        ax, "Regret: the reward lost to not knowing best", "Round", "Regret so far", grid="y"
+        ax, "The reward lost by not knowing the best arm", "Round", "Regret so far", grid="y"
     )
     ax.set(xlim=(0, simulation.rounds[-1]), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True))

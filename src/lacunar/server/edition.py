@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
@@ -12,12 +12,9 @@ from lacunar.online.catching_up import LiveModel
 from lacunar.online.event_log import EventLog
 from lacunar.runtime.errors import ParameterError
 from lacunar.server.messages import LARGEST_VALUE
+from lacunar.server.ready_lists import ReadyLists
+from lacunar.server.replies import Json, records
 from lacunar.server.search import TitleSearch
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Json = dict[str, Any]
 
 
 def load_recommender(path: Path, titles: Any) -> Recommender:
@@ -43,7 +40,13 @@ class Edition:
         self.live, self.model = LiveModel(model, log), model
         self._search = TitleSearch(model.table_, model.popularity_)
         self._warm_up()
+        self._ready = ReadyLists(model)
+        self._ready.fill()
         self.loaded_at = time.time()
+
+    def catch_up(self, log: EventLog) -> None:
+        """Fold in the events that came since."""
+        self.live.catch_up(log, self._ready.drop)
 
     def recommend(
         self,
@@ -54,8 +57,10 @@ class Edition:
         allow: list[str] | None = None,
         deny: list[str] | None = None,
         keep_seen: bool = False,
-    ) -> Json:
-        """Return one list."""
+    ) -> Json | bytes:
+        """Return one list, which may be encoded already."""
+        if user is not None and not keep_seen and (history, allow, deny) == (None,) * 3:
+            return self._ready.get(user, n)
         unknown: list[str] = []
         history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
         items = self.model.list_for(
@@ -72,7 +77,7 @@ class Edition:
 
     def similar(self, item: str, n: int) -> Json:
         """Return the items most like one."""
-        return {"items": _records(self.model.similar(item, n).drop(columns="reference"))}
+        return {"items": records(self.model.similar(item, n).drop(columns="reference"))}
 
     def explain(self, user: str | None, item: str, history: Any = None) -> Json:
         """Split one score into its reasons."""
@@ -81,7 +86,7 @@ class Edition:
         unknown: list[str] = []
         reasons = self.model.explain(user, item, history=self._known(history, unknown))
         score = float(reasons["contribution"].sum())
-        return {"score": score, "reasons": _records(reasons), "unknown": unknown}
+        return {"score": score, "reasons": records(reasons), "unknown": unknown}
 
     def search(self, query: str, n: int) -> Json:
         """Return the items whose titles hold the words of `query`."""
@@ -111,7 +116,7 @@ class Edition:
         user, item = table.rows[0], table.columns[int(self.model.popularity_.argmax())]
         for history in [item], []:
             self.recommend(None, 1, history=history)
-        self.recommend(user, 1)
+        self.model.list_for(user, 1)
         self.predict([user], [item])
         self.similar(item, 1)
         self.explain(None, item, [item])
@@ -126,9 +131,3 @@ def _plausible_values(table: Table) -> tuple[float, float]:
         return min(scale.lowest, 1), scale.highest
     width = scale.highest - scale.lowest
     return scale.lowest - width, scale.highest + width
-
-
-def _records(frame: "pd.DataFrame") -> list[Json]:
-    """A missing title is NaN, which the reply writes as null."""
-    columns = {str(name): frame[name].tolist() for name in frame.columns}
-    return [dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)]

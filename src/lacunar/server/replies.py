@@ -1,12 +1,17 @@
 """JSON replies, and the status that each of our errors gets."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 from starlette.responses import Response
 
 from lacunar.online.event_log import ConflictError, LogError
 from lacunar.runtime.errors import UnknownLabelError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Json = dict[str, Any]
 
 _HEADERS = [
     (b"content-type", b"application/json"),
@@ -22,8 +27,19 @@ class Reply(Response):
 
     def __init__(self, content: Any, status_code: int = 200) -> None:
         self.status_code, self.background = status_code, None
-        self.body = to_json(content, inf_nan_mode="null", fallback=str)
+        self.body = content if type(content) is bytes else encoded(content)
         self.raw_headers = [(b"content-length", b"%d" % len(self.body)), *_HEADERS]
+
+
+def encoded(content: Any) -> bytes:
+    """Write plain values as JSON."""
+    return to_json(content, inf_nan_mode="null", fallback=str)
+
+
+def records(frame: "pd.DataFrame") -> list[Json]:
+    """Return a frame's lines as plain values. A missing title is NaN, which is encoded as null."""
+    columns = {str(name): frame[name].tolist() for name in frame.columns}
+    return [dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)]
 
 
 def refusal(status: int, message: str) -> Reply:

@@ -29,8 +29,9 @@ from lacunar.online.event_log import (
 from lacunar.online.linear import LinearPolicy
 from lacunar.online.policy import Policy
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, counted, listed
-from lacunar.server.edition import Edition, Json, load_recommender
+from lacunar.server.edition import Edition, load_recommender
 from lacunar.server.messages import ChooseRequest, EventRequest, RewardRequest
+from lacunar.server.replies import Json
 from lacunar.server.writer import Writer
 
 POLL_SECONDS = 0.25
@@ -154,7 +155,7 @@ class Service:
         return {"ids": ids, "stored": n_new, "duplicates": len(entries) - n_new}
 
     def _catch_up(self) -> None:
-        self.edition.live.catch_up(self._log)
+        self.edition.catch_up(self._log)
         if self._bandit is not None:
             self._bandit.catch_up(self._log)
 
