@@ -11,7 +11,11 @@ _BASES = [
     "lacunar.estimator.recommender.Recommender",
     "lacunar.models.neighbourhood.Neighbourhood",
 ]
-_SPARK = ["lacunar.spark.session.start", "lacunar.spark.reading.read", "lacunar.spark.lists.recommend"]
+_SPARK = [
+    "lacunar.spark.session.start",
+    "lacunar.spark.reading.read",
+    "lacunar.spark.lists.recommend",
+]
 
 
 def on_page_markdown(markdown, page, **_):

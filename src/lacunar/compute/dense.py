@@ -87,6 +87,12 @@ def balance(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
     return right_root @ vt.T * inverse_roots, left_root @ u * inverse_roots, d
 
 
+def is_positive_definite(matrices: Floats) -> bool:
+    """Say whether a matrix, or each of a stack, is finite, symmetric and positive definite."""
+    is_symmetric = np.isfinite(matrices).all() and np.allclose(matrices, matrices.mT)
+    return bool(is_symmetric and (np.linalg.eigvalsh(matrices) > 0).all())
+
+
 def _root(gram: Floats) -> Floats:
     """Return L with `L @ L.T == gram`."""
     unused = np.diag(gram) == 0

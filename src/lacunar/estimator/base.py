@@ -72,6 +72,10 @@ class Estimator:
         changed = ", ".join(f"{name}={value!r}" for name, value in self._changed_params().items())
         return f"{type(self).__name__}({changed})"
 
+    def _is_coherent(self) -> bool:
+        """Say whether loaded state meets the conditions that its declarations cannot express."""
+        return True
+
     def _changed_params(self) -> dict[str, Any]:
         defaults = type(self)().get_params()
 

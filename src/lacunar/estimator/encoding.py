@@ -111,6 +111,7 @@ class Decoder:
         self._sizes = {axis: outer[axis] for axis in ("rows", "columns") if axis in outer}
         vars(model).update(self._fields(description["state"], type(model), init=False))
         self._sizes = outer
+        _require(model._is_coherent(), f"the parts of its {type(model).__name__} disagree")
         return model
 
     def _fields(self, description: dict[str, Any], cls: Any, *, init: bool) -> dict[str, Any]:
@@ -169,7 +170,10 @@ class Decoder:
         scalar = get_args(scalar)[0] if get_origin(scalar) is np.dtype else scalar
         allowed = (np.float32, np.float64) if get_origin(scalar) is np.floating else (scalar,)
         _require(scalar is Any or array.dtype in allowed, f"an array is of type {array.dtype}")
-        _require(array.size == math.prod(shape), "an array has the wrong size")
+        _require(
+            min(shape, default=0) >= 0 and array.size == math.prod(shape),
+            "an array has the wrong size",
+        )
         return array.reshape(shape)
 
     def _cells(self, description: dict[str, Any]) -> Cells:

@@ -86,6 +86,9 @@ class Scorer(Estimator):
         """Split one score into terms."""
         raise NotImplementedError
 
+    def _is_coherent(self) -> bool:
+        return 1 <= self.n_fitted_items_ <= self.table_.shape[1] and self.table_.shape[0] > 0
+
     def _settled(self) -> Self:
         """Return an unfitted copy that keeps what "auto" chose, where that carries over."""
         return self.clone()

@@ -10,6 +10,7 @@ import numpy as np
 
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
+from lacunar.compute.dense import is_positive_definite
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.pairs import locate, products
@@ -225,6 +226,12 @@ class BayesianMF(Recommender):
         shape = len(precisions), len(vectors)
         precisions, pulls = (np.array(part) for part in zip(*pairs, strict=True))
         return Draws(others.reshape(*shape, width), offsets.reshape(shape), precisions, pulls, size)
+
+    def _is_coherent(self) -> bool:
+        n_features, n_loadings = self.basis_.shape[1], self.user_loadings_.shape[1]
+        is_sized = n_loadings == (n_features + 2 if n_features else 1) and self.item_draws_.size > 0
+        precisions = np.concatenate([self.user_precisions_, self.item_precisions_])
+        return super()._is_coherent() and is_sized and is_positive_definite(precisions)
 
     def _chosen(self) -> dict[str, float]:
         return {"draws": len(self.noises_), "noise": self.unit_ * np.sqrt(self.noises_.mean())}

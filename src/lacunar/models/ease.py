@@ -208,6 +208,11 @@ class EASE(LinearModel):
     def _settled(self) -> Self:
         return self.clone(penalty=self.penalty_)
 
+    def _is_coherent(self) -> bool:
+        n_solutions = sum(s is not None for s in (self.by_items_, self.by_users_, self.local_))
+        is_rising = bool(np.all(np.diff(self.used_, append=self.n_fitted_items_) > 0))
+        return super()._is_coherent() and n_solutions == 1 and is_rising
+
     def _chosen(self) -> dict[str, float]:
         return {"penalty": self.penalty_}
 

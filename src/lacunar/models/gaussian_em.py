@@ -9,6 +9,7 @@ import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.conditional import Gaussian
+from lacunar.compute.dense import is_positive_definite
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.margins import margin, standardised
@@ -244,6 +245,9 @@ class GaussianEM(Recommender):
         if len(new):
             self.means_[new], self.standard_covariance_[new, new] = self.overall_mean_, 1
             self.units_[new] = np.median(self.units_[: self.n_fitted_items_])
+
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and is_positive_definite(self.standard_covariance_)
 
     def _chosen(self) -> dict[str, float]:
         return {"shrinkage": self.shrinkage_, "steps": self.n_iter_}

@@ -197,6 +197,11 @@ class ImplicitALS(FactorModel):
     def _settled(self) -> Self:
         return self.clone(penalty=self.penalty_, confidence=self.confidence_)
 
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and bool(
+            np.isfinite([self.user_gram_, self.item_gram_]).all()
+        )
+
     def _chosen(self) -> dict[str, float]:
         return {"penalty": self.penalty_, "confidence": self.confidence_, "sweeps": self.n_iter_}
 

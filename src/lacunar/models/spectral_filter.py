@@ -201,6 +201,9 @@ class SpectralFilter(LinearModel):
         rank = max(len(self.spectrum_.eigenvalues), 1)
         return self.clone(n_components=rank, alpha=self.alpha_, beta=self.beta_)
 
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and len(self.spectrum_.counts) == self.n_fitted_items_
+
     def _chosen(self) -> dict[str, float]:
         return {"rank": len(self.spectrum_.eigenvalues), "alpha": self.alpha_, "beta": self.beta_}
 

@@ -117,6 +117,9 @@ class Auto(Recommender):
     def _members(self) -> list[Recommender]:
         return self.rankers_ + ([] if self.rater_ is None else [self.rater_])
 
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and len(self.rankers_) == len(self.weights_) > 0
+
     def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
         super()._take_in(table, rows, new_columns)
         for model in self._members:
