@@ -167,8 +167,8 @@ def knn_imputer(path, _):
 
 
 def hidden_rmse(paths, answer):
-    if "rmse" in answer:
-        return answer["rmse"]
+    if "rmse" in answer:  # softImpute gets the penalty that suits the hidden cells.
+        return min(answer["rmse"])
     holed, truth = map(read_matrix, paths)
     return np.sqrt(np.nanmean((answer["filled"] - truth)[np.isnan(holed)] ** 2))
 
@@ -193,14 +193,18 @@ def complete_small():
     """A tenth of New York's air quality readings hidden, with 20 seeds."""
     sides = [Side("lacunar complete", our_command, warm=False), *IMPUTERS]
     cases = [hidden_tenth("airquality", seed) for seed in range(20)]
-    print_heading("", "Mean RMSE")
-    errors = []
+    print_heading("", "Mean RMSE", "Ours over it")
+    errors = {}
     for side in sides:
-        errors.append(
-            np.mean([hidden_rmse(paths, run_once(side, paths).answer) for paths in cases])
-        )
-        print_line(side.package, f"{errors[-1]:.3f}")
-    print(f"\nOurs is {errors[0] / min(errors[1:]):.3f} times the best of the others.")
+        answers = [run_once(side, paths).answer for paths in cases]
+        mean = np.mean(list(map(hidden_rmse, cases, answers)))
+        if "rmse" not in answers[0]:
+            errors[side.package] = mean
+            continue
+        errors["softImpute, its best penalty"] = np.mean([a["rmse"] for a in answers], axis=0).min()
+        errors["softImpute, a penalty picked on each seed's hidden cells"] = mean
+    for name, error in errors.items():
+        print_line(name, f"{error:.3f}", f"{errors[sides[0].package] / error:.3f}")
 
 
 def scikit_learn_sparse_pca(path, alpha, *_):

@@ -87,7 +87,7 @@ class MethodOptions:
 
     def fit(self, data: str, reading: ReadOptions, run: RunOptions) -> "Factorisation":
         """Read `data`, settle the defaults that depend on it, and fit."""
-        from lacunar import SVD, SparsePCA, SparseSVD
+        from lacunar import NMF, SVD, SparsePCA, SparseSVD
         from lacunar.analysis.components import Components
         from lacunar.selection.completer_contest import needs_scaling
 
@@ -109,6 +109,12 @@ class MethodOptions:
             # The recommender would first take out row and column effects.
             shared = model.get_params() | {"n_nonzero_columns": table.shape[1]}
             model = SparseSVD(sparse="columns").set_params(**shared)
+        if (
+            isinstance(model, NMF)
+            and table.kind == "counts"
+            and model.get_params() == NMF().get_params()
+        ):
+            run.tell(["On counts, --loss kl usually gives parts that are easier to read."])
         return model.fit(table)
 
     def _read(self, data: str, reading: ReadOptions) -> "Table":

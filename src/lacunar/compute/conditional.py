@@ -5,7 +5,7 @@ whichever are fewer: time O(min(stored, absent)³). All else is done by BLAS, a 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lacunar.compute.simd import at, lanes, load, store, zeros
 from lacunar.runtime.threads import spans
 
 _ENTRIES_AT_ONCE = 1 << 17
+_STAIRS = np.eye(16)[8]  # Any unit vector of eight lanes is a slice of this.
 _MEANS, _SUMS, _VARIANCES = range(3)
 
 
@@ -98,11 +99,10 @@ class Gaussian:
         rows = np.zeros((len(indptr) - 1, n))
         scatter_rows(indptr, indices, values, rows)
         by_stored = 2 * np.diff(indptr) < n
-        work = rows.copy()
-        work[~by_stored] = -rows[~by_stored] @ self.precision
+        work = np.where(by_stored[:, None], rows, rows @ -self.precision)
         total = _solve_rows(indptr, indices, self.covariance, self.precision, work, task, out)
+        rows += work
         rows[by_stored] = work[by_stored] @ self.covariance
-        rows[~by_stored] += work[~by_stored]
         n_by_stored = int(by_stored.sum())
         return rows, n_by_stored, total + (len(rows) - n_by_stored) * self.log_determinant
 
@@ -131,9 +131,10 @@ def _solve_rows(
         by_stored = 2 * (indptr[i + 1] - indptr[i]) < n
         size = _choose(indptr[i], indptr[i + 1], indices, n, by_stored, chosen)
         matrix, width = covariance if by_stored else precision, -(-size // n_lanes) * n_lanes
-        root, lower = squares[0, : width * width].reshape(width, width), squares[1]
+        root = squares[0, : width * width].reshape(width, width)
+        lower = squares[1, : width * width].reshape(width, width)
         root.fill(0)
-        pull.fill(0)
+        vectors.fill(0)
         for a in range(size):
             pull[a] = work[i, chosen[a]]
             for b in range(a, size):
@@ -152,11 +153,11 @@ def _solve_rows(
             continue
         _invert_transpose(root, size, inverses, lower)
         if task == _SUMS:
+            _multiply_out(lower, size, root)
             for a in range(size):
-                _row_of_inverse(lower, width, size, a, pull)
                 row = np.uint64(chosen[a] + (0 if by_stored else n))
                 for b in range(a + 1):
-                    out[row, np.uint64(at(chosen, b))] += at(pull, b)
+                    out[row, np.uint64(at(chosen, b))] += at(root, a * width + b)
         elif by_stored:
             for j in range(n):
                 out[i, j] = covariance[j, j]
@@ -173,7 +174,7 @@ def _solve_rows(
             out[i].fill(0)
             for a in range(size):
                 for b in range(a + 1):
-                    out[i, chosen[b]] += lower[a * width + b] ** 2
+                    out[i, chosen[b]] += lower[a, b] ** 2
     return log_determinant
 
 
@@ -194,21 +195,47 @@ def _choose(start: int, stop: int, indices: Indices, n: int, stored: bool, out: 
 
 @inlined
 def _invert_transpose(root: Floats, size: int, inverses: Floats, lower: Floats) -> None:
-    """Write L = U⁻ᵀ, so that the inverse of UᵀU is LᵀL."""
+    """Write L = U⁻ᵀ, so that the inverse of UᵀU is LᵀL. Four rows at a time hide the latency."""
     width, n_lanes = root.shape[1], lanes(root)
-    for j in range(size):
-        for f in range(0, j + 1, n_lanes):
-            sums = zeros(root)
-            for i in range(f, j):
-                sums -= at(root, i * width + j) * load(lower, i * width + f)
-            store(lower, j * width + f, sums * inverses[j])
-        lower[j * width + j] = inverses[j]
+    for j in range(0, size, 4):
+        for f in range(0, j + 4, n_lanes):
+            a, b, c, d = _combine_four(root, j, lower, f, f, j)
+            if f + n_lanes > j:  # This vector holds the diagonal.
+                a, b = a - load(_STAIRS, n_lanes + f - j), b - load(_STAIRS, n_lanes + f - j - 1)
+                c -= load(_STAIRS, n_lanes + f - j - 2)
+                d -= load(_STAIRS, n_lanes + f - j - 3)
+            u, v, w = j * width + j, (j + 1) * width + j, (j + 2) * width + j
+            a = a * -inverses[j]
+            b = (b + at(root, u + 1) * a) * -inverses[j + 1]
+            c = (c + at(root, u + 2) * a + at(root, v + 2) * b) * -inverses[j + 2]
+            d += at(root, u + 3) * a + at(root, v + 3) * b + at(root, w + 3) * c
+            _store_four(lower, j * width + f, width, (a, b, c, d * -inverses[j + 3]))
 
 
 @inlined
-def _row_of_inverse(lower: Floats, width: int, size: int, a: int, out: Floats) -> None:
-    for f in range(0, a + 1, lanes(lower)):
-        sums = zeros(lower)
-        for j in range(a, size):
-            sums += at(lower, j * width + a) * load(lower, j * width + f)
-        store(out, f, sums)
+def _multiply_out(lower: Floats, size: int, out: Floats) -> None:
+    """Write the lower triangle of LᵀL."""
+    width = lower.shape[1]
+    for j in range(0, size, 4):
+        for f in range(0, j + 4, lanes(lower)):
+            _store_four(out, j * width + f, width, _combine_four(lower, j, lower, f, j, size))
+
+
+@inlined
+def _combine_four(weights: Floats, j: int, lines: Floats, f: int, start: int, stop: int) -> Any:
+    """Sum a vector of some `lines`, with the weights of each of four columns from `j` on."""
+    width = lines.shape[1]
+    a, b, c, d = zeros(lines), zeros(lines), zeros(lines), zeros(lines)
+    for i in range(start, stop):
+        y, entry = load(lines, i * width + f), i * width + j
+        a += at(weights, entry) * y
+        b += at(weights, entry + 1) * y
+        c += at(weights, entry + 2) * y
+        d += at(weights, entry + 3) * y
+    return a, b, c, d
+
+
+@inlined
+def _store_four(out: Floats, position: int, width: int, vectors: Any) -> None:
+    for k in range(4):
+        store(out, position + k * width, vectors[k])

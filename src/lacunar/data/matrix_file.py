@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.fields.names import names_roles
@@ -33,6 +34,8 @@ Form = Literal["text", "workbook", "parquet", "other"]
 
 _LONGEST_RECORD = 4
 _DIGITS = 6  # Of a filled cell, counted from the first of its column's standard deviation.
+_NO_THOUSANDS = r"(\.\d{3})$", r"\10"  # 1.234 could be read as 1234, and 1.2340 cannot.
+_DIGIT = re.compile(r"\d")
 _DRESS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
 
 
@@ -151,22 +154,17 @@ class MatrixFile:
         grid, wide = self.grid, self.wide
         assert grid is not None
         assert wide is not None
-        decimals = [_decimals(column[~np.isnan(column)]) for column in self.holed.values.T]
-        dresses = [_dress(grid.fields[j]) if as_text else "" for j in wide.fields]
-        mark = self.options.decimal or _decimal_mark(grid, wide.fields) if as_text else "."
-
-        def cell(value: float, k: int) -> str | float:
-            rounded = round(value, decimals[k]) + 0.0
-            if not as_text:
-                return rounded
-            text = repr(rounded).removesuffix(".0")
-            text += "0" * bool(re.fullmatch(r"-?\d+\.\d{3}", text))  # 1.234 could mean 1234.
-            return dresses[k].format(text.replace(".", mark))
-
         is_new = np.isnan(self.holed.values) & ~np.isnan(filled)
+        cells = np.empty(filled.shape, object)
+        mark = (self.options.decimal or _decimal_mark(grid, wide.fields)) if as_text else "."
+        for k in np.flatnonzero(is_new.any(axis=0)):
+            numbers = _rounded(filled[is_new[:, k], k], self.holed.values[~is_new[:, k], k])
+            field = grid.fields[wide.fields[k]]
+            cells[is_new[:, k], k] = _written(numbers, mark, field) if as_text else numbers
+        fields = np.array(wide.fields)
         for i in np.flatnonzero(is_new.any(axis=1)).tolist():
-            row, holes = filled[i].tolist(), np.flatnonzero(is_new[i]).tolist()
-            yield wide.lines[i], {wide.fields[k]: cell(row[k], k) for k in holes}
+            holes = is_new[i]
+            yield wide.lines[i], dict(zip(fields[holes].tolist(), cells[i, holes], strict=True))
 
 
 def _is_long(grid: Grid, options: Options) -> bool:
@@ -207,23 +205,25 @@ def _for_reading(grid: Grid, options: Options) -> Grid:
     return replace(grid, fields=fields, index=label)
 
 
-def _decimals(observed: Floats) -> int:
-    size = float(observed.std()) if len(observed) else 0.0
-    is_varied = size > 1e-12 * np.abs(observed).max(initial=0)
-    return max(_DIGITS - 1 - int(np.floor(np.log10(size))), 0) if is_varied else 300
+def _rounded(numbers: Floats, observed: Floats) -> Floats:
+    if (spread := float(observed.std())) <= 1e-12 * np.abs(observed).max():
+        return numbers
+    return numbers.round(max(_DIGITS - 1 - int(np.floor(np.log10(spread))), 0)) + 0.0
+
+
+def _written(numbers: Floats, mark: str, field: pa.ChunkedArray) -> list[str]:
+    """Write numbers with a decimal mark, and the currency or per cent sign of their `field`."""
+    texts = pc.replace_substring_regex(pa.array(numbers).cast(pa.string()), *_NO_THOUSANDS)
+    written: list[str] = pc.replace_substring(texts, ".", mark).to_pylist()
+    matches = (_DRESS.fullmatch(text.strip()) for text in _sample(field))
+    dresses = {match.groups("") if match else ("", "") for match in matches}
+    if len(dresses) == 1 and any(dress := dresses.pop()):
+        return [text.join(dress) for text in written]
+    return written
 
 
 def _sample(field: pa.ChunkedArray) -> list[str]:
-    return [text for text in field.drop_null()[:200].to_pylist() if re.search(r"\d", text)]
-
-
-def _dress(field: pa.ChunkedArray) -> str:
-    """Return a format with the currency or per cent sign that all of a field's numbers have."""
-    found = {
-        match.groups("") if (match := _DRESS.fullmatch(t.strip())) else ("", "")
-        for t in _sample(field)
-    }
-    return "{}".join(found.pop()) if len(found) == 1 else "{}"
+    return [text for text in field.drop_null()[:200].to_pylist() if _DIGIT.search(text)]
 
 
 def _decimal_mark(grid: Grid, fields: list[int]) -> str:

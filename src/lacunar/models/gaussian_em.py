@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 1000
 
 _FIRST_SHRINKAGE, _STEP, _REACH = 16.0, 2.0, 16
-_ROUGH, _ROUGH_STEPS = 1e-4, 60
+_ROUGH, _ROUGH_STEPS = 3e-4, 60
 _MOST_TRIAL_ROWS = 20_000
 _PRIOR_STARS = 3.0  # Few raters of an item are its fans: count this many average ratings too.
 
@@ -80,7 +80,7 @@ class GaussianEM(Recommender):
     kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
 
     shrinkage: Positive | Automatic = "auto"
-    tol: Positive = 1e-6
+    tol: Positive = 1e-5
     max_iter: Count = 1000
 
     means_: Floats = learned("columns")
@@ -152,8 +152,12 @@ class GaussianEM(Recommender):
         start = Estimate.independent(n_columns)
         self.steps_, self.error_factor_ = np.empty((0, 2)), 1.0
         if earlier is not None:
-            start = start._replace(covariance=earlier.standard_covariance_)
-        if self.shrinkage == "auto":
+            mean = (earlier.means_ - self.means_) * self._inverse_units
+            start = Estimate(mean, earlier.standard_covariance_)
+        if earlier is not None and self.shrinkage == earlier.shrinkage == "auto":
+            self.shrinkage_, self.steps_ = earlier.shrinkage_, earlier.steps_
+            self.error_factor_ = earlier.error_factor_
+        elif self.shrinkage == "auto":
             start = self._choose_shrinkage(cells, posterior, start)
         else:
             self.shrinkage_ = float(self.shrinkage)

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 MEANS = "column means"
 
+_SMALL_TABLE = 10_000
+
 
 @estimator
 class Imputer(Estimator):
@@ -206,7 +208,10 @@ class Imputer(Estimator):
         entrants = self._entrants(table)
         contest = Contest.run(entrants, table, self.random_state)
         winner = contest.winner() if contest else 0
-        self.model_ = fitted = entrants[winner].clone().fit(table)
+        # A small table's search is cheap, and gains from the last tenth of the cells.
+        earlier = contest.fits[winner] if contest and table.n_cells > _SMALL_TABLE else None
+        fitted = entrants[winner].clone()
+        self.model_ = fitted._learn(table, earlier)  # type: ignore[arg-type]
         self.ranges_ = column_ranges(table.cells)
         is_worthwhile = contest is not None and contest.gains_by_clipping(winner)
         self.is_clipped_ = is_worthwhile if self.clip == "auto" else bool(self.clip)

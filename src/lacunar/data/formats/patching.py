@@ -63,7 +63,7 @@ def _line_starts(text: Text, grid: Grid) -> tuple[list[int], int]:
         for record in records:
             if len(record.cells) != len(wanted):
                 continue
-            if all(
+            if record.cells == wanted or all(
                 a == b or '"' in a or "\\" in a for a, b in zip(record.cells, wanted, strict=True)
             ):
                 starts.append(record.start)

@@ -6,9 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.margins import margin, row_moments, standardised
 from lacunar.compute.simd import padded
 from lacunar.models.nmf.engine import Factors, Objective, Solver
+from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Target
 from lacunar.runtime.progress import track
@@ -21,6 +23,8 @@ _ROUGH, _ROUGH_SWEEPS = 1e-4, 150
 _WORTHWHILE, _PATIENCE = 1e-3, 3
 _PENALTY_STEP, _PENALTY_REACH = 1.6, 20
 _MOST_HELD_ROWS, _N_PARTS = 4000, 5
+_LONGEST = 4  # In median rows.
+_FARTHEST = 2  # A factor's squares in the hidden columns, over those in the others.
 _SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must not cost infinity.
 
 
@@ -103,11 +107,20 @@ class Trial:
         if fold.column_parts is not None:
             problem, k = objective.row_problem(factors, has_zeros=False), objective.rank
             hidden = [(fold.column_parts == part)[:, None] for part in np.unique(fold.column_parts)]
-            seen = (padded(columns * ~flags) for flags in hidden)
-            owns = [problem.with_zeros(other).solve(fold.test, other)[:, :k] for other in seen]
+            owns = [_fold_in(problem, fold.test, columns, flags)[:, :k] for flags in hidden]
             rows = padded(np.hstack(owns))
             columns = padded(np.hstack([columns[:, :k] * flags for flags in hidden]))
         return fold.test.loss(objective.loss, rows, columns, _SURPRISE * self._mean)
+
+
+def _fold_in(problem: RowProblem, rows: Target, columns: Floats, hidden: Flags) -> Floats:
+    """Solve without the `hidden` columns. A factor that lies mostly in them is held back."""
+    seen, rank = padded(columns * ~hidden), len(problem.linear)
+    inside, outside = (np.sum(part[:, :rank] ** 2, axis=0) for part in (seen, columns - seen))
+    ridge = np.maximum(outside / _FARTHEST - inside, 0) * (problem.loss == "frobenius")
+    return (
+        replace(problem, matrix=problem.matrix + np.diag(ridge)).with_zeros(seen).solve(rows, seen)
+    )
 
 
 _Split = tuple[Target, Target, Indices | None]
@@ -124,9 +137,19 @@ def _hold_out_rows(target: Target, held: Offsets, random: np.random.Generator) -
     kept, columns = ~np.isin(np.arange(n_rows), held), np.ones(n_columns, np.bool_)
     return (
         target.derived(lambda cells: cells.restricted(kept, columns)),
-        target.derived(lambda cells: cells.take(np.sort(held).astype(np.int32))),
+        _tamed(target.derived(lambda cells: cells.take(np.sort(held).astype(np.int32)))),
         (random.permutation(n_columns) % _N_PARTS).astype(np.int32),
     )
+
+
+def _tamed(rows: Target) -> Target:
+    """Shrink the few rows that are far longer than the rest, or their errors alone would decide."""
+    cells, (n_rows, n_columns) = rows.cells, rows.shape
+    lengths = np.sqrt(row_moments(cells, np.zeros(n_rows), margin(n_columns))[2])
+    longest = _LONGEST * np.median(lengths[lengths > 0]) if lengths.any() else 1.0
+    factors = margin(n_rows, factor=longest / np.maximum(lengths, longest))
+    cells = standardised(cells, factors, margin(n_columns), cells.dtype)
+    return Target.of(cells, has_zeros=True, weights=rows.weights)
 
 
 def stability(fits: Iterable[Factors], rank: int) -> tuple[float, float]:

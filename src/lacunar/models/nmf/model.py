@@ -347,6 +347,12 @@ class NMF(FactorModel):
         if rank is not None:
             return replace(objective, n_parts=rank)
         objective, self.steps_ = trial.best_rank(objective)
+        if objective.n_parts == RANKS[-1] < min(starts.target.shape):
+            warn(
+                f"The held-out error was still falling at rank {RANKS[-1]}, the highest that "
+                "'auto' tries. For more factors, or fewer, set n_components.",
+                ConvergenceWarning,
+            )
         return trial.best_penalty(objective) if is_penalty_open else objective
 
     def _run(self, objective: Objective, starts: Starts, start: Factors) -> Fit:
