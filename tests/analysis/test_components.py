@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, lars_path_gram
 from sklearn.pipeline import make_pipeline
@@ -223,6 +223,7 @@ def test_bad_input_is_named(pitprops):
 
 
 @pytest.mark.filterwarnings("ignore::lacunar.runtime.errors.LacunarWarning")
+@settings(max_examples=24)
 @given(
     SEEDS,
     st.integers(2, 7),

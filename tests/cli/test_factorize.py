@@ -95,7 +95,7 @@ def test_ratings_with_holes(command):
 
 
 def test_the_plots_show_the_models_numbers(frame, tmp_path):
-    model = lc.NMF.preset("offset", n_components=2).fit(frame)
+    model = lc.NMF(offset="rows", n_components=2, tol=1e-4).fit(frame)
     survey = model.survey([1, 2, 3], n_starts=2)
 
     bars, ranks = model.plot(n=3), model.plot("ranks", survey=survey)

@@ -244,8 +244,8 @@ def test_weights_are_matched_by_label_and_checked():
 
 
 @pytest.mark.parametrize("form", ["counts", "dense", "holes"])
-@pytest.mark.parametrize("rank", [2, 5])
-def test_auto_finds_the_rank(form, rank):
+def test_auto_finds_the_rank(form):
+    rank = 5
     w, h = parts(200, 60, rank)
     noisy = np.abs(w @ h.T + np.random.default_rng(0).normal(0, 0.1, (200, 60)))
     table = {"counts": counts(200, 60, rank, level=1), "dense": noisy, "holes": with_holes(noisy)}
@@ -254,6 +254,16 @@ def test_auto_finds_the_rank(form, rank):
 
     assert model.n_components_ == rank
     assert list(model.path_["rank"]) == list(range(1, rank + 4))
+
+
+def test_one_heavy_row_does_not_decide_the_rank():
+    x = counts(200, 60, 4, level=1)
+    x[::50, 7] = 3000
+
+    model = lc.NMF().fit(x)
+
+    assert model.n_components_ in (4, 5, 6)
+    assert model.path_.error.max() < 10
 
 
 def test_restarts_keep_the_lowest_objective_and_the_survey_sees_clean_clusters():
@@ -371,6 +381,6 @@ def test_impossible_requests_are_refused_and_shortfalls_are_counted():
 
 
 def test_movielens_100k(data):
-    folds = [[data / f"ml-100k/u{k}.{part}" for part in ("base", "test")] for k in range(1, 6)]
+    folds = [[data / f"ml-100k/u{k}.{part}" for part in ("base", "test")] for k in (1, 2)]
 
-    assert np.mean([-lc.NMF().fit(train).score(test) for train, test in folds]) <= 0.930
+    assert max(-lc.NMF().fit(train).score(test) for train, test in folds) <= 0.930

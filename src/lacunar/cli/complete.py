@@ -36,8 +36,7 @@ class FilledOptions(OutputOptions):
     Parameters
     ----------
     output
-        Write the same file back here. Another suffix converts it: csv, tsv, json, jsonl, parquet
-        or npy, and any of them with .gz.
+        Write the same file back here. Another suffix converts: csv, tsv, json, parquet or npy.
     format
         Convert to this, whatever the suffix.
     errors
@@ -127,7 +126,6 @@ def complete(
     ----------
     matrix
         A file with a line for each row and a field for each column, or - for standard input.
-        Labels, text fields and observed cells stay as they are.
     model
         By default, the one that errs less on held-out cells.
     clip

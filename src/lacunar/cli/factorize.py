@@ -136,8 +136,7 @@ class FactorOutputOptions(DrawnOutputOptions):
     Parameters
     ----------
     output
-        Write a report (.html), a plot (.png, .svg, .pdf), the fitted model (.lacunar), or the
-        factors (.csv, .tsv, .json, .jsonl, .parquet, .txt).
+        A report (.html), a plot (.png, .svg, .pdf), the model (.lacunar) or the factors (.csv).
     side
         Whose numbers to write: the columns' weights, or the rows' scores.
     plot

@@ -94,8 +94,11 @@ class FactorView:
 
     def in_words(self, side: Side, factor: int, n: int) -> str:
         """List a factor's heaviest rows or columns, with the negative ones set against the rest."""
-        top, values = self.heaviest(side, factor, n), self.of_side(side)[:, factor]
-        ends = top[values[top] > 0], top[values[top] < 0][::-1]
-        above, below = (", ".join(self.table.names(side, end)) for end in ends)
-        more = ", …" if np.count_nonzero(values) > n else ""
-        return f"{above}{more}; against {below}{more}".lstrip(",; …") if below else above + more
+        values = self.of_side(side)[:, factor]
+        order = np.argsort(-np.abs(values), kind="stable")
+        ends = [end for sign in (1, -1) if len(end := order[sign * values[order] > 0])]
+        if len(ends) == 2 and sum(map(len, ends)) > n:
+            n = -(-n // 2)
+        return "; against ".join(
+            ", ".join([*self.table.names(side, end[:n]), *["…"] * (len(end) > n)]) for end in ends
+        )

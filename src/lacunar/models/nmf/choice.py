@@ -24,7 +24,7 @@ _WORTHWHILE, _PATIENCE = 1e-3, 3
 _PENALTY_STEP, _PENALTY_REACH = 1.6, 20
 _MOST_HELD_ROWS, _N_PARTS = 4000, 5
 _LONGEST = 4  # In median rows.
-_FARTHEST = 2  # A factor's squares in the hidden columns, over those in the others.
+_FARTHEST = 10  # A factor's squares in the hidden columns, over those in the others.
 _SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must not cost infinity.
 
 
