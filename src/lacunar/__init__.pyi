@@ -51,5 +51,5 @@ from .selection.auto import Auto as Auto
 from .selection.evaluation import Evaluation as Evaluation
 from .selection.evaluation import evaluate as evaluate
 from .selection.imputer import Imputer as Imputer
-from .selection.splits import Split as Split
 from .selection.tuning import tune as tune
+from .validation.splits import Split as Split

@@ -12,10 +12,10 @@ from lacunar.compute.svd import Decomposition
 from lacunar.data.labels import Labels
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd

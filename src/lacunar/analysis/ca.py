@@ -12,8 +12,8 @@ from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.svd import Decomposition, truncated_svd
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Positive
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Positive
 
 
 @estimator

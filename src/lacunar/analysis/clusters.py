@@ -11,9 +11,9 @@ from lacunar.analysis.points import Points
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.ward import cut, ward
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.threads import spans
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.svd import Decomposition, truncated_svd
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import TableError, counted, listed
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd

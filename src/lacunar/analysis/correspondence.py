@@ -20,10 +20,10 @@ from lacunar.compute.svd import Decomposition
 from lacunar.data.options import option
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, Range, check_value
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed, warn
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, Range, check_value
 
 if TYPE_CHECKING:
     import pandas as pd

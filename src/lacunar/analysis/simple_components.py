@@ -10,9 +10,9 @@ from lacunar.analysis.covariance import Covariance
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.svd import Decomposition
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, Range, Share
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import ParameterError, TableError, counted
+from lacunar.runtime.parameters import Count, Range, Share
 
 if TYPE_CHECKING:
     import pandas as pd

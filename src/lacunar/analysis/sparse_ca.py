@@ -16,7 +16,7 @@ from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.resample import resample
 from lacunar.compute.svd import Decomposition
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, check_value
+from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map, spans
 

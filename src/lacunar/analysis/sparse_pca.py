@@ -21,9 +21,9 @@ from lacunar.compute.orthogonal import ORTHOGONAL, converge_orthogonally, is_ort
 from lacunar.compute.projection import BOUND, FREE, HARD, SOFT, Limit
 from lacunar.compute.svd import Decomposition
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, NonNegative, Positive
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, counted
+from lacunar.runtime.parameters import Count, NonNegative, Positive
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -24,10 +24,10 @@ from lacunar.compute.orthogonal import ORTHOGONAL, overlap
 from lacunar.compute.projection import BOUND, FREE, HARD, SOFT, Limit
 from lacunar.compute.svd import Decomposition
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count, Positive, Range
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, counted
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Count, Positive, Range
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,7 +18,7 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 app = App(
     name="lacunar",
     help="Recommendations, completion and readable maps for mostly empty two-way tables.",
-    help_format="plaintext",
+    help_format="markdown",
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
 )
 

@@ -72,7 +72,7 @@ class AnalysisOptions:
     def model(self, *, content: Content, settings: dict[str, Any]) -> "Correspondence":
         """Return the analysis, checked but not fitted."""
         from lacunar import CA, MCA, SparseCA
-        from lacunar.estimator.parameters import Count, Natural, check_value
+        from lacunar.runtime.parameters import Count, Natural, check_value
 
         check_value("--axes", self.axes, Count)
         check_value("--nonzero", self.nonzero, Count | None)

@@ -75,7 +75,7 @@ def evaluate(
         Also write an HTML page with plots. -o NAME.html does the same.
     """
     from lacunar.selection.evaluation import Evaluation
-    from lacunar.selection.splits import Split
+    from lacunar.validation.splits import Split
 
     if writing.output is not None and writing.output.suffix.lower() in (".html", ".htm"):
         report, writing = writing.output, OutputOptions(format=writing.format)

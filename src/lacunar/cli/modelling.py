@@ -64,7 +64,7 @@ class RunOptions:
     def working(self) -> Iterator[None]:
         """Run a block on the chosen threads, with progress bars and word of any compiling."""
         from lacunar.compute.kernel import announcing_compilation
-        from lacunar.estimator.parameters import Count, check_value
+        from lacunar.runtime.parameters import Count, check_value
         from lacunar.runtime.threads import using_threads
 
         check_value("--threads", self.threads, Count | None)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
-from lacunar.estimator.parameters import Count, Natural, check_fields
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, Natural, check_fields
 from lacunar.runtime.progress import showing_progress
 from lacunar.runtime.threads import using_threads
 

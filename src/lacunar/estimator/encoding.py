@@ -21,9 +21,9 @@ from lacunar.data.labels import Labels
 from lacunar.data.scale import Scale
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator
-from lacunar.estimator.parameters import alternatives, hints, matches
 from lacunar.estimator.registry import find_class
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import alternatives, hints, matches
 
 _TABLE_AXES = {
     "cells": ("rows", "columns"),

@@ -12,8 +12,8 @@ from lacunar.compute.kernel import Indices, Offsets
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, as_list
-from lacunar.estimator.parameters import Range, check_value
 from lacunar.runtime.errors import counted
+from lacunar.runtime.parameters import Range, check_value
 
 Value = Annotated[float, Range(-1e15, 1e15)]
 """A single event's value. A larger one would overflow the squares in float32."""

@@ -20,11 +20,11 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
 from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.registry import find_class
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd

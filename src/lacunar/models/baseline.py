@@ -13,10 +13,10 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.parameters import Automatic, NonNegative
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.models.effects import Effects
+from lacunar.runtime.parameters import Automatic, NonNegative
 
 
 @estimator

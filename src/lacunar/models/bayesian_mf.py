@@ -23,12 +23,12 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import Directions
 from lacunar.estimator.histories import Users, by_user, histories_of
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.parameters import Count, Range, check_value
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.models import gibbs
 from lacunar.models.effects import Effects
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Count, Range, check_value
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 

@@ -15,12 +15,12 @@ from lacunar.compute.top_n import top_in_blocks
 from lacunar.compute.weighted_rows import add_dense_rows, add_sparse_rows, quadratic_forms
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Automatic, Positive
 from lacunar.estimator.state import learned, shaped
 from lacunar.models import ease_solvers
 from lacunar.models.linear import LinearModel
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.memory import format_bytes, free_memory, require_memory
+from lacunar.runtime.parameters import Automatic, Positive
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 

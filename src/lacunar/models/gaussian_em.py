@@ -22,13 +22,13 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.parameters import Automatic, Count, Positive
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.models.effects import Effects
 from lacunar.models.gaussian_fit import Estimate, Posterior, centred
 from lacunar.runtime.errors import ConvergenceWarning, TableError, warn
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, Positive
 from lacunar.validation.hold_out import HoldOut, hold_out
 from lacunar.validation.search import climb
 

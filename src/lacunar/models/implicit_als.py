@@ -20,10 +20,10 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive, Share
 from lacunar.estimator.state import learned
 from lacunar.models.alternation import Stop, converge
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 

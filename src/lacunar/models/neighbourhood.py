@@ -16,13 +16,13 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.parameters import Automatic, Count, NonNegative, Share
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.estimator.trial import best_variant
 from lacunar.models.effects import Effects
 from lacunar.models.similarities import Name, Similarity
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import Automatic, Count, NonNegative, Share
 
 ALL_KEPT_ON_COUNTS = 200
 

@@ -19,12 +19,12 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel, by_factor
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.parameters import Automatic, Count, NonNegative
 from lacunar.estimator.state import learned
 from lacunar.models import nuclear_norm, penalty_path
 from lacunar.models.effects import Effects, have_different_units
 from lacunar.models.nuclear_norm import ROUGH, LowRank, Solution, Solver
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, warn
+from lacunar.runtime.parameters import Automatic, Count, NonNegative
 from lacunar.validation.hold_out import HoldOut, hold_out
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ from lacunar.compute.votes import as_cells
 from lacunar.compute.weighted_rows import add_sparse_rows
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Automatic, Count, NonNegative, Share
 from lacunar.estimator.state import learned, shaped
 from lacunar.models.linear import LinearModel
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, NonNegative, Share
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 

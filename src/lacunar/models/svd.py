@@ -13,10 +13,10 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.parameters import Automatic, Count
 from lacunar.estimator.state import learned
 from lacunar.estimator.trial import best_variant
 from lacunar.models.effects import Effects
+from lacunar.runtime.parameters import Automatic, Count
 
 _SIZES = [128, 64, 32, 16, 8, 4, 2, 1]
 _SMALL_TABLE = 200_000

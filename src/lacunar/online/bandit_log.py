@@ -20,12 +20,12 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.layouts.total_line import without_total_line
 from lacunar.data.options import FieldName, Options, option
 from lacunar.estimator.items import as_list
-from lacunar.estimator.parameters import check_value
 from lacunar.online.event_log import EventLog, is_database
 from lacunar.online.linear import MOST_FEATURES
 from lacunar.online.policy import LARGEST_REWARD
 from lacunar.runtime.errors import TableError, counted, listed
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import check_value
 
 Unrewarded = Literal["zero", "skip"]
 

@@ -13,7 +13,6 @@ from lacunar.compute.kernel import Indices
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import spelling
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Count
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.online import chances
@@ -23,6 +22,7 @@ from lacunar.online.tastes import Tastes
 from lacunar.online.ucb import Exploration
 from lacunar.runtime.errors import NotFittedError, ParameterError, UnknownLabelError, listed
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count
 
 Visit = dict[int, float | None]
 """The rows of the arms that a visitor was shown, each with its response if that has come."""

@@ -7,9 +7,9 @@ import numpy as np
 from lacunar.compute.arms import choose_greedily
 from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Share
 from lacunar.online.averaging import AveragingPolicy
 from lacunar.online.choice import Chances
+from lacunar.runtime.parameters import Share
 
 
 @estimator

@@ -9,12 +9,12 @@ import numpy as np
 from lacunar.compute.arms import choose_by_weights
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Automatic, Range, check_value
 from lacunar.estimator.state import learned
 from lacunar.online.averaging import BoundedPolicy
 from lacunar.online.choice import Chances, Choice
 from lacunar.online.running_mean import Fraction
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import Automatic, Range, check_value
 
 _Probability = Annotated[float, Range(1e-100, 1)]
 

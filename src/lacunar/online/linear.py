@@ -11,7 +11,6 @@ from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linear_arms import add_round, predict_arms
 from lacunar.compute.moments import observe
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Automatic, Range
 from lacunar.estimator.state import learned
 from lacunar.online import chances
 from lacunar.online.averaging import AveragingPolicy
@@ -20,6 +19,7 @@ from lacunar.online.running_mean import as_array
 from lacunar.online.ucb import Exploration
 from lacunar.runtime.errors import ModelFileError, ParameterError, listed
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Range
 
 MOST_FEATURES, LARGEST_FEATURE = 1000, 1e6
 

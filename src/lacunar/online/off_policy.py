@@ -6,12 +6,12 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.options import FieldName
-from lacunar.estimator.parameters import Natural, check_value
 from lacunar.online import targets
 from lacunar.online.bandit_log import BanditLog, read_log
 from lacunar.online.targets import Target, UnsupportedError
 from lacunar.runtime.errors import ParameterError, counted, listed
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Natural, check_value
 
 if TYPE_CHECKING:
     import pandas as pd

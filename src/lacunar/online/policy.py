@@ -12,11 +12,11 @@ from lacunar.compute.kernel import Indices
 from lacunar.data.labels import spelling
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.items import as_list, tidy_label
-from lacunar.estimator.parameters import Count
 from lacunar.estimator.state import grown, learned
 from lacunar.online.choice import Chances, Choice
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed, suggestion
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Count
 
 LARGEST_REWARD = 1e15
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacunar.compute.moments import MEAN, VARIANCE, WEIGHT, follow
-from lacunar.estimator.parameters import Range, check_fields
 from lacunar.runtime.errors import ParameterError, listed
+from lacunar.runtime.parameters import Range, check_fields
 
 Fraction = Annotated[float, Range(0, 1, open=True)]
 

@@ -11,7 +11,6 @@ from lacunar.compute.kernel import Floats, Offsets
 from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.items import as_list
-from lacunar.estimator.parameters import Count, Natural, check_value
 from lacunar.estimator.registry import command_name
 from lacunar.online.choice import Choice
 from lacunar.online.collaborative import CollaborativeBandit
@@ -24,6 +23,7 @@ from lacunar.online.ucb import UCB
 from lacunar.online.worlds import USUAL_MEANS, Rounds, World
 from lacunar.runtime.errors import ParameterError, TableError, listed
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Count, Natural, check_value
 from lacunar.runtime.progress import track
 
 if TYPE_CHECKING:

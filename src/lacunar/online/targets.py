@@ -9,7 +9,6 @@ from scipy import sparse
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.options import FieldName, option
-from lacunar.estimator.parameters import Share, check_value
 from lacunar.online.bandit_log import BanditLog, labels_in, probabilities_in
 from lacunar.online.choice import Choice
 from lacunar.online.collaborative import CollaborativeBandit
@@ -17,6 +16,7 @@ from lacunar.online.linear import LinearPolicy
 from lacunar.online.policy import Policy
 from lacunar.runtime.errors import ParameterError, TableError, listed
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Share, check_value
 from lacunar.runtime.progress import track
 
 

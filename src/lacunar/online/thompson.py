@@ -8,11 +8,11 @@ import numpy as np
 from lacunar.compute.arms import choose_by_beta, choose_by_gaussian
 from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Range
 from lacunar.online import chances
 from lacunar.online.averaging import BoundedPolicy
 from lacunar.online.choice import Chances
 from lacunar.online.policy import LARGEST_REWARD
+from lacunar.runtime.parameters import Range
 
 PseudoCount = Annotated[float, Range(0.5, 1e9)]
 

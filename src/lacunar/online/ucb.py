@@ -7,9 +7,9 @@ import numpy as np
 from lacunar.compute.arms import choose_by_kl, choose_by_ucb1
 from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
-from lacunar.estimator.parameters import Range
 from lacunar.online.averaging import BoundedPolicy
 from lacunar.online.choice import Chances
+from lacunar.runtime.parameters import Range
 
 Exploration = Annotated[float, Range(0, 1e15)]
 

@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Floats
-from lacunar.estimator.parameters import Count, Natural, Range, check_fields
 from lacunar.runtime.errors import ParameterError, listed
+from lacunar.runtime.parameters import Count, Natural, Range, check_fields
 
 USUAL_MEANS = (0.10, 0.15, 0.20, 0.25, 0.30)
 

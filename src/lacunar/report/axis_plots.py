@@ -14,8 +14,8 @@ from lacunar.analysis.sparse_svd import SparseSVD
 from lacunar.analysis.sparsity import Sparsity
 from lacunar.analysis.summary import percent
 from lacunar.compute.kernel import Floats, Offsets
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.report import style
+from lacunar.runtime.parameters import Count, check_value
 
 _LINE = 0.165  # Inches for one bar.
 

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from lacunar.analysis.clusters import Clusters
 from lacunar.compute.ward import cut
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.report import style
+from lacunar.runtime.parameters import Count, check_value
 
 
 def dendrogram(clusters: Clusters, *, n_leaves: int = 60, title: str = "") -> Figure:

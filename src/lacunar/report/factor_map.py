@@ -17,10 +17,10 @@ from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.points import Scaling
 from lacunar.analysis.summary import named_sides
 from lacunar.compute.kernel import Floats
-from lacunar.estimator.parameters import Natural, check_value
 from lacunar.report import style
 from lacunar.report.layers import COLOURS, Layer, axis_title, usual_scaling
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import Natural, check_value
 
 Which = Literal["both", "rows", "columns"]
 

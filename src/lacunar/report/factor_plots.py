@@ -10,11 +10,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from lacunar.analysis.base import SIDES, Side
 from lacunar.analysis.summary import percent
 from lacunar.compute.kernel import Floats
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.report import style
 from lacunar.report.factor_map import Label, place_labels
 from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import Count, check_value
 
 MOST_PANELS = 24
 

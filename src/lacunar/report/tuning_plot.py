@@ -9,9 +9,9 @@ from lacunar.analysis.sparse_pca import SparsePCA
 from lacunar.analysis.sparsity import Sparsity
 from lacunar.analysis.tuning import Criterion, Surface
 from lacunar.compute.kernel import Floats
-from lacunar.estimator.parameters import check_value
 from lacunar.report import style
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.parameters import check_value
 
 _NAMES = {"is": "Index of sparseness", "bic": "BIC"}
 

@@ -17,9 +17,9 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Entries, Reasons
-from lacunar.estimator.parameters import Positive
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
+from lacunar.runtime.parameters import Positive
 from lacunar.selection import race
 from lacunar.selection.race import Result
 

@@ -14,16 +14,16 @@ from lacunar.compute.kernel import Floats
 from lacunar.data.table import Table
 from lacunar.estimator import exam
 from lacunar.estimator.inputs import new_cells_for, training_table
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.registry import find_class
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
 from lacunar.selection import measures
 from lacunar.selection.measures import ERRORS, METRICS
-from lacunar.selection.splits import Fold, Method, Split, given_fold
 from lacunar.validation.bootstrap import Ratio, interval, resampled
+from lacunar.validation.splits import Fold, Method, Split, given_fold
 
 if TYPE_CHECKING:
     import pandas as pd

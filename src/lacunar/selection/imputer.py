@@ -14,13 +14,13 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.lists import to_frame
-from lacunar.estimator.parameters import Automatic, check_value
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.models.gaussian_em import GaussianEM
 from lacunar.models.soft_impute import SoftImpute
 from lacunar.runtime.errors import TableError, counted, listed, warn
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Automatic, check_value
 from lacunar.selection.completer_contest import (
     Completer,
     Contest,

@@ -9,13 +9,13 @@ import numpy as np
 
 from lacunar.estimator import exam
 from lacunar.estimator.inputs import training_table
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.trial import Setting, variants
 from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.runtime.parameters import Count, check_value
 from lacunar.selection import measures
 from lacunar.selection.evaluation import Record, as_model, folds_of
-from lacunar.selection.splits import Fold, Method, Split
+from lacunar.validation.splits import Fold, Method, Split
 
 R = TypeVar("R", bound=Recommender)
 

@@ -14,11 +14,11 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lacunar.estimator.parameters import check_value
 from lacunar.online.collaborative import CollaborativeBandit
 from lacunar.online.policy import Policy
 from lacunar.runtime.errors import LacunarError, ParameterError
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import check_value
 from lacunar.server.guard import Guard, check_token
 from lacunar.server.messages import ListQuery
 from lacunar.server.page import page_routes

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import uvicorn
 
-from lacunar.estimator.parameters import Range, check_value
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Range, check_value
 from lacunar.runtime.threads import using_threads
 from lacunar.server.app import create_app
 from lacunar.server.guard import LOCAL_HOSTS

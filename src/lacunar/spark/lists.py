@@ -13,10 +13,10 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from lacunar.compute.cells import Cells
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns
-from lacunar.estimator.parameters import Count, check_value
 from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.threads import spans, using_threads
 from lacunar.spark.cells import SparkCells
 from lacunar.spark.session import active

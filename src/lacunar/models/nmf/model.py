@@ -20,7 +20,6 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.lists import item_fields, to_frame
-from lacunar.estimator.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
 from lacunar.estimator.state import learned
 from lacunar.models.nmf.choice import RANKS, Trial, stability
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
@@ -32,6 +31,7 @@ from lacunar.models.nmf.target import Loss, Target
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, TableError, counted, warn
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
 from lacunar.runtime.progress import track
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags
 from lacunar.compute.pairs import ABSENT, locate
 from lacunar.data.table import Table
-from lacunar.estimator.parameters import Count, Natural, Positive, check_fields
 from lacunar.runtime.errors import ParameterError, TableError, counted, warn
+from lacunar.runtime.parameters import Count, Natural, Positive, check_fields
 from lacunar.validation.hold_out import pick, share_of_rows
 
 Method = Literal["random", "k-fold", "leave-n-out", "time", "users"]
