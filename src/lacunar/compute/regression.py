@@ -21,6 +21,7 @@ from lacunar.compute.simd import (
     zeros,
 )
 
+_CACHE = 256 << 10  # A row whose factors take more bytes than this is fetched anew in each pass.
 _AHEAD = 12  # How many cells before its use a factor row is fetched.
 
 
@@ -231,6 +232,7 @@ def _visit(
     width, last, is_implicit = other.shape[1], stop - 1, confidence >= 0
     none, ones = four(other, 0, 0, 0, 0), four(other, 1, 1, 1, 1)
     losses, weights = none, none
+    is_uncached = is_first or (stop - start) * width * other.itemsize > _CACHE
     for p in range(start, stop, 4):
         q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
         if p + 4 <= stop:
@@ -240,7 +242,7 @@ def _visit(
             value = four(other, at(values, p), at(values, q), at(values, r), at(values, s))
         a, b = at(indices, p) * width, at(indices, q) * width
         c, d = at(indices, r) * width, at(indices, s) * width
-        if is_first and p + _AHEAD + 4 <= len(indices):
+        if is_uncached and p + _AHEAD + 4 <= len(indices):
             for f in range(0, width, lanes(other)):
                 for k in range(_AHEAD, _AHEAD + 4):
                     prefetch(other, at(indices, p + k) * width + f)

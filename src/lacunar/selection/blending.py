@@ -40,7 +40,7 @@ def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Ble
     is_empty, nothing = items == EMPTY, Cells.empty(*items.shape)
 
     def ndcg_of(weights: Floats) -> Floats:
-        mixed = np.where(is_empty, -np.inf, np.tensordot(weights, scores, 1))
+        mixed = np.where(is_empty, -np.inf, np.tensordot(weights.astype(np.float32), scores, 1))
         places = top_of_scores(mixed, _N, nothing, np.ones(items.shape[1], np.bool_)).indices
         lists = np.take_along_axis(
             np.pad(items, [(0, 0), (0, 1)], constant_values=EMPTY),
