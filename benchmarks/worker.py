@@ -29,6 +29,7 @@ def main(module: str, function: str, warm: str, out: str, *arguments: str) -> No
     answer = call()
     seconds, peak = time.perf_counter() - start, memory("VmHWM")
     np.savez(out, **(answer() if callable(answer) else answer or {}))
+    print()  # A peer may have left a progress bar on the line.
     print(json.dumps({"seconds": seconds, "peak": peak, "added": peak - before}))
 
 

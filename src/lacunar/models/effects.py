@@ -190,7 +190,7 @@ class Effects:
 
 def have_different_units(cells: Cells, scale: Scale) -> bool:
     """Say whether the columns are measurements whose spreads differ beyond chance."""
-    counts = cells.T.counts
+    counts = cells.column_counts()
     if scale.is_short or np.quantile(counts[counts > 0], 0.1) < 3:
         return False
     spreads = Effects.of_column_units(cells, center=True).column_spreads

@@ -1,5 +1,6 @@
 """Matrix completion by the nuclear norm."""
 
+import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _USUAL_TOL, _FINE_TOL = 2e-5, 1e-14
 _SMALL_TABLE = 20_000
+_USUAL_RANK = 64
 
 
 @estimator
@@ -48,7 +50,8 @@ class SoftImpute(FactorModel):
         The λ of R's softImpute; texts that omit the ½ have one twice as large. "auto" walks down
         from the λ₀ at which Z is 0, and stops when the error on held-out cells turns up.
     n_components
-        A cap on the rank. With None, the penalty alone decides.
+        A cap on the rank. With None, a given penalty alone decides, and "auto" works within
+        the more of 64 and `cells / 2 (rows + columns)`.
     solver
         Both reach the same optimum: "als" by ridge regressions, much faster on sparse tables,
         and "svd" by repeated imputation.
@@ -153,7 +156,8 @@ class SoftImpute(FactorModel):
         random = np.random.default_rng(self.random_state)
 
         cells, scale = self._take_out_units(table)
-        self.effects_ = self._fit_effects(cells, scale)
+        # The copy's transpose is freed before the search for a penalty makes its own.
+        self.effects_ = self._fit_effects(copy.copy(cells) if is_chosen else cells, scale)
         self.unit_ = self._typical_size(cells, scale)
         self.steps_, start = np.empty((0, 3)), None
         penalty = 0.0 if self.penalty == "auto" else self.penalty / self.unit_
@@ -196,7 +200,11 @@ class SoftImpute(FactorModel):
         return float(size) or 1.0
 
     def _solver(self, cells: Cells, random: np.random.Generator) -> Solver:
-        max_rank = min(*cells.shape, self.n_components or min(cells.shape))
+        cap = self.n_components
+        if cap is None and self.penalty == "auto" and self.max_error is None:
+            # Further components would have under two cells a parameter: they fit noise, slowly.
+            cap = max(_USUAL_RANK, self.table_.n_cells // (2 * sum(cells.shape)))
+        max_rank = min(*cells.shape, cap or min(cells.shape))
         return Solver(cells, self.solver, max_rank, self.max_iter, random)
 
     def _choose_penalty(
