@@ -28,6 +28,6 @@ def on_page_markdown(markdown, page, **_):
             paths = [f"{value.__module__}.{value.__name__}" for value in public]
             return "\n\n".join([markdown, *(f"::: {path}" for path in _BASES + paths + _SPARK)])
         case "commands.md":
-            reference = app.generate_docs(heading_level=1, generate_toc=False)
+            reference = app.generate_docs(heading_level=1)
             return f"{markdown}\n\n{reference.partition(chr(10))[2]}"
     return markdown
