@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from lacunar.cli.app import main
 
@@ -30,6 +31,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever modules are loaded, which differs between workers
+# and from run to run. It has no setting to stop that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_collection_modifyitems(items):

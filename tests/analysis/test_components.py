@@ -308,3 +308,9 @@ def test_vines_weights_are_whole_and_orthogonal(pitprops, complexity):
         np.testing.assert_allclose(
             model.explained_variance_[:3], [0.2792, 0.1728, 0.1452], atol=5e-5
         )
+
+
+def test_opposed_columns_do_not_cancel_in_one_block():
+    model = lc.SimpleComponents(method="blocks", n_components=1).fit([[0.0, 1.0], [1.0, 0.0]])
+
+    assert model.adjusted_variance_[0] == pytest.approx(0.5)

@@ -133,14 +133,15 @@ def blocks(matrix: Floats, n_blocks: int | None, max_correlation: float) -> Floa
     """Return 0/1 vectors that partition the columns, by falling variance.
 
     The two blocks with the highest median correlation merge, until `n_blocks` are left, or else
-    until no two blocks' sums correlate above `max_correlation`.
+    until no two blocks' sums correlate above `max_correlation`. Opposed blocks would cancel, so
+    only `n_blocks` can make them merge.
     """
     n, correlations = len(matrix), _correlations(matrix)
     members, sums = [[j] for j in range(n)], matrix.copy()
     medians: Floats = correlations - 9 * np.eye(n)
     while len(members) > (n_blocks or 1):
         between = np.abs(_correlations(sums) - np.eye(len(sums)))
-        if n_blocks is None and between.max() <= max_correlation:
+        if n_blocks is None and (between.max() <= max_correlation or medians.max() <= 0):
             break
         i, j = sorted(map(int, np.unravel_index(medians.argmax(), medians.shape)))
         members[i] += members.pop(j)
@@ -188,4 +189,4 @@ def _first_best(values: Floats) -> int:
 
 
 def _falling(values: Floats) -> Offsets:
-    return np.argsort(-np.round(values / values.max(), 10), kind="stable")
+    return np.argsort(-np.round(values / (values.max() or 1), 10), kind="stable")
