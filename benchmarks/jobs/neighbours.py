@@ -52,12 +52,21 @@ def item_cosine():
     )
 
 
-def our_pearson(train_path, test_path, side):
+def our_ratings(train_path, test_path, side, **options):
     import lacunar as lc
 
     table, test = lc.read(tables.load(train_path), kind="ratings"), tables.load(test_path).tocoo()
-    model = (lc.UserKNN if side == "users" else lc.ItemKNN)(n_neighbors=SIZE)
+    model = (lc.UserKNN if side == "users" else lc.ItemKNN)(n_neighbors=SIZE, **options)
     return lambda: {"predicted": model.fit(fresh(table)).predict(test.row, test.col)}
+
+
+def our_pearson(*arguments):
+    return our_ratings(*arguments, shrinkage=400, damping=0.1)
+
+
+def our_centred_cosine(*arguments):
+    """LensKit's similarity is a centred cosine, not Pearson's."""
+    return our_ratings(*arguments, similarity="centered-cosine", shrinkage=25, damping=0.1)
 
 
 def surprise_pearson(train_path, test_path, side):
@@ -95,17 +104,18 @@ def lenskit_pearson(train_path, test_path, side):
 
 def pearson(side):
     paths = tables.movielens_split()
-    peers = [
-        Side("scikit-surprise", surprise_pearson, "python", warm=False),
-        Side("lenskit", lenskit_pearson, "lenskit", warm=False),
-    ]
-    race(
-        Side("lacunar", our_pearson),
-        peers,
-        [*paths, side],
-        judge=tables.rmse_on(paths[1]),
-        measure="RMSE",
-    )
+    for ours, peer in (
+        (our_pearson, Side("scikit-surprise", surprise_pearson, "python", warm=False)),
+        (our_centred_cosine, Side("lenskit", lenskit_pearson, "lenskit", warm=False)),
+    ):
+        race(
+            Side("lacunar", ours),
+            [peer],
+            [*paths, side],
+            judge=tables.rmse_on(paths[1]),
+            measure="RMSE",
+        )
+        print()
 
 
 @job("pearson-items")

@@ -10,7 +10,15 @@ from scipy.stats import rankdata
 import lacunar as lc
 from lacunar.compute.cooccurrence import Cooccurrence
 
-SIMILARITIES = ["pearson", "spearman", "cosine", "conditional", "jaccard", "bm25"]
+SIMILARITIES = [
+    "pearson",
+    "spearman",
+    "centered-cosine",
+    "cosine",
+    "conditional",
+    "jaccard",
+    "bm25",
+]
 TEXTBOOK = {"shrinkage": 0, "n_neighbors": 2, "min_similarity": None}
 EXAMPLE = pd.DataFrame(
     [[4, None, 3, 5], [None, 5, 4, None], [5, 4, 2, None]],
@@ -58,7 +66,8 @@ def plain_similarity(x, name, centres, shrinkage, exponent=0.0):
     if name in ("pearson", "spearman"):
         z = np.nan_to_num(x - centres).round(10)
         s = ratio(z @ z.T, np.sqrt((z**2 @ has.T) * (has @ z.T**2)))
-    elif name == "cosine":
+    elif name in ("cosine", "centered-cosine"):
+        values = values if name == "cosine" else np.nan_to_num(x - centres).round(10)
         s = ratio(values @ values.T, np.outer(*[np.linalg.norm(values, axis=1)] * 2))
     elif name == "conditional":
         s = ratio(shared, np.outer(sizes**exponent, sizes))
@@ -124,7 +133,7 @@ def test_ratings_follow_the_plain_formula(name, center, matrix, cls, k, floor, s
             assert scores[a, j] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", SIMILARITIES[2:])
+@pytest.mark.parametrize("name", SIMILARITIES[3:])
 @given(
     holed_matrices(max_side=18),
     st.sampled_from([lc.UserKNN, lc.ItemKNN]),

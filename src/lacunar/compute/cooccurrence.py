@@ -72,7 +72,7 @@ class Cooccurrence:
         top = Top.empty(cells.shape[0], k, np.float32)
         order = np.argsort(-cells.counts, kind="stable")
         # Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour.
-        noise = 100 * float(np.finfo(dtype).eps) if self.form == "correlation" else 1e-30
+        noise = 100 * float(np.finfo(dtype).eps) if self.form == "correlation" else 1e-13
         rules = self.form == "jaccard", float(self.shrinkage), float(above), noise
         entities = *self.by_feature.arrays, self.scales.astype(dtype), allowed
         asked = *cells.astype(dtype).arrays, queries.scales.astype(dtype), queries.own

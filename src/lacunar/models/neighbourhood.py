@@ -20,7 +20,7 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.estimator.trial import best_variant
 from lacunar.models.effects import Effects
-from lacunar.models.similarities import Name, Similarity
+from lacunar.models.similarities import CENTRED, Name, Similarity
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Share
 
@@ -92,8 +92,9 @@ class Neighbourhood(Recommender):
         """Try similarities or their shrinkage, and every size on each one's single pass."""
         if table.kind == "ratings":
             others: dict[str, list[Any]] = {
-                "shrinkage": [30, 100, 300],
-                "damping": [0, 0.1, 0.3, 1],
+                "similarity": ["pearson", "centered-cosine"],
+                "shrinkage": [25, 100, 400],
+                "damping": [0.05, 0.3],
             }
         else:
             others = {"similarity": ["cosine", "jaccard", "bm25"], "shrinkage": [0, 10]}
@@ -112,7 +113,7 @@ class Neighbourhood(Recommender):
         self._fit(table, earlier if is_alike else None)
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
-        if self._is_counts and self._name in ("pearson", "spearman"):
+        if self._is_counts and self._name in (*CENTRED, "spearman"):
             raise ParameterError(f"{self._name!r} needs ratings. On counts, use 'cosine'.")
         if self._name == "bm25" and table.scale.lowest < 0:
             raise ParameterError("'bm25' needs values of 0 or more. Use 'pearson' or 'cosine'.")
@@ -156,7 +157,7 @@ class Neighbourhood(Recommender):
 
     def _compared(self, histories: Cells) -> Cells:
         """Return the values that the similarity is taken of."""
-        if self._name != "pearson":
+        if self._name not in CENTRED:
             is_binary = self._is_counts and self._name != "bm25"
             return interactions(histories, None) if is_binary else histories
         centring = self._pearson_centres

@@ -1,4 +1,4 @@
-"""The six similarities, each as weights and scales for the co-occurrence engine."""
+"""The similarities, each as weights and scales for the co-occurrence engine."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -12,7 +12,8 @@ from lacunar.compute.heap import EMPTY, Top
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, row_moments, standardised
 
-Name = Literal["pearson", "spearman", "cosine", "conditional", "jaccard", "bm25"]
+Name = Literal["pearson", "spearman", "cosine", "centered-cosine", "conditional", "jaccard", "bm25"]
+CENTRED = ("pearson", "centered-cosine")
 
 _K1, _B = 1.2, 0.75  # Okapi BM25's usual saturation and length normalisation.
 _SMALL_TABLE = 20_000
@@ -22,7 +23,7 @@ _SMALL_TABLE = 20_000
 class Similarity:
     """A similarity between the rows of `entities`: users, or the items of the transposed table.
 
-    For "pearson" the cells are already centred, in units of about their spread.
+    For the `CENTRED` ones the cells are already centred, in units of about their spread.
     """
 
     name: Name
@@ -76,7 +77,8 @@ class Similarity:
     def _weights(self, cells: Cells) -> Cells:
         dtype = np.float64 if self.entities.size <= _SMALL_TABLE else np.float32
         match self.name:
-            case "pearson":  # A constant row is left with rounding errors, which would correlate.
+            case "pearson" | "centered-cosine":
+                # A constant row is left with rounding errors, which would correlate.
                 return cells.apply(lambda z: (z * (np.abs(z) > 1e-9)).astype(dtype, copy=False))
             case "spearman":
                 return cells.rewrite(lambda block, _: _centred_ranks(block, dtype))
@@ -97,7 +99,7 @@ class Similarity:
         """`exponent` is the power of its popularity by which "conditional" divides this side."""
         sizes = np.maximum(weights.counts, 1.0)
         match self.name:
-            case "cosine":
+            case "cosine" | "centered-cosine":
                 squares = _moments(weights)[1]
                 return np.where(squares > 0, squares, 1) ** -0.5
             case "conditional":
