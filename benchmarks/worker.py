@@ -4,6 +4,7 @@ import ctypes
 import gc
 import json
 import re
+import resource
 import sys
 import time
 from importlib import import_module
@@ -28,6 +29,7 @@ def main(module: str, function: str, warm: str, out: str, *arguments: str) -> No
     before, start = memory("VmRSS"), time.perf_counter()
     answer = call()
     seconds, peak = time.perf_counter() - start, memory("VmHWM")
+    peak = max(peak, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)  # A command's.
     np.savez(out, **(answer() if callable(answer) else answer or {}))
     print()  # A peer may have left a progress bar on the line.
     print(json.dumps({"seconds": seconds, "peak": peak, "added": peak - before}))

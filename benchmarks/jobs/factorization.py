@@ -2,10 +2,8 @@
 
 import subprocess
 import sys
-import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -139,12 +137,12 @@ def hidden_tenth(name, seed):
 
 
 def our_command(path, _):
+    out = tables.CACHE / "filled.csv"
+
     def call():
-        with tempfile.TemporaryDirectory() as folder:
-            out = Path(folder) / "filled.csv"
-            command = [sys.executable, "-m", "lacunar", "complete", path, "-o", out]
-            subprocess.run(command, check=True, capture_output=True)
-            return {"filled": read_matrix(out)}
+        command = [sys.executable, "-m", "lacunar", "complete", path, "-o", out]
+        subprocess.run(command, check=True, capture_output=True)
+        return lambda: {"filled": read_matrix(out)}
 
     return call
 

@@ -50,10 +50,10 @@ def mllib(frame):
         seed=0,
         userCol="user_id",
         itemCol="item_id",
-        ratingCol="",
+        ratingCol="one",
         numUserBlocks=2,
         numItemBlocks=2,
-    ).fit(frame)
+    ).fit(frame.selectExpr("*", "1 as one"))
 
 
 def our_fit(path):

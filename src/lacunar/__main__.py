@@ -2,6 +2,6 @@
 
 import sys
 
-from lacunar.cli.app import main
+from lacunar.cli.app import run
 
-sys.exit(main())
+sys.exit(run())

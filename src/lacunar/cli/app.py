@@ -1,5 +1,6 @@
 """The list of commands, and how each of them ends."""
 
+import gc
 import os
 import sys
 import warnings
@@ -65,6 +66,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("The job ran out of memory. Try a smaller table or a smaller model.")
     return 0
+
+
+def run() -> int:
+    """As `main`, for a process that does nothing else."""
+    # The libraries make half a million lasting objects, and each collection would walk them all.
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()  # Python collects once more as it exits.
+    return status
 
 
 def _fail(message: str) -> int:

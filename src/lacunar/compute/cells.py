@@ -1,5 +1,6 @@
 """The stored cells of a table, and the block interface through which models reach them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
@@ -231,7 +232,10 @@ class Cells:
         n_rows = self.shape[0]
         work = self.size + 4 * n_rows  # A row costs about as much as four cells.
         per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), _LARGEST_BLOCK)
-        return self._split(work // per_block, self.indptr + 4 * np.arange(n_rows + 1))
+        n_blocks = work // per_block
+        if 2 < n_blocks < _USUAL_BLOCKS:  # An odd one out would leave the other threads idle.
+            n_blocks = 1 << round(math.log2(n_blocks))
+        return self._split(n_blocks, self.indptr + 4 * np.arange(n_rows + 1))
 
     def _split(self, n_blocks: int, work: Offsets) -> list[slice]:
         if n_blocks <= 1:

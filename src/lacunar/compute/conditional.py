@@ -99,7 +99,8 @@ class Gaussian:
         rows = np.zeros((len(indptr) - 1, n))
         scatter_rows(indptr, indices, values, rows)
         by_stored = 2 * np.diff(indptr) < n
-        work = np.where(by_stored[:, None], rows, rows @ -self.precision)
+        work = rows.copy()
+        work[~by_stored] = rows[~by_stored] @ -self.precision
         total = _solve_rows(indptr, indices, self.covariance, self.precision, work, task, out)
         rows += work
         rows[by_stored] = work[by_stored] @ self.covariance

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -34,7 +33,6 @@ Form = Literal["text", "workbook", "parquet", "other"]
 
 _LONGEST_RECORD = 4
 _DIGITS = 6  # Of a filled cell, counted from the first of its column's standard deviation.
-_NO_THOUSANDS = r"(\.\d{3})$", r"\10"  # 1.234 could be read as 1234, and 1.2340 cannot.
 _DIGIT = re.compile(r"\d")
 _DRESS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
 
@@ -149,7 +147,7 @@ class MatrixFile:
             changed[j] = pa.array(numbers, from_pandas=True)
         return changed
 
-    def _patches(self, filled: Floats, as_text: bool) -> Iterator[tuple[int, dict[int, Any]]]:
+    def _patches(self, filled: Floats, as_text: bool) -> patching.Patches:
         """Yield each line that has holes, in order, with the new cell for each of their fields."""
         grid, wide = self.grid, self.wide
         assert grid is not None
@@ -164,7 +162,7 @@ class MatrixFile:
         fields = np.array(wide.fields)
         for i in np.flatnonzero(is_new.any(axis=1)).tolist():
             holes = is_new[i]
-            yield wide.lines[i], dict(zip(fields[holes].tolist(), cells[i, holes], strict=True))
+            yield wide.lines[i], fields[holes].tolist(), cells[i][holes].tolist()
 
 
 def _is_long(grid: Grid, options: Options) -> bool:
@@ -213,9 +211,12 @@ def _rounded(numbers: Floats, observed: Floats) -> Floats:
 
 def _written(numbers: Floats, mark: str, field: pa.ChunkedArray) -> list[str]:
     """Write numbers with a decimal mark, and the currency or per cent sign of their `field`."""
-    texts = pc.replace_substring_regex(pa.array(numbers).cast(pa.string()), *_NO_THOUSANDS)
-    written: list[str] = pc.replace_substring(texts, ".", mark).to_pylist()
-    matches = (_DRESS.fullmatch(text.strip()) for text in _sample(field))
+    texts = pa.array(numbers).cast(pa.string())
+    # 1.234 could be read as 1234, and 1.2340 cannot.
+    zeros = pc.if_else(pc.equal(pc.utf8_slice_codeunits(texts, -4, -3), "."), "0", "")
+    texts = pc.replace_substring(pc.binary_join_element_wise(texts, zeros, ""), ".", mark)
+    written: list[str] = texts.to_numpy(zero_copy_only=False).tolist()
+    matches = (_DRESS.fullmatch(text.strip()) for text in set(_sample(field)))
     dresses = {match.groups("") if match else ("", "") for match in matches}
     if len(dresses) == 1 and any(dress := dresses.pop()):
         return [text.join(dress) for text in written]
@@ -223,7 +224,7 @@ def _written(numbers: Floats, mark: str, field: pa.ChunkedArray) -> list[str]:
 
 
 def _sample(field: pa.ChunkedArray) -> list[str]:
-    return [text for text in field.drop_null()[:200].to_pylist() if _DIGIT.search(text)]
+    return list(filter(_DIGIT.search, field.drop_null()[:200].to_numpy()))
 
 
 def _decimal_mark(grid: Grid, fields: list[int]) -> str:

@@ -39,7 +39,7 @@ MOST_COLUMNS = 1000
 
 _FIRST_SHRINKAGE, _STEP, _REACH = 16.0, 2.0, 16
 _ROUGH, _ROUGH_STEPS = 3e-4, 60
-_MOST_TRIAL_ROWS = 20_000
+_FEWEST_TRIAL_ROWS, _TRIAL_ROWS_A_COLUMN = 2000, 25
 _PRIOR_STARS = 3.0  # Few raters of an item are its fans: count this many average ratings too.
 
 
@@ -176,8 +176,10 @@ class GaussianEM(Recommender):
     ) -> Estimate:
         """Set the shrinkage and the error factor, and return an estimate near the final one."""
         random = np.random.default_rng(self.random_state)
-        if cells.shape[0] > _MOST_TRIAL_ROWS:
-            rows = np.sort(random.permutation(cells.shape[0])[:_MOST_TRIAL_ROWS])
+        # The shrinkage is counted in rows, so a sample of them wants about the same one.
+        n_rows = max(_FEWEST_TRIAL_ROWS, _TRIAL_ROWS_A_COLUMN * cells.shape[1])
+        if cells.shape[0] > n_rows:
+            rows = np.sort(random.permutation(cells.shape[0])[:n_rows])
             cells = cells.take(rows.astype(np.int32))
         n_folds = min(10, 1 + 10_000 // max(cells.size, 1))
         folds = [fold for _ in range(n_folds) if (fold := hold_out(cells, 0.1, random)).test.size]

@@ -20,7 +20,7 @@ from lacunar.validation.hold_out import hold_out
 
 Completer = GaussianEM | SoftImpute
 
-_FEWEST_HELD_OUT, _ROUGH = 5, 2e-5
+_FEWEST_HELD_OUT, _ROUGH = 5, 3e-4
 _MOST_GAUSSIAN_COLUMNS, _MOST_GAUSSIAN_WORK, _TRIAL_ROWS = 500, 4e9, 20_000
 
 
@@ -79,7 +79,9 @@ class Contest(NamedTuple):
         errors, clipped, fits = [], [], list[Completer]()
         for train, test in track(folds, "Comparing on held-out cells"):
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = [model.clone().fit(replace(table, cells=train)) for model in entrants]
+                fitted = [
+                    model.clone(tol=_ROUGH).fit(replace(table, cells=train)) for model in entrants
+                ]
             guesses = np.array(
                 [model._predict_any(test.row_indices(), test.indices) for model in fitted]
                 + [Effects.of_column_units(train, center=True).columns[test.indices]]
@@ -114,5 +116,5 @@ def _settled(fit: Completer) -> Completer:
     if not len(fit.steps_):
         return fit
     if isinstance(fit, GaussianEM):
-        return fit.clone(shrinkage=fit.shrinkage_, tol=_ROUGH)
-    return fit.clone(penalty=fit.penalty_, tol=_ROUGH)
+        return fit.clone(shrinkage=fit.shrinkage_)
+    return fit.clone(penalty=fit.penalty_)

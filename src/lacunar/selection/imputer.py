@@ -223,7 +223,9 @@ class Imputer(Estimator):
     def _entrants(self, table: Table) -> list[Completer]:
         if not isinstance(self.model, str):
             return [self.model]
-        gaussian = GaussianEM(random_state=self.random_state)
+        # EM's last steps settle columns that are seldom seen together, and barely move a fill.
+        tol = 1e-4 if table.n_cells > _SMALL_TABLE else GaussianEM.tol
+        gaussian = GaussianEM(tol=tol, random_state=self.random_state)
         soft = SoftImpute(scale=needs_scaling(table), random_state=self.random_state)
         if self.model != "auto":
             return [gaussian if self.model == "gaussian-em" else soft]

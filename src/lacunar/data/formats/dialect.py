@@ -91,7 +91,7 @@ class Text:
                         break
             if len(cells) > MOST_FIELDS:
                 raise too_long(f"{self.source}, line {self.line_number(start):,},")
-            yield Record(start, [text.strip() for text in cells])
+            yield Record(start, list(map(str.strip, cells)))
             start = max(stop, line.end())
 
     def raw_cells(self, start: int) -> list[bytes]:

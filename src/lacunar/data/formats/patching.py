@@ -16,8 +16,8 @@ from lacunar.data.options import Options
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.extras import import_extra
 
-Patches = Iterable[tuple[int, dict[int, Any]]]
-"""Lines of a grid, in rising order, each with the new cells of some of its fields."""
+Patches = Iterable[tuple[int, list[int], list[Any]]]
+"""Lines of a grid, in rising order, each with some of its fields and their new cells."""
 
 _LINES_AT_ONCE = 2000
 _MARKS = {
@@ -37,12 +37,14 @@ def patch_text(
     text = Text.of(unicode, grid.source, options.separator)
     starts, n_blank = _line_starts(text, grid)
     separator, pieces, done = text.separator.encode(), [], 0
-    for line, new in patches:
+    for line, fields, new in patches:
         cells = text.raw_cells(starts[line])
         pieces.append(text.data[done : starts[line]])
         done = starts[line] + len(separator.join(cells))
-        for field, cell in new.items():
-            cells[field] = (f'"{cell}"' if text.separator in cell else cell).encode()
+        needs_quotes = text.separator in "".join(new)
+        written = [f'"{c}"' if text.separator in c else c for c in new] if needs_quotes else new
+        for field, cell in zip(fields, map(str.encode, written), strict=True):
+            cells[field] = cell
         pieces.append(separator.join(cells))
     body = b"".join([*pieces, text.data[done:]]).replace(separator, text.typed_separator.encode())
     hint = SEPARATOR_LINE.match(unicode)
@@ -79,9 +81,9 @@ def _line_starts(text: Text, grid: Grid) -> tuple[list[int], int]:
 
 def _lines(grid: Grid) -> Iterator[list[str]]:
     for start in range(0, len(grid), _LINES_AT_ONCE):
-        fields = (field[start : start + _LINES_AT_ONCE].to_pylist() for field in grid.fields)
-        for line in zip(*fields, strict=True):
-            yield [cell.strip() if cell else "" for cell in line]
+        parts = (field[start : start + _LINES_AT_ONCE].fill_null("") for field in grid.fields)
+        for line in zip(*(part.to_numpy().tolist() for part in parts), strict=True):
+            yield list(map(str.strip, line))
 
 
 def patch_workbook(
@@ -98,9 +100,9 @@ def patch_workbook(
         for number, column in enumerate(cells.iter_cols(min_col=1, values_only=True), 1)
         if any(value is not None and str(value).strip() for value in column)
     )
-    for line, new in patches:
+    for line, fields, new in patches:
         row = int(re.sub(r".* |,", "", grid.place(line)))
-        for field, value in new.items():
+        for field, value in zip(fields, new, strict=True):
             cell = cells.cell(row, left + field)
             if isinstance(cell, openpyxl.cell.MergedCell):
                 raise TableError(f"{grid.at(line, field)} is part of a merged cell. Unmerge it.")
