@@ -14,8 +14,7 @@ from pyspark.sql.functions import col
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.runtime.threads import using_threads
-from lacunar.spark.shipping import Parcel, as_batch, lines_of
+from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker
 
 _BLOCK_CELLS = 2_500_000
 _PIECE = (
@@ -68,12 +67,12 @@ class Blocks:
         parcel = Parcel(source, to_triples)
 
         def deal(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            with using_threads(1):
+            with on_worker():
                 yield from _dealt(parcel.open()(batches), edges)
 
         def build(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             start, stop = edges[_partition() :][:2].tolist()
-            with using_threads(1):
+            with on_worker():
                 cells = _assembled(batches, (stop - start, n_columns), add)
             yield as_batch(
                 start=start, indptr=cells.indptr, indices=cells.indices, values=cells.values

@@ -18,9 +18,8 @@ from lacunar.compute.elsewhere import AbsentCells, CellsElsewhere
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.threads import using_threads
 from lacunar.spark.blocks import Blocks, Triples, cells_in
-from lacunar.spark.shipping import Parcel, as_batch, lines_of, raising_ours
+from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker, raising_ours
 
 _MOST_SAVED = 20_000_000
 
@@ -242,7 +241,7 @@ def _collect(frame: DataFrame, task: Callable[[list[Any]], Any]) -> list[Any]:
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for line in lines_of(batches):
-            with using_threads(1):
+            with on_worker():
                 result = parcel.open()(line)
             yield as_batch(start=line[0], result=pickle.dumps(result, protocol=5))
 

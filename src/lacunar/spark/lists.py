@@ -17,10 +17,10 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
-from lacunar.runtime.threads import spans, using_threads
+from lacunar.runtime.threads import spans
 from lacunar.spark.cells import SparkCells
 from lacunar.spark.session import active
-from lacunar.spark.shipping import Parcel, lines_of, raising_ours
+from lacunar.spark.shipping import Parcel, lines_of, on_worker, raising_ours
 
 _LINES_AT_ONCE = 500_000
 
@@ -82,7 +82,7 @@ def recommend(
     parcel = Parcel(source, of_line)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        with using_threads(1):
+        with on_worker():
             for line in lines_of(batches):
                 yield from parcel.open()(line)
 

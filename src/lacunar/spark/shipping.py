@@ -3,9 +3,11 @@
 What is pickled here travels only between the processes of one job, as all of PySpark's does.
 """
 
+import gc
 import io
 import pickle
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -20,6 +22,7 @@ from pyspark.sql import DataFrame
 
 from lacunar.compute.simd import LINE, padded
 from lacunar.runtime import errors
+from lacunar.runtime.threads import using_threads
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -62,6 +65,17 @@ class Parcel:
         context = self._broadcast._sc
         if context is not None and context._jsc is not None:
             self._broadcast.destroy()
+
+
+@contextmanager
+def on_worker() -> Iterator[None]:
+    """Run a task's block on one thread, since Spark gives each core a process."""
+    n_modules = len(sys.modules)
+    with using_threads(1):
+        yield
+    # PySpark collects garbage after every task, and walking our libraries would double its time.
+    if len(sys.modules) > n_modules:
+        gc.freeze()
 
 
 def as_batch(**fields: Any) -> pa.RecordBatch:
