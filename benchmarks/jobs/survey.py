@@ -5,16 +5,24 @@ limits it to some of the inputs.
 """
 
 import contextlib
+import http.client
 import io
+import json
 import os
+import sys
+import tempfile
 import time
 import warnings
+from functools import partial
+from itertools import chain
+from urllib.parse import urlencode
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import tables
 from benchmarks.harness import fresh, job, print_heading, print_line
+from benchmarks.jobs.online import server
 
 INPUTS = {
     "tiny": (60, 40, 600),
@@ -97,17 +105,91 @@ def library_steps(frame, path):
     yield "CA: plot", lambda: ca.plot().savefig(io.BytesIO())
     yield "CA: report", lambda: ca.report(path.with_suffix(".html"))
     yield "NMF on counts: fit", lambda: lc.NMF(n_components=10).fit(fresh(counts))
-    yield from front_end_steps(lc.load(file), path, user, item)
+    yield "SparsePCA: fit", lambda: lc.SparsePCA(method="pmd", n_nonzero=10).fit(fresh(counts))
+    yield from command_steps(path, user, item)
+    yield from http_steps(file, user, item)
 
 
-def front_end_steps(model, path, user, item):
+def matrix_steps(name):
+    """A matrix with holes, of as many entries as the input has cells, and as many bandit rounds."""
+    import pandas as pd
+
+    import lacunar as lc
+
+    n_entries, random = INPUTS[name][2], np.random.default_rng(1)
+    n_columns = {"tiny": 6, "tall": 8, "wide": 2000}.get(name, 40)
+    full = random.normal(size=(n_entries // n_columns, 4)) @ random.normal(size=(4, n_columns))
+    full += random.normal(size=full.shape)
+    holed = np.where(random.random(full.shape) < (0.02 if name == "dense" else 0.3), np.nan, full)
+    path = tables.cached(
+        f"survey-{name}-holed.csv",
+        lambda out: (
+            pd.DataFrame(holed).add_prefix("x").to_csv(out, index=False, float_format="%.4f")
+        ),
+    )
+    imputer, narrow = lc.Imputer(), full[:, :40]
+    answers = pd.DataFrame(narrow.round().clip(-2, 2)).astype(str)
+    yield "Imputer: fit", lambda: imputer.fit(holed)
+    yield "Imputer: transform", lambda: imputer.transform(holed)
+    yield "Imputer: standard_errors", lambda: imputer.standard_errors(holed)
+    yield "SparsePCA on a matrix: fit", lambda: lc.SparsePCA(n_nonzero=3).fit(narrow)
+    yield "SimpleComponents: fit", lambda: lc.SimpleComponents().fit(narrow)
+    yield "MCA: fit", lambda: lc.MCA().fit(answers)
+    yield (
+        "lacunar complete",
+        lambda: run_command("complete", path, "-o", path.with_suffix(".out.csv")),
+    )
+    n_rounds = n_entries // 100
+    for cls in lc.EpsilonGreedy, lc.UCB, lc.Thompson, lc.Exp3, lc.LinUCB, lc.LinThompson:
+
+        def play(cls=cls):
+            policy = cls(arms=20)
+            for context in narrow[np.arange(n_rounds) % len(narrow), :6]:
+                policy.update(policy.choose(context), float(context[0] > 0))
+
+        yield f"{cls.__name__}: a round for each 100 cells", play
+
+
+def http_steps(model, user, item):
+    """One request each, to `lacunar serve` with the last model that was saved."""
+    pair = {"user": str(user), "item": str(item)}
+    requests = {
+        "GET /recommend": {"user": user, "keep_seen": "true"},
+        "POST /recommend": {"history": {str(item): 5}},
+        "GET /predict": pair,
+        "POST /predict": {"pairs": [pair] * 1000},
+        "GET /similar": {"item": item},
+        "GET /explain": pair,
+        "GET /items": {"q": "1"},
+        "POST /events": pair | {"value": 4},
+        "POST /bandit/choose": {"context": "visitor"},
+    }
+    with tempfile.TemporaryDirectory() as folder, server(model, f"{folder}/log.db") as address:
+        connection = http.client.HTTPConnection(address.removeprefix("http://"))
+
+        def ask(method, route, fields):
+            if method == "GET":
+                connection.request(method, f"{route}?{urlencode(fields)}")
+            else:
+                body = json.dumps(fields).encode()
+                connection.request(method, route, body, {"content-type": "application/json"})
+            reply = connection.getresponse()
+            if (text := reply.read()) and reply.status != 200:
+                raise SystemExit(f"{route}: {text}")
+
+        for name, fields in requests.items():
+            yield name, partial(ask, *name.split(), fields)
+
+
+def run_command(*words):
     from lacunar.cli.app import main
 
-    def run(*words):
-        with contextlib.redirect_stderr(io.StringIO()) as errors:
-            if main([*map(str, words)]):
-                raise SystemExit(errors.getvalue())
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        if main([*map(str, words)]):
+            raise SystemExit(errors.getvalue())
 
+
+def command_steps(path, user, item):
     file, out = path.with_suffix(".lacunar"), ["-o", path.with_suffix(".out.csv")]
     commands = {
         "describe": ["describe", path, *out],
@@ -120,9 +202,10 @@ def front_end_steps(model, path, user, item):
         "explain": ["explain", file, user, item, *out],
         "evaluate --model als": ["evaluate", path, "--model", "als", *out],
         "ca": ["ca", path, "--kind", "counts", *out],
+        "factorize --method svd": ["factorize", path, "--method", "svd", *out],
     }
     for name, words in commands.items():
-        yield f"lacunar {name}", lambda words=words: run(*words)
+        yield f"lacunar {name}", partial(run_command, *words)
 
 
 def seconds(call):
@@ -147,7 +230,9 @@ def survey():
     for name in ["tiny", *names]:  # The first pass loads the kernels.
         frame = make_frame(name)
         path = tables.cached(f"survey-{name}.csv", lambda out, f=frame: f.to_csv(out, index=False))
-        columns[name] = {step: seconds(call) for step, call in library_steps(frame, path)}
+        steps = chain(library_steps(frame, path), matrix_steps(name))
+        columns[name] = {step: seconds(call) for step, call in steps}
+        print(f"{name}: {sum(columns[name].values()):.0f} s", file=sys.stderr)
     print_heading("Step", *names)
     for step in columns["tiny"]:
         times = (1000 * columns[name][step] for name in names)

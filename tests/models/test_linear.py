@@ -49,6 +49,24 @@ def test_ease_matches_numpy(method, matrix, penalty):
     assert model.explain(0, 0).contribution.sum() == pytest.approx(scores_of(model)[0, 0], abs=1e-4)
 
 
+@pytest.mark.parametrize("method", ["items", "users", "local"])
+def test_normalised_ease_matches_numpy(method):
+    exponents = {"user_exponent": 0.5, "frequency_exponent": 0.75, "popularity_exponent": 0.2}
+    model = lc.EASE(penalty=5, method=method, **exponents).fit(purchases())
+    x = (model.table_.to_scipy().toarray() > 0) * 1.0
+    n, d = x.sum(axis=1), x.sum(axis=0)
+    weights, ridge = (
+        n**-0.5 / np.average(n**-0.5, weights=n),
+        d**0.75 / np.average(d**0.75, weights=d),
+    )
+    p = np.linalg.inv(x.T * weights @ x + 5 * np.diag(ridge))
+    expected = x @ ((np.eye(len(p)) - p / np.diag(p)) * np.divide.outer(d, d) ** 0.2)
+
+    assert_close(scores_of(model), expected, atol=1e-4)
+    user, item = model.table_.rows[0], model.table_.columns[3]
+    assert model.explain(user, item).contribution.sum() == pytest.approx(expected[0, 3], abs=1e-4)
+
+
 def test_local_ease_is_exact_on_one_neighbourhood_and_close_on_many(tmp_path):
     small = lc.EASE(penalty=5, method="local").fit(purchases())
     assert_close(

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from samples import dense_of, star_ratings
 
 import lacunar as lc
+from lacunar.validation.hold_out import hold_out
 
 METHODS = ["random", "k-fold", "leave-n-out", "time", "users"]
 FRAME = star_ratings().assign(timestamp=lambda frame: np.arange(len(frame)) * 7 % 50)
@@ -84,3 +85,14 @@ def test_a_test_cell_that_is_also_in_the_training_table_does_not_leak():
 def test_an_impossible_split_says_why(options, message):
     with pytest.raises(lc.LacunarError, match=message):
         lc.evaluate("popular", star_ratings(), **options)
+
+
+def test_a_split_of_a_split_with_the_same_seed_favours_no_column():
+    table = lc.read(np.ones((2000, 40)), kind="counts")
+    (outer,) = lc.Split().folds(table)
+
+    (inner,) = lc.Split().folds(outer.train)
+    chosen_on = hold_out(outer.train.cells, 0.2, np.random.default_rng(0)).test
+
+    assert inner.test.indices.mean() == pytest.approx(19.5, abs=0.4)
+    assert chosen_on.indices.mean() == pytest.approx(19.5, abs=0.4)

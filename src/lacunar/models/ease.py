@@ -1,92 +1,51 @@
 """The linear autoencoder that has a closed form."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, Self
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lacunar.compute.cells import Cells
-from lacunar.compute.inverse import gram_of_columns
-from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.operator import sparse_product
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.margins import margin, standardised
 from lacunar.compute.top_n import top_in_blocks
-from lacunar.compute.weighted_rows import add_dense_rows, add_sparse_rows, quadratic_forms
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.state import learned, shaped
-from lacunar.models import ease_solvers
+from lacunar.estimator.state import learned
+from lacunar.models.ease_solvers import ByItems, ByUsers, Local, Method, Solution, gram_for, solve
 from lacunar.models.linear import LinearModel
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.memory import format_bytes, free_memory, require_memory
-from lacunar.runtime.parameters import Automatic, Positive
+from lacunar.runtime.parameters import Automatic, Positive, Share
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 
-Method = Literal["items", "users", "local"]
-
 _MOST_EXACT_ITEMS, _MOST_EXACT_USERS, _MOST_ITEMS = 30_000, 15_000, 100_000
 _TUNED_SIDE = 2500
+_STEPS = 0.25, 0.25, 0.1  # Of the exponents. The search starts one step above 0.
 _OTHER_MODELS = "Use ImplicitALS or ItemKNN, or set method='local'."
 
 
-@dataclass(frozen=True)
-class ByItems:
-    """W itself, over the items that have any interaction."""
+class _Setting(NamedTuple):
+    penalty: float
+    user_exponent: float
+    frequency_exponent: float
+    popularity_exponent: float
 
-    weights: Floats = shaped("used", "used")
+    def weighted(self, cells: Cells) -> Cells:
+        """Return the table on which an even penalty has the effect of these exponents."""
+        if not (self.user_exponent or self.frequency_exponent):
+            return cells
+        rows = _relative(cells.counts, -self.user_exponent) ** 0.5
+        columns = _relative(cells.T.counts, self.frequency_exponent) ** -0.5
+        by_row, by_column = (margin(len(side), factor=side) for side in (rows, columns))
+        return standardised(cells, by_row, by_column, np.float32)
 
-    def add_scores(self, liked: Cells, out: Floats) -> None:
-        """Add `liked @ W` to `out`."""
-        add_dense_rows(liked, self.weights, out)
-
-    def towards(self, column: int) -> Floats:
-        """Return a column of W."""
-        return self.weights[:, column]
-
-
-@dataclass(frozen=True)
-class ByUsers:
-    """W as `(Xᵀ K X - diag(leverages)) / (1 - leverages)`, with `K = (X Xᵀ + penalty I)⁻¹`."""
-
-    cells: Cells = shaped("users", "used")
-    inverse: Floats = shaped("users", "users")
-    leverages: Floats = shaped("used")
-
-    def add_scores(self, liked: Cells, out: Floats) -> None:
-        """Add `liked @ W` to `out`."""
-        own = liked.row_indices(), liked.indices
-        x = np.zeros(out.shape[::-1], np.float32)
-        x[own[::-1]] = 1
-        projected = self._project(x).T
-        projected[own] -= self.leverages[liked.indices]
-        out += projected / (1 - self.leverages)
-
-    def towards(self, column: int) -> Floats:
-        """Return a column of W."""
-        is_own = np.arange(len(self.leverages)) == column
-        projected = self._project(is_own[:, None].astype(np.float32))[:, 0]
-        return np.where(is_own, 0, projected / (1 - self.leverages[column]))
-
-    def _project(self, x: Floats) -> Floats:
-        return sparse_product(self.cells.T, self.inverse @ sparse_product(self.cells, x))
-
-
-@dataclass(frozen=True)
-class Local:
-    """The largest weights towards each item, which come from a regression on the items near it."""
-
-    weights: Cells = shaped("used", "used")
-
-    def add_scores(self, liked: Cells, out: Floats) -> None:
-        """Add `liked @ W` to `out`."""
-        add_sparse_rows(liked, self.weights, out)
-
-    def towards(self, column: int) -> Floats:
-        """Return a column of W."""
-        weights: Floats = self.weights.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
-        return weights
+    def scales(self, cells: Cells) -> Floats:
+        """Return the s for which `W[i, j] s[j] / s[i]` are the weights on the table of ones."""
+        exponent = self.frequency_exponent / 2 - self.popularity_exponent
+        return _relative(cells.T.counts, exponent).astype(np.float32)
 
 
 @estimator
@@ -106,12 +65,21 @@ class EASE(LinearModel):
         "items" and "users" are exact, and invert that side. "local" regresses each item on the
         1,500 or so around it. "auto" is exact up to 30,000 items or 15,000 users and local beyond,
         and refuses more than 100,000 items.
+    user_exponent, frequency_exponent, popularity_exponent
+        Normalisations after Park and others (2025), which `Auto` sets to "auto". A user's
+        row weighs as its number of cells to minus the first, and an item's penalty grows as its
+        number to the second. `W[i, j]` is then multiplied by i's number over j's, to the third.
     """
 
     penalty: Positive | Automatic = "auto"
     method: Method | Automatic = "auto"
+    user_exponent: Share | Automatic = 0.0
+    frequency_exponent: Share | Automatic = 0.0
+    popularity_exponent: float | Automatic = 0.0
 
     penalty_: float = learned()
+    exponents_: Floats = learned(3)
+    scales_: Floats = learned("used")
     used_: Indices = learned("used", indexes="columns")
     by_items_: ByItems | None = learned()
     by_users_: ByUsers | None = learned()
@@ -122,23 +90,19 @@ class EASE(LinearModel):
         return {"penalty": (_usual_penalty(table.cells) * 2.0 ** np.arange(-4, 4)).tolist()}
 
     def _fit_after(self, table: Table, earlier: Self) -> None:
-        self._fit(table, earlier._gram if earlier.method == self.method else None, keep_gram=True)
+        self._fit(table, earlier)
 
-    def _fit(self, table: Table, gram: Floats | None = None, *, keep_gram: bool = False) -> None:
+    def _fit(self, table: Table, earlier: Self | None = None) -> None:
         cells, self.used_ = _trimmed(self._liked(table.cells))
         method = self._method(*cells.shape, table.shape[1])
-        self.penalty_ = (
-            self._choose_penalty(cells) if self.penalty == "auto" else float(self.penalty)
-        )
-        if (
-            keep_gram
-            and gram is None
-            and method != "local"
-            and 12 * min(cells.shape) ** 2 < free_memory()
-        ):
-            gram = _gram(cells, method)
-        vars(self)["_gram"] = gram
-        solution = _solve(cells, method, self.penalty_, gram)
+        setting = self._choose(cells)
+        self.penalty_, self.exponents_ = setting.penalty, np.array(setting[1:])
+        weighted, self.scales_ = setting.weighted(cells), setting.scales(cells)
+        key = method, setting.user_exponent, setting.frequency_exponent
+        if earlier and method != "local" and 12 * min(cells.shape) ** 2 < free_memory():
+            kept = earlier._grams.get(key)
+            self._grams[key] = gram_for(weighted, method) if kept is None else kept
+        solution = solve(weighted, method, setting.penalty, self._grams.get(key))
         self.by_items_ = solution if isinstance(solution, ByItems) else None
         self.by_users_ = solution if isinstance(solution, ByUsers) else None
         self.local_ = solution if isinstance(solution, Local) else None
@@ -163,29 +127,49 @@ class EASE(LinearModel):
         )
         return method
 
-    def _choose_penalty(self, cells: Cells) -> float:
-        usual = _usual_penalty(cells)
+    def _choose(self, cells: Cells) -> _Setting:
+        given, usual = [getattr(self, name) for name in _Setting._fields], _usual_penalty(cells)
+
+        def setting_at(point: Point) -> _Setting:
+            steps = zip(_STEPS, point[1:], strict=True)
+            tried = usual * 2.0 ** point[0], *(step * (k + 1) for step, k in steps)
+            pairs = zip(given, tried, strict=True)
+            return _Setting(*(value if own == "auto" else float(own) for own, value in pairs))
+
+        if "auto" not in given:
+            return setting_at((0, 0, 0, 0))
         if min(cells.shape) > _TUNED_SIDE:
             is_popular = np.zeros(cells.shape[1], np.bool_)
             is_popular[np.argsort(-cells.column_counts(), kind="stable")[:_TUNED_SIDE]] = True
             cells, _ = _trimmed(cells.keep(is_popular[cells.indices]))
         trial = RankingTrial.of(cells, np.random.default_rng(self.random_state), max_users=2000)
         if trial is None:
-            return usual / 4
+            return setting_at((-2, 0, 0, 0))
         method: Method = "users" if cells.shape[0] < cells.shape[1] else "items"
-        gram = _gram(trial.train, method)
+
+        @lru_cache(2)
+        def problem(by_user: float, by_item: float) -> tuple[Cells, Floats]:
+            weighted = _Setting(0, by_user, by_item, 0).weighted(trial.train)
+            return weighted, gram_for(weighted, method)
+
+        @lru_cache(3)
+        def solution(penalty: float, *exponents: float) -> Solution:
+            weighted, gram = problem(*exponents)
+            return solve(weighted, method, penalty, gram)
 
         def ndcg_at(point: Point) -> float:
-            solution = _solve(trial.train, method, usual * 2.0 ** point[0], gram)
+            setting = setting_at(point)
+            solved, scales = solution(*setting[:3]), setting.scales(trial.train)
 
             def scores(span: slice) -> Floats:
                 out = np.zeros((span.stop - span.start, cells.shape[1]), np.float32)
-                solution.add_scores(trial.histories.part(span), out)
+                _write_scores(solved, scales, trial.histories.part(span), out)
                 return out
 
             return trial.ndcg(top_in_blocks(scores, *trial.request))
 
-        return usual * 2.0 ** climb(ndcg_at, [7], min_gain=0.002)[0]
+        reach = [far * (own == "auto") for far, own in zip((7, 1, 1, 2), given, strict=True)]
+        return setting_at(climb(ndcg_at, reach, min_gain=0.002))
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
         positions = self._positions[liked.indices]
@@ -195,29 +179,30 @@ class EASE(LinearModel):
             if len(self.used_) == out.shape[1]
             else np.zeros((len(out), len(self.used_)), np.float32)
         )
-        self._solution.add_scores(used, scores)
+        _write_scores(self._solution, self.scales_, used, scores)
         if scores is not out:
             out[:, self.used_] = scores
 
     def _weights_towards(self, column: int) -> Floats:
         weights = np.zeros(self.n_fitted_items_)
-        if self._positions[column] >= 0:
-            weights[self.used_] = self._solution.towards(int(self._positions[column]))
+        if (own := int(self._positions[column])) >= 0:
+            weights[self.used_] = self._solution.towards(own) * (self.scales_[own] / self.scales_)
         return weights
 
     def _settled(self) -> Self:
-        return self.clone(penalty=self.penalty_)
+        return self.clone(**_Setting(self.penalty_, *self.exponents_.tolist())._asdict())
 
     def _is_coherent(self) -> bool:
         n_solutions = sum(s is not None for s in (self.by_items_, self.by_users_, self.local_))
         is_rising = bool(np.all(np.diff(self.used_, append=self.n_fitted_items_) > 0))
-        return super()._is_coherent() and n_solutions == 1 and is_rising
+        return super()._is_coherent() and n_solutions == 1 and is_rising and all(self.scales_ > 0)
 
     def _chosen(self) -> dict[str, float]:
-        return {"penalty": self.penalty_}
+        setting = _Setting(self.penalty_, *self.exponents_.tolist())
+        return {name: value for name, value in setting._asdict().items() if value}
 
     @property
-    def _solution(self) -> ByItems | ByUsers | Local:
+    def _solution(self) -> Solution:
         return next(s for s in (self.by_items_, self.by_users_, self.local_) if s is not None)
 
     @cached_property
@@ -228,9 +213,9 @@ class EASE(LinearModel):
         return positions
 
     @cached_property
-    def _gram(self) -> Floats | None:
+    def _grams(self) -> dict[tuple[Method, float, float], Floats]:
         """In a search, the matrix that the next penalty is added to."""
-        return None
+        return {}
 
 
 def _usual_penalty(cells: Cells) -> float:
@@ -246,20 +231,14 @@ def _trimmed(cells: Cells) -> tuple[Cells, Indices]:
     return Cells(indptr, positions[cells.indices], cells.values, len(used)), used
 
 
-def _gram(cells: Cells, method: Method) -> Floats:
-    return gram_of_columns(cells if method == "items" else cells.T)
+def _relative(counts: Offsets, exponent: float) -> Floats:
+    """Return a power of the counts, scaled to a mean of 1 over the cells."""
+    powers: Floats = np.maximum(counts, 1.0) ** exponent
+    return powers * (max(counts.sum(), 1) / (counts @ powers or 1))
 
 
-def _solve(
-    cells: Cells, method: Method, penalty: float, gram: Floats | None
-) -> ByItems | ByUsers | Local:
-    if method == "local":
-        return Local(ease_solvers.local_weights(cells, penalty))
-    inverse = ease_solvers.ridge_inverse(
-        _gram(cells, method) if gram is None else gram.copy(), penalty
+def _write_scores(solution: Solution, scales: Floats, liked: Cells, out: Floats) -> None:
+    solution.add_scores(
+        Cells(liked.indptr, liked.indices, 1 / scales[liked.indices], len(scales)), out
     )
-    if method == "users":
-        return ByUsers(
-            Cells(*cells.arrays, cells.shape[1]), inverse, quadratic_forms(cells.T, inverse)
-        )
-    return ByItems(ease_solvers.as_weights(inverse))
+    out *= scales

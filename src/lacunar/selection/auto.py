@@ -21,6 +21,7 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
 from lacunar.selection import race
+from lacunar.selection.blending import DEPTH
 from lacunar.selection.race import Result
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class Auto(Recommender):
     """Choose, blend and tune models on held-out cells, so that the user need know none of them.
 
-    Lists come from the blend of models of ranking with the best nDCG@10. On ratings, predictions
+    Lists come from the blend of models of ranking with the best nDCG@30. On ratings, predictions
     come from the model with the least RMSE, and `recommend` shows them beside its scores.
 
     Parameters
@@ -81,7 +82,7 @@ class Auto(Recommender):
         """Show the races, and what was kept."""
         lines = []
         for metric, title in (
-            ("ndcg", "Lists, by held-out nDCG@10"),
+            ("ndcg", f"Lists, by held-out nDCG@{DEPTH}"),
             ("rmse", "Ratings, by held-out RMSE"),
         ):
             results = [result for result in self.results_ if result.metric == metric]

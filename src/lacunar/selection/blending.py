@@ -1,6 +1,7 @@
 """Weights for adding up several models' scores, chosen by the nDCG of the lists that result."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.threads import parallel_map
 from lacunar.validation.metrics import Hits
 
-_N, _POOLED = 10, 40
-_STEPS = 8
-_CONFIDENCE = 1.5  # In standard errors. The best of many blends gains that much by chance.
+DEPTH = 30
+"""How much of each list is judged. Ten places tell close candidates apart less surely."""
+
+_POOLED, _PARTS = 40, 6
 
 
 class Blend(NamedTuple):
@@ -29,48 +31,35 @@ class Blend(NamedTuple):
 
 
 def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Blend:
-    """Mix up to `most` models, starting from the best and adding one part at a time.
+    """Try every mix of up to `most` models, in sixths. Of equal mixes, the simplest wins.
 
     Scores are first put on one scale, by how far each model's best stand above the rest.
-    A blend that does not clearly beat the best model is dropped for it.
     """
     rows = np.flatnonzero(relevant.counts).astype(np.int32)
     relevant = relevant.take(rows)
     items, scores = _pool(models, Users(models[0].table_.cells.take(rows), rows))
     is_empty, nothing = items == EMPTY, Cells.empty(*items.shape)
 
-    def ndcg_of(weights: Floats) -> Floats:
+    def ndcg_of(weights: Floats) -> float:
         mixed = np.where(is_empty, -np.inf, np.tensordot(weights.astype(np.float32), scores, 1))
-        places = top_of_scores(mixed, _N, nothing, np.ones(items.shape[1], np.bool_)).indices
+        places = top_of_scores(mixed, DEPTH, nothing, np.ones(items.shape[1], np.bool_)).indices
         lists = np.take_along_axis(
             np.pad(items, [(0, 0), (0, 1)], constant_values=EMPTY),
             np.minimum(places, items.shape[1]),
             1,
         )
-        return Hits(lists, relevant, _N).ndcg
+        return float(Hits(lists, relevant, DEPTH).ndcg.mean())
 
     spreads = np.array(
         [np.ma.array(own, mask=is_empty).std(axis=1).mean() or 1.0 for own in scores]
     )
-    alone = [ndcg_of(own) for own in np.eye(len(models))]
-    first = int(np.argmax([ndcg.mean() for ndcg in alone]))
-    parts = best_parts = np.eye(len(models))[first]
-    best = alone[first]
-    for _ in range(_STEPS - 1):
-        options = [
-            parts + own for own in np.eye(len(models)) if np.count_nonzero(parts + own) <= most
-        ]
-        reached = [ndcg_of(option / spreads) for option in options]
-        step = int(np.argmax([ndcg.mean() for ndcg in reached]))
-        parts = options[step]
-        if reached[step].mean() > best.mean():
-            best, best_parts = reached[step], parts
-    gains = best - alone[first]
-    if gains.mean() < _CONFIDENCE * gains.std() / np.sqrt(len(gains)):
-        best, best_parts = alone[first], np.eye(len(models))[first]
-    shares = best_parts / best_parts.sum()
-    weights = shares * spreads[first] / spreads
-    return Blend([float(ndcg.mean()) for ndcg in alone], shares, weights, float(best.mean()))
+    deals = combinations_with_replacement(range(len(models)), _PARTS)
+    mixes = sorted((deal for deal in deals if len(set(deal)) <= most), key=lambda d: len(set(d)))
+    options = [np.bincount(mix, minlength=len(models)) / _PARTS for mix in mixes]
+    reached = parallel_map(lambda shares: ndcg_of(shares / spreads), options)
+    shares = options[int(np.argmax(reached))]
+    weights = shares * spreads[np.argmax(shares)] / spreads
+    return Blend(reached[: len(models)], shares, weights, max(reached))
 
 
 def _pool(models: Sequence[Recommender], users: Users) -> tuple[Indices, Floats]:

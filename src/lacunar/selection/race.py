@@ -28,6 +28,7 @@ from lacunar.validation.hold_out import hold_out
 WORK = 2e13
 """The arithmetic that a race may take, refit included. Scattered operations count tenfold."""
 
+_ALS_WORK = 5e3  # For each cell and factor, with the search for its weights.
 _MOST_USERS, _FEWEST_USERS, _FEWEST_RATINGS = 4000, 30, 100
 
 
@@ -96,16 +97,23 @@ def _rankers(liked: Cells, kind: str) -> list[tuple[Recommender, float]]:
     pairs = 10 * float(np.square(liked.counts, dtype=np.float64).sum())
     side = min(n_users, n_items)
     exact, rank = side <= 15_000 or n_items <= 30_000, min(512, side / 4)
+    # A large table supports more factors, as far as a fifth of the work allows.
+    most = min(np.sqrt(liked.size) / 3, side / 8, WORK / 5 / _ALS_WORK / max(liked.size, 1))
+    factors = next((size for size in (256, 128) if size <= most), 64)
     entries: list[tuple[Recommender, float]] = [
         (Popular(), 0),
-        (ImplicitALS(), 3e5 * liked.size),
-        (EASE(), 3 * pairs + 2 * (side**3 if exact else 5e7 * n_items)),
+        (ImplicitALS(n_components=factors), _ALS_WORK * factors * liked.size),
+        (_normalised_ease(), 3 * pairs + 2 * (side**3 if exact else 5e7 * n_items)),
         (
             SpectralFilter(),
             3 * pairs + 3e3 * rank * liked.size + 100 * side * rank**2 + 6e4 * rank * n_items,
         ),
     ]
     return [*entries, (ItemKNN(), 2 * pairs)] if kind == "counts" else entries
+
+
+def _normalised_ease() -> EASE:
+    return EASE(user_exponent="auto", frequency_exponent="auto", popularity_exponent="auto")
 
 
 def _raters(cells: Cells) -> list[tuple[Recommender, float]]:

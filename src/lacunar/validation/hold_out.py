@@ -24,7 +24,7 @@ def hold_out(
     giving = np.flatnonzero(wanted)
     if max_rows is not None and len(giving) > max_rows:
         wanted[random.permutation(giving)[max_rows:]] = 0
-    seed = int(random.integers(2**63))
+    seed = _seed(cells, random)
 
     def part(is_test: bool) -> Cells:
         return cells.rewrite(
@@ -44,4 +44,9 @@ def share_of_rows(cells: Cells, share: float, random: np.random.Generator) -> Of
 
 def pick(cells: Cells, per_row: Offsets, random: np.random.Generator) -> Flags:
     """Flag `per_row[i]` random cells of each row i."""
-    return pick_cells(cells, per_row, int(random.integers(2**63)))
+    return pick_cells(cells, per_row, _seed(cells, random))
+
+
+def _seed(cells: Cells, random: np.random.Generator) -> int:
+    """A split of a split often has the same seed, and the cells left are those with high draws."""
+    return int(np.random.default_rng([int(random.integers(2**63)), cells.size]).integers(2**63))
