@@ -89,11 +89,9 @@ def library_steps(frame, path):
             yield f"{name}: {step}", lambda call=call, model=model: call(model)
     for rank in 7, 50, 200:
         fixed = {"n_components": min(rank, *table.shape), "penalty": 5, "max_iter": 5, "tol": 0}
-        for cls in lc.ImplicitALS, lc.ALS:
-            yield (
-                f"{cls.__name__}: 5 sweeps, rank {rank}",
-                lambda m=cls(**fixed): m.fit(fresh(table)),
-            )
+        for model in lc.ImplicitALS(confidence=5, **fixed), lc.ALS(**fixed):
+            name = f"{type(model).__name__}: 5 sweeps, rank {rank}"
+            yield name, lambda m=model: m.fit(fresh(table))
         yield f"SVD: rank {rank}", lambda m=lc.SVD(n_components=rank): m.fit(fresh(counts))
     yield "evaluate", lambda: lc.evaluate(["popular", "baseline"], table)
     yield "tune", lambda: lc.tune(lc.Baseline(), table)
@@ -209,16 +207,16 @@ def command_steps(path, user, item):
 
 
 def seconds(call):
-    start = time.perf_counter()
-    call()
-    first = time.perf_counter() - start
-    return first if first > 0.2 else min(first, seconds_again(call))
+    """Time a call. If it was short, or had to compile, time it again."""
+    from lacunar.compute.kernel import announcing_compilation
 
-
-def seconds_again(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+    compiled, times = [], []
+    while not times or (len(times) == 1 and (compiled or times[0] < 0.2)):
+        with announcing_compilation(lambda: compiled.append(True)):
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+    return min(times)
 
 
 @job("survey", on_request=True)
@@ -227,13 +225,13 @@ def survey():
     warnings.simplefilter("ignore")
     names = os.getenv("SURVEY", ",".join(INPUTS)).split(",")
     columns = {}
-    for name in ["tiny", *names]:  # The first pass loads the kernels.
+    for name in names:
         frame = make_frame(name)
         path = tables.cached(f"survey-{name}.csv", lambda out, f=frame: f.to_csv(out, index=False))
         steps = chain(library_steps(frame, path), matrix_steps(name))
         columns[name] = {step: seconds(call) for step, call in steps}
         print(f"{name}: {sum(columns[name].values()):.0f} s", file=sys.stderr)
     print_heading("Step", *names)
-    for step in columns["tiny"]:
+    for step in columns[names[0]]:
         times = (1000 * columns[name][step] for name in names)
         print_line(step, *(f"{ms:,.0f}" if ms >= 10 else f"{ms:.1f}" for ms in times))
