@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import os
 import re
 import resource
 import sys
@@ -26,9 +27,12 @@ def main(module: str, function: str, warm: str, out: str, *arguments: str) -> No
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Restart the high-water mark.
-    before, start = memory("VmRSS"), time.perf_counter()
-    answer = call()
-    seconds, peak = time.perf_counter() - start, memory("VmHWM")
+    before, seconds = memory("VmRSS"), np.inf
+    for _ in range(int(os.getenv("REPEATS", "1"))):
+        start = time.perf_counter()
+        answer = call()
+        seconds = min(seconds, time.perf_counter() - start)
+    peak = memory("VmHWM")
     peak = max(peak, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)  # A command's.
     np.savez(out, **(answer() if callable(answer) else answer or {}))
     print()  # A peer may have left a progress bar on the line.

@@ -37,7 +37,10 @@ def our_nmf(path, loss, solver, sweeps):
 
     matrix = load_either(path)
     model = lc.NMF(n_components=RANK, loss=loss, solver=solver, max_iter=int(sweeps), tol=0)
-    start, table = start_for(matrix), lc.read(matrix) if sp.issparse(matrix) else None
+    start, table = (
+        start_for(matrix),
+        lc.read(matrix, kind="counts") if sp.issparse(matrix) else None,
+    )
 
     def call():
         model.fit(matrix if table is None else fresh(table), start=start)

@@ -23,7 +23,7 @@ RANK, SWEEPS, PENALTY, CONFIDENCE = 64, 10, 100.0, 4.0
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def our_soft_impute(path, penalty, rank):
+def our_soft_impute(path, penalty, rank, tol="auto"):
     import lacunar as lc
 
     warnings.simplefilter("ignore", lc.ConvergenceWarning)  # The cap binds, for R too.
@@ -36,6 +36,7 @@ def our_soft_impute(path, penalty, rank):
         return {"objective": errors @ errors / 2 + float(penalty) * model.singular_values_.sum()}
 
     model = lc.SoftImpute(penalty=float(penalty), n_components=int(rank), center=False)
+    model.tol = tol if tol == "auto" else float(tol)
     return lambda: partial(answer, model.fit(fresh(table)))
 
 

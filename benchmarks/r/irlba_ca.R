@@ -1,5 +1,6 @@
 # Arguments: a Matrix Market file of counts, and the number of axes.
 suppressMessages({library(irlba); library(Matrix); library(jsonlite)})
+source("benchmarks/r/timing.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 counts <- as(readMM(arguments[1]), "CsparseMatrix")
 analyse <- function() {
@@ -16,7 +17,7 @@ analyse <- function() {
 }
 set.seed(0)
 invisible(analyse())
-seconds <- system.time(fit <- analyse())[["elapsed"]]
+seconds <- seconds_for(fit <- analyse())
 cat(toJSON(list(
   seconds = seconds, version = as.character(packageVersion("irlba")), eigenvalues = fit$eigenvalues
 ), auto_unbox = TRUE, digits = NA), "\n")

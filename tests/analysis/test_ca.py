@@ -131,7 +131,18 @@ class Remote:
         self._cells = cells
 
     def __getattr__(self, name):
-        if name not in ("run", "map", "apply", "where", "T", "counts", "shape", "size", "dtype"):
+        if name not in [
+            "run",
+            "map",
+            "apply",
+            "where",
+            "take",
+            "T",
+            "counts",
+            "shape",
+            "size",
+            "dtype",
+        ]:
             raise AssertionError(f"the fit reached for {name}")
         found = getattr(self._cells, name)
         if name in ("map", "apply", "where"):

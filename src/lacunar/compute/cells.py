@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Blocks are large enough to repay their dispatch, and small enough to share out and to interrupt.
 _SMALLEST_BLOCK, _LARGEST_BLOCK, _USUAL_BLOCKS = 24_000, 250_000, 16
+_LONG_ROW = 100  # Such a row is quicker to copy as a slice than cell by cell.
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,11 @@ class Cells:
         return transposed
 
     @property
+    def is_small(self) -> bool:
+        """Whether float64 and a fine tolerance cost too little to do without."""
+        return self.size <= 20_000
+
+    @property
     def arrays(self) -> tuple[Offsets, Indices, Floats]:
         """`indptr`, `indices` and `values`, as kernels take them."""
         return self.indptr, self.indices, self.values
@@ -192,11 +198,16 @@ class Cells:
         """Return the given rows, in the given order."""
         if len(rows) == 1:
             return self.part(slice(rows[0], rows[0] + 1))
-        starts = self.indptr[rows]
-        counts = self.indptr[rows + 1] - starts
-        indptr = np.concatenate([[0], np.cumsum(counts)])
-        positions = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
-        return Cells(indptr, self.indices[positions], self.values[positions], self.shape[1])
+        starts, stops = self.indptr[rows], self.indptr[rows + 1]
+        indptr = np.concatenate([[0], np.cumsum(stops - starts)])
+        if indptr[-1] > _LONG_ROW * len(rows):
+            runs = list(map(slice, starts.tolist(), stops.tolist()))
+            indices = np.concatenate([self.indices[run] for run in runs])
+            values = np.concatenate([self.values[run] for run in runs])
+        else:
+            positions = np.repeat(starts - indptr[:-1], stops - starts) + np.arange(indptr[-1])
+            indices, values = self.indices[positions], self.values[positions]
+        return Cells(indptr, indices, values, self.shape[1])
 
     def compacted(self) -> tuple["Cells", Indices]:
         """Return the cells without their empty columns, and the columns that are left."""

@@ -4,11 +4,14 @@ Entities (items, or users) are compared over the features (users, or items) that
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from lacunar.compute import shortlist
 from lacunar.compute.cells import Cells
 from lacunar.compute.heap import EMPTY, Top
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
@@ -20,6 +23,7 @@ from lacunar.compute.simd import (
     load,
     lowest_bit,
     padded_width,
+    prefetch,
     root,
     store,
     zeros,
@@ -29,7 +33,8 @@ from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE_PAIRS = 20_000_000
 _PIECES_A_STEP = 64
-_NO_KEY = np.iinfo(np.int64).min
+_TILES_A_STEP = 32
+_PAIRS_AN_ENTRY = 4  # From here on, visiting every entry of the similarity matrix costs little.
 
 
 class Queries(NamedTuple):
@@ -65,42 +70,147 @@ class Cooccurrence:
         Time goes with the number of co-occurring pairs, and memory with queries × k. A vector of
         queries is summed at once, and those of like size share most features, so go together.
         """
-        cells, dtype = queries.weights, self.by_feature.dtype
-        n_lanes, n_entities = padded_width(1, dtype), self.by_feature.shape[1]
-        n_sums = 4 if self.form == "correlation" else 2 if self.shrinkage else 1
-        allowed = np.ones(n_entities, np.bool_) if allowed is None else allowed
-        top = Top.empty(cells.shape[0], k, np.float32)
-        order = np.argsort(-cells.counts, kind="stable")
-        # Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour.
-        noise = 100 * float(np.finfo(dtype).eps) if self.form == "correlation" else 1e-13
-        rules = self.form == "jaccard", float(self.shrinkage), float(above), noise
-        entities = *self.by_feature.arrays, self.scales.astype(dtype), allowed
-        asked = *cells.astype(dtype).arrays, queries.scales.astype(dtype), queries.own
+        cells, n_lanes = queries.weights, padded_width(1, self.by_feature.dtype)
+        top, order = (
+            Top.empty(cells.shape[0], k, np.float32),
+            np.argsort(-cells.counts, kind="stable"),
+        )
+        search = self._searcher(queries, k, above, allowed)
 
-        def search(piece: slice) -> None:
-            rows = order[piece]
-            try:
-                sums = self._spare_sums.pop()
-            except IndexError:
-                sums = aligned_zeros(n_entities, n_sums * n_lanes, dtype)
-            keys = np.full((len(rows), k), _NO_KEY)
-            _search(rows, *asked, *entities, *rules, sums, keys)
-            self._spare_sums.append(sums)
+        def find(piece: slice) -> None:
+            keys = search(order[piece], np.empty((0, 0), self.by_feature.dtype))
             keys.sort()
-            _unpack(keys, rows, *top)
+            shortlist.unpack(keys, order[piece], *top)
 
         pairs_each = self.by_feature.size * cells.size / max(math.prod(cells.shape), 1) + 20 * k
         size = n_lanes * int(np.clip(_PIECE_PAIRS / 8 / n_lanes / pairs_each, 1, 32))
         pieces = spans(len(order), size)
         steps = spans(len(pieces), _PIECES_A_STEP)
         for step in track(steps, "Neighbours") if len(steps) > 1 else steps:
-            parallel_map(search, pieces[step])
+            parallel_map(find, pieces[step])
         return top
+
+    def nearest_each_other(self, entities: Cells, k: int, *, above: float = 0.0) -> Top:
+        """As `nearest`, where the queries are the entities, with the same scales.
+
+        If most pairs co-occur, each is summed once: by its larger member, whose vector of queries
+        is the fuller. The smaller is then offered the result.
+        """
+        n, dtype = entities.shape[0], entities.dtype
+        n_pairs = np.square(self.by_feature.counts, dtype=np.float64).sum()
+        if n_pairs < max(_PAIRS_AN_ENTRY * n * n, _PIECE_PAIRS / 10):
+            own = np.arange(n, dtype=np.int32)
+            return self.nearest(Queries(entities, self.scales, own), k, above=above)
+        names, n_lanes = np.argsort(entities.counts, kind="stable"), padded_width(1, dtype)
+        rising, scales = entities.take(names.astype(np.int32)), self.scales[names]
+        queries = Queries(rising, scales, np.arange(n, dtype=np.int32))
+        engine = Cooccurrence(rising.T, scales, self.form, self.shrinkage)
+        search = engine._searcher(queries, k, above, None, names)
+        offers = np.empty((n, shortlist.capacity(k)), np.int64)
+        sizes, floors = np.zeros(n, np.int64), np.full(n, above or self._noise, dtype)
+        mirrors = aligned_zeros(_TILES_A_STEP * n, n_lanes, dtype).reshape(-1, n, n_lanes)
+        top, tiles = Top.empty(n, k, np.float32), spans(n, n_lanes)[::-1]
+
+        def offer(starts: Offsets, span: slice) -> None:
+            rules = float(above), self._noise, k
+            _offer(span.start, span.stop, starts, names, mirrors, *rules, offers, sizes, floors)
+
+        def finish(searched: tuple[slice, Offsets]) -> None:
+            tile, own = searched
+            keys = np.full((len(own), k), shortlist.NO_KEY)
+            for row, size in enumerate(sizes[tile]):
+                shortlist.write_best(offers[tile], row, size, keys[row])
+            shortlist.unpack(np.sort(np.hstack([keys, own]))[:, k:].copy(), names[tile], *top)
+
+        for step in track(spans(len(tiles), _TILES_A_STEP), "Neighbours"):
+            jobs = list(zip(tiles[step], mirrors, strict=False))
+            found = parallel_map(lambda job: search(np.arange(n)[job[0]], job[1]), jobs)
+            starts = np.array([tile.start for tile in tiles[step]])
+            parallel_map(partial(offer, starts), spans(starts[0], 512))
+            parallel_map(finish, list(zip(tiles[step], found, strict=True)))
+        return top
+
+    def _searcher(
+        self,
+        queries: Queries,
+        k: int,
+        above: float,
+        allowed: Flags | None,
+        names: Offsets | None = None,
+    ) -> Callable[[Offsets, Floats], Offsets]:
+        """Return the function that gives some queries' best keys, in any order."""
+        dtype, n_entities = self.by_feature.dtype, self.by_feature.shape[1]
+        n_sums = 4 if self.form == "correlation" else 2 if self.shrinkage else 1
+        n_lanes = padded_width(1, dtype)
+        flags: Flags = np.ones(n_entities, np.bool_) if allowed is None else allowed
+        named: Offsets = np.empty(0, np.int64) if names is None else names
+        rules = self.form == "jaccard", float(self.shrinkage), float(above), self._noise
+        entities = *self.by_feature.arrays, self.scales.astype(dtype), flags, named
+        weights = queries.weights.astype(dtype)
+        asked = *weights.arrays, queries.scales.astype(dtype), queries.own
+        problem: tuple[Any, ...] = *asked, *entities, *rules
+
+        def search(rows: Offsets, mirror: Floats) -> Offsets:
+            try:
+                sums = self._spare_sums.pop()
+            except IndexError:
+                sums = aligned_zeros(n_entities, n_sums * n_lanes, dtype)
+            keys = np.empty((len(rows), k), np.int64)
+            candidates = np.empty((n_lanes, shortlist.capacity(k)), np.int64)
+            _search(rows, sums, candidates, mirror, keys, *problem)
+            self._spare_sums.append(sums)
+            return keys
+
+        return search
+
+    @property
+    def _noise(self) -> float:
+        """Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour."""
+        eps = float(np.finfo(self.by_feature.dtype).eps)
+        return 100 * eps if self.form == "correlation" else 1e-13
+
+
+@kernel
+def _offer(
+    start: int,
+    stop: int,
+    tile_starts: Offsets,
+    names: Offsets,
+    mirrors: Floats,
+    above: float,
+    noise: float,
+    k: int,
+    offers: Offsets,
+    sizes: Offsets,
+    floors: Floats,
+) -> None:
+    """Offer some entities their similarities to each tile of larger ones."""
+    n, n_lanes = len(names), lanes(mirrors)
+    for tile, first in enumerate(tile_starts):
+        is_used = (1 << min(n_lanes, n - first)) - 1
+        for j in range(start, min(stop, first)):
+            position = (tile * n + j) * n_lanes
+            bits = lanes_at_least(load(mirrors, position), floors[j]) & is_used
+            while bits:
+                lane = lowest_bit(bits)
+                bits &= bits - 1
+                score = _denoised(at(mirrors, position + lane), noise)
+                if score > np.float32(above):
+                    shortlist.add(offers, sizes, floors, j, k, score, names[first + lane])
+
+
+@inlined
+def _denoised(similarity: float, noise: float) -> np.float32:
+    return np.float32(similarity if abs(similarity) > noise else 0)
 
 
 @kernel
 def _search(
     rows: Offsets,
+    sums: Floats,
+    candidates: Offsets,
+    mirror: Floats,
+    out: Offsets,
     own_indptr: Offsets,
     own_features: Indices,
     own_weights: Floats,
@@ -111,20 +221,23 @@ def _search(
     weights: Floats,
     scales: Floats,
     allowed: Flags,
+    names: Offsets,
     is_jaccard: bool,
     shrinkage: float,
     above: float,
     noise: float,
-    sums: Floats,
-    out: Offsets,
 ) -> None:
-    """Write each row's best keys, in any order. `sums` is all zeros before and after."""
+    """Write each row's best keys, in any order. `sums` is all zeros before and after.
+
+    With a `mirror`, the rows are one tile of the entities themselves. They meet only the entities
+    up to their own, and every similarity is written there too. Keys hold any `names`.
+    """
+    limit = rows[-1] + 1 if len(mirror) else len(sums)
     n_lanes, width, k = lanes(sums), sums.shape[1], out.shape[1]
     tile = np.zeros((5, n_lanes), sums.dtype)
     value, present, tile_scales, floors, found = tile[0], tile[1], tile[2], tile[3], tile[4]
     cursors, stops = np.empty(n_lanes, np.int64), np.empty(n_lanes, np.int64)
     heads, sizes = np.empty(n_lanes, np.int32), np.empty(n_lanes, np.int64)
-    candidates = np.empty((n_lanes, 2 * k + 64), np.int64)
     touched = np.empty(len(sums), np.int32)
     for first in range(0, len(rows), n_lanes):
         for lane in range(n_lanes):
@@ -134,7 +247,7 @@ def _search(
             tile_scales[lane], sizes[lane] = own_scales[row], 0
             floors[lane] = (above if above else noise) if is_used else np.inf
 
-        n_touched = len(sums) if above < 0 else 0  # Then a similarity of 0 counts too.
+        n_touched = len(sums) if above < 0 or len(mirror) else 0  # Then zeros count too.
         while True:  # Merge the rows, so that each sum runs over features in rising order.
             feature = heads[0]
             for lane in range(1, n_lanes):
@@ -152,18 +265,24 @@ def _search(
                 p = cursors[lane] = cursors[lane] + 1
                 value[lane], present[lane] = at(own_weights, p - 1), 1
                 heads[lane] = at(own_features, p) if p < stops[lane] else EMPTY
+                if p < stops[lane]:
+                    prefetch(entities, at(indptr, at(heads, lane)))
+                    prefetch(weights, at(indptr, at(heads, lane)))
             start, stop = indptr[feature], indptr[feature + 1]
-            _add_feature(start, stop, entities, weights, value, present, sums)
+            _add_feature(start, stop, limit, entities, weights, value, present, sums)
             if n_touched + stop - start < len(sums):
                 for p in range(start, stop):
                     touched[n_touched + p - start] = at(entities, p)
             n_touched += stop - start
 
-        for place in range(min(n_touched, len(sums))):
-            j = at(touched, place) if n_touched < len(sums) else place
+        for place in range(min(n_touched, limit)):
+            # In a mirrored search the last are the likeliest, and raise the floors early.
+            j = at(touched, place) if n_touched < len(sums) else limit - 1 - place
             similarity = _take_similarities(
                 sums, j * width, tile_scales, scales[j], is_jaccard, shrinkage
             )
+            if len(mirror):
+                store(mirror, j * n_lanes, similarity)
             bits = lanes_at_least(similarity, load(floors, 0))
             if not bits or not allowed[j]:
                 continue
@@ -171,26 +290,20 @@ def _search(
             while bits:
                 lane = lowest_bit(bits)
                 bits &= bits - 1
-                score = np.float32(at(found, lane) if abs(at(found, lane)) > noise else 0)
-                if j == own[rows[first + lane]] or score <= np.float32(above):
-                    continue
-                candidates[lane, sizes[lane]] = _pack(score, j)
-                sizes[lane] += 1
-                if sizes[lane] == candidates.shape[1]:
-                    worst = _score_of(_move_best_first(candidates, lane, sizes[lane], k))
-                    floors[lane], sizes[lane] = max(worst - 2e-7 * abs(worst), floors[lane]), k
+                score = _denoised(at(found, lane), noise)
+                if j != own[rows[first + lane]] and score > np.float32(above):
+                    name = names[j] if len(names) else j
+                    shortlist.add(candidates, sizes, floors, lane, k, score, name)
 
         for lane in range(min(n_lanes, len(rows) - first)):
-            if sizes[lane] > k:
-                _move_best_first(candidates, lane, sizes[lane], k)
-            for place in range(min(sizes[lane], k)):
-                out[first + lane, place] = candidates[lane, place]
+            shortlist.write_best(candidates, lane, sizes[lane], out[first + lane])
 
 
 @inlined
 def _add_feature(
     start: int,
     stop: int,
+    limit: int,
     entities: Indices,
     weights: Floats,
     value: Floats,
@@ -201,10 +314,14 @@ def _add_feature(
     n_lanes, a, one = lanes(sums), load(value, 0), load(present, 0)
     if sums.shape[1] == n_lanes:
         for p in range(start, stop):
+            if at(entities, p) >= limit:
+                break
             at_sum = at(entities, p) * n_lanes
             store(sums, at_sum, load(sums, at_sum) + at(weights, p) * a)
         return
     for p in range(start, stop):
+        if at(entities, p) >= limit:
+            break
         at_sum, b = at(entities, p) * sums.shape[1], at(weights, p)
         store(sums, at_sum, load(sums, at_sum) + b * a)
         store(sums, at_sum + n_lanes, load(sums, at_sum + n_lanes) + one)
@@ -232,47 +349,3 @@ def _take_similarities(
     for offset in range(0, sums.shape[1], n_lanes):
         store(sums, start + offset, zeros(sums))
     return similarity  # type: ignore[no-any-return]
-
-
-@inlined
-def _pack(score: np.float32, index: int) -> np.int64:
-    """Return one integer that sorts by score, and then by falling index."""
-    bits = np.int64(np.float32(score).view(np.int32))
-    return (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | (EMPTY - index)
-
-
-@inlined
-def _score_of(key: int) -> float:
-    bits = key >> 32
-    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
-
-
-@kernel
-def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
-    """Quickselect, with no branch on the data. Return the k-th largest of the distinct keys."""
-    keys, low, high = candidates[row], 0, size - 1
-    while low < high:
-        middle = (low + high) >> 1
-        pivot, keys[middle] = keys[middle], keys[high]
-        split = low
-        for p in range(low, high):
-            key = at(keys, p)
-            keys[np.uint64(p)] = at(keys, split)
-            keys[np.uint64(split)] = key
-            split += key > pivot
-        keys[high], keys[split] = keys[split], pivot
-        if split >= k - 1:
-            high = split - 1
-        if split <= k - 1:
-            low = split + 1
-    return int(keys[k - 1])
-
-
-@kernel
-def _unpack(keys: Offsets, rows: Offsets, indices: Indices, scores: Floats) -> None:
-    for i in range(len(rows)):
-        for place in range(keys.shape[1]):
-            key = keys[i, keys.shape[1] - 1 - place]
-            if key == _NO_KEY:
-                break
-            indices[rows[i], place], scores[rows[i], place] = EMPTY - (key & EMPTY), _score_of(key)

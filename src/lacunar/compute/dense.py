@@ -11,10 +11,13 @@ from lacunar.compute.simd import aligned_zeros, at
 from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE_OPERATIONS = 8_000_000
+_SHORT = 256
 
 
 def cross(left: Floats, right: Floats) -> Floats:
     """Return `left.T @ right` in float64."""
+    if len(left) <= _SHORT:
+        return (left.T @ right).astype(np.float64, copy=False)
     parts = parallel_map(
         lambda rows: (left[rows].T @ right[rows]).astype(np.float64),
         _pieces(left, right.shape[1]),
@@ -107,4 +110,4 @@ def _root(gram: Floats) -> Floats:
 def _pieces(tall: Floats, width: int) -> list[slice]:
     n_rows, per_row = len(tall), max(tall.shape[1], 8) * max(width, 16)
     n_pieces = min(max(n_rows * per_row // _PIECE_OPERATIONS, 1), 16)
-    return spans(n_rows, max(-(-n_rows // n_pieces), 256))
+    return spans(n_rows, max(-(-n_rows // n_pieces), _SHORT))

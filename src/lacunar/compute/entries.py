@@ -2,40 +2,8 @@
 
 import numpy as np
 
-from lacunar.compute.cells import Cells, PerRow
-from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, kernel
+from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
 from lacunar.compute.simd import at
-
-
-def gather_rows(cells: Cells, rows: Indices) -> Cells:
-    """Bring a few rows, given in rising order, into this process."""
-    wanted = np.zeros(cells.shape[0], np.bool_)
-    wanted[rows] = True
-    pieces = cells.run(_cut_rows, PerRow(wanted))
-    indices, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
-    indptr = np.concatenate([[0], np.cumsum(cells.counts[rows])])
-    return Cells(indptr, indices, values, cells.shape[1])
-
-
-def _cut_rows(
-    indptr: Offsets, indices: Indices, values: Floats, wanted: Flags
-) -> list[tuple[Indices, Floats]]:
-    positions = _positions_of_rows(indptr, wanted)
-    return [(indices[positions], values[positions])]
-
-
-@kernel
-def _positions_of_rows(indptr: Offsets, wanted: Flags) -> Offsets:
-    size = 0
-    for i in range(len(wanted)):
-        size += wanted[i] * (indptr[i + 1] - indptr[i])
-    positions, size = np.empty(size, np.int64), 0
-    for i in range(len(wanted)):
-        if wanted[i]:
-            for p in range(indptr[i], indptr[i + 1]):
-                positions[size] = p
-                size += 1
-    return positions
 
 
 @kernel

@@ -20,6 +20,11 @@ def standardised(cells: Cells, rows: Floats, columns: Floats, dtype: DTypeLike) 
     return cells.map(_standardise, rows, columns, dtype=dtype)
 
 
+def in_units(cells: Cells, origin: float, unit: float) -> Cells:
+    """Return the values less `origin`, over `unit`, in float32."""
+    return cells.apply(lambda values: ((values - np.float64(origin)) / unit).astype(np.float32))
+
+
 def row_moments(cells: Cells, shifts: Floats, columns: Floats) -> tuple[Floats, Floats, Floats]:
     """Return each row's sums of g, g r and (g r)².
 

@@ -73,7 +73,7 @@ class SparsePlusLowRank:
         if not 0 < self.cells.T.counts[used].sum() < (self.cells.size - _QUICK_ANYWAY) / 10:
             return self @ x
         left, right, row_scale, column_scale = self._parts
-        taken = entries.gather_rows(self.cells.T, used).T
+        taken = self.cells.T.take(used).T
         return SparsePlusLowRank(taken, left, right[used], row_scale, column_scale[used]) @ x[used]
 
     @property
@@ -119,7 +119,7 @@ class SparsePlusLowRank:
         places = np.full(self.shape[1], -1, np.int32)
         places[columns] = np.arange(len(columns))
         out = np.zeros((len(rows), len(columns)))
-        entries.gather_rows(self.cells, rows).run(entries.spread_columns, places, Written(out))
+        self.cells.take(rows).run(entries.spread_columns, places, Written(out))
         out *= row_scale[rows, None] * column_scale[columns]
         out += left[rows] @ right[columns].T
         return out
@@ -128,7 +128,7 @@ class SparsePlusLowRank:
         """Return the inner products of some rows, given in rising order, from their cells alone."""
         left, right, row_scale, column_scale = self._parts
         taken, left, scale = (
-            entries.gather_rows(self.cells, rows),
+            self.cells.take(rows),
             left[rows],
             row_scale[rows, None],
         )

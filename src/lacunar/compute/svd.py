@@ -97,7 +97,8 @@ def _search(
 def gram_matrix(matrix: SparsePlusLowRank, dtype: DTypeLike = np.float64) -> Floats:
     """Return `matrix.T @ matrix` as a dense array, a few columns at a time."""
     identity = np.eye(matrix.shape[1], dtype=dtype)
-    return np.hstack([matrix.T @ (matrix @ identity[:, s]) for s in spans(len(identity), 16)])
+    parts = spans(len(identity), 16 * max(4096 // matrix.shape[0], 1))
+    return np.hstack([matrix.T @ (matrix @ identity[:, part]) for part in parts])
 
 
 def _solve_directly(matrix: SparsePlusLowRank, rank: int, dtype: DTypeLike) -> Floats:

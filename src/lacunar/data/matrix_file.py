@@ -2,13 +2,16 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.fields.names import names_roles
@@ -153,16 +156,20 @@ class MatrixFile:
         assert grid is not None
         assert wide is not None
         is_new = np.isnan(self.holed.values) & ~np.isnan(filled)
-        cells = np.empty(filled.shape, object)
-        mark = (self.options.decimal or _decimal_mark(grid, wide.fields)) if as_text else "."
+        rounded = filled.copy()
         for k in np.flatnonzero(is_new.any(axis=0)):
-            numbers = _rounded(filled[is_new[:, k], k], self.holed.values[~is_new[:, k], k])
-            field = grid.fields[wide.fields[k]]
-            cells[is_new[:, k], k] = _written(numbers, mark, field) if as_text else numbers
-        fields = np.array(wide.fields)
-        for i in np.flatnonzero(is_new.any(axis=1)).tolist():
-            holes = is_new[i]
-            yield wide.lines[i], fields[holes].tolist(), cells[i][holes].tolist()
+            rounded[:, k] = _rounded(filled[:, k], self.holed.values[~is_new[:, k], k])
+        rows, columns = np.nonzero(is_new)
+        cells: NDArray[Any] = rounded[rows, columns]
+        if as_text:
+            cells = _written(cells, self.options.decimal or _decimal_mark(grid, wide.fields))
+            signs = np.array([_dress(grid.fields[j]) for j in wide.fields], object)
+            if signs.any():
+                cells = signs[columns, 0] + cells + signs[columns, 1]
+        fields, new = np.array(wide.fields)[columns], np.cumsum(is_new.sum(axis=1)).tolist()
+        for line, (start, stop) in zip(wide.lines, pairwise([0, *new]), strict=True):
+            if start < stop:
+                yield line, fields[start:stop].tolist(), cells[start:stop].tolist()
 
 
 def _is_long(grid: Grid, options: Options) -> bool:
@@ -209,27 +216,27 @@ def _rounded(numbers: Floats, observed: Floats) -> Floats:
     return numbers.round(max(_DIGITS - 1 - int(np.floor(np.log10(spread))), 0)) + 0.0
 
 
-def _written(numbers: Floats, mark: str, field: pa.ChunkedArray) -> list[str]:
-    """Write numbers with a decimal mark, and the currency or per cent sign of their `field`."""
+def _written(numbers: Floats, mark: str) -> NDArray[np.object_]:
     texts = pa.array(numbers).cast(pa.string())
     # 1.234 could be read as 1234, and 1.2340 cannot.
     zeros = pc.if_else(pc.equal(pc.utf8_slice_codeunits(texts, -4, -3), "."), "0", "")
     texts = pc.replace_substring(pc.binary_join_element_wise(texts, zeros, ""), ".", mark)
-    written: list[str] = texts.to_numpy(zero_copy_only=False).tolist()
-    matches = (_DRESS.fullmatch(text.strip()) for text in set(_sample(field)))
-    dresses = {match.groups("") if match else ("", "") for match in matches}
-    if len(dresses) == 1 and any(dress := dresses.pop()):
-        return [text.join(dress) for text in written]
-    return written
+    return np.asarray(texts, object)
 
 
-def _sample(field: pa.ChunkedArray) -> list[str]:
-    return list(filter(_DIGIT.search, field.drop_null()[:200].to_numpy()))
+def _sample(field: pa.ChunkedArray) -> Iterator[str]:
+    return map(str.strip, filter(_DIGIT.search, field.drop_null()[:200].to_numpy()))
+
+
+def _dress(field: pa.ChunkedArray) -> tuple[str, ...]:
+    """Return the currency or per cent signs that stand around all of a field's numbers."""
+    matches = map(_DRESS.fullmatch, _sample(field))
+    dresses = (match.groups("") if match else ("", "") for match in matches)
+    first = next(dresses, ("", ""))
+    return first if any(first) and all(dress == first for dress in dresses) else ("", "")
 
 
 def _decimal_mark(grid: Grid, fields: list[int]) -> str:
-    return (
-        decimal_mark(text for j in fields for text in _sample(grid.fields[j]))
-        or grid.decimal
-        or "."
-    )
+    """Return the mark of the first field that shows one."""
+    marks = (decimal_mark(_sample(grid.fields[j])) for j in fields)
+    return next(filter(None, marks), grid.decimal or ".")

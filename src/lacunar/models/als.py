@@ -7,7 +7,7 @@ import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.margins import sum_of_squares
+from lacunar.compute.margins import in_units, sum_of_squares
 from lacunar.compute.pairs import residuals
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
@@ -186,8 +186,7 @@ class ALS(FactorModel):
         return _Problem(rank, penalty, self.frequency_exponent, shrinkages)
 
     def _centred(self, cells: Cells) -> Cells:
-        mean, unit = np.float64(self.effects_.mean), self.unit_
-        return cells.apply(lambda values: ((values - mean) / unit).astype(np.float32))
+        return in_units(cells, self.effects_.mean, self.unit_)
 
     def _row_vectors(self, rows: Indices | slice) -> Floats:
         return np.column_stack(

@@ -19,11 +19,10 @@ class Stop(NamedTuple):
     def warn_if_short(self, tol: float) -> None:
         """Warn if the objective was still falling by more than a positive `tol`."""
         if self.gain > tol > 0:
-            warn(
-                f"{self.name} stopped at max_iter={self.n_iter}, with the objective still falling. "
-                "Raise max_iter or tol.",
-                ConvergenceWarning,
+            message = (
+                f"{self.name} stopped at max_iter={self.n_iter}, with the objective still falling."
             )
+            warn(f"{message} Raise max_iter or tol.", ConvergenceWarning)
 
 
 def converge(sweep: Callable[[int], float], name: str, max_iter: int, tol: float) -> Stop:

@@ -13,6 +13,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.dense import is_positive_definite
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.margins import in_units
 from lacunar.compute.pairs import locate, products
 from lacunar.compute.posterior import Draws
 from lacunar.compute.simd import padded, padded_width
@@ -127,8 +128,7 @@ class BayesianMF(Recommender):
         self.item_precisions_ = np.array([draw.column_prior.precision for draw in draws])
 
     def _centred(self, cells: Cells) -> Cells:
-        mean, unit = np.float64(self.effects_.mean), self.unit_
-        return cells.apply(lambda values: ((values - mean) / unit).astype(np.float32))
+        return in_units(cells, self.effects_.mean, self.unit_)
 
     def _user_means(self, histories: Cells) -> Floats:
         """Return users × draws × width."""

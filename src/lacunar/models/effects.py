@@ -17,7 +17,6 @@ from lacunar.estimator.state import shaped
 _LEAST_SHRINKAGE_OF_STARS = 3.0  # Few raters of an item are its fans, which variances cannot see.
 _MOST_SHRINKAGE = 1e6
 _SPREAD_SHRINKAGE = 10.0
-_SMALL_TABLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,7 @@ class Effects:
             effects = replace(effects, row_shrinkage=first, column_shrinkage=first)
         if spreads:
             effects = replace(effects, spread_shrinkage=_SPREAD_SHRINKAGE if is_auto else first)
-        tol, max_sweeps = (
-            (1e-10, 1000) if cells.size <= _SMALL_TABLE and not is_auto else (1e-3, 50)
-        )
+        tol, max_sweeps = (1e-10, 1000) if cells.is_small and not is_auto else (1e-3, 50)
         least = _LEAST_SHRINKAGE_OF_STARS if scale.is_short else 1e-3
         for _ in range(max_sweeps if center or spreads else 0):
             before = effects

@@ -28,7 +28,6 @@ ROUGH = 1e-3
 """A tolerance that is enough to judge a rank or a penalty by."""
 
 _RELAXATION = 1.5
-_SMALL_TABLE = 20_000
 
 
 class LowRank(NamedTuple):
@@ -145,7 +144,7 @@ def _alternate(
     cells: Cells, left: Floats, right: Floats, penalty: float
 ) -> Iterator[tuple[LowRank, float]]:
     """Ridge regressions on each side in turn, which reach the same optimum (Hastie et al. 2015)."""
-    steps, relaxation = 2 if cells.size > _SMALL_TABLE else 5, 1.0
+    steps, relaxation = 5 if cells.is_small else 2, 1.0
     while True:
         for side, other, own in (cells, right, left), (cells.T, left, right):
             regression = Regression(other, side.T.counts)

@@ -16,7 +16,6 @@ Name = Literal["pearson", "spearman", "cosine", "centered-cosine", "conditional"
 CENTRED = ("pearson", "centered-cosine")
 
 _K1, _B = 1.2, 0.75  # Okapi BM25's usual saturation and length normalisation.
-_SMALL_TABLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,15 @@ class Similarity:
             self._scales(weights, power) for power in (1.0, self.popularity_exponent)
         )
 
+        is_symmetric = np.array_equal(scales, own_scales)
+
         def search(asking: Cells, rows: slice, among: Cells, others: slice) -> Top:
             own = np.arange(rows.start, rows.stop, dtype=np.int32) - others.start
             engine = Cooccurrence(among.T, scales[others], form, shrinkage)
-            top = engine.nearest(Queries(asking, own_scales[rows], own), k, above=above)
+            if rows == others and is_symmetric:
+                top = engine.nearest_each_other(asking, k, above=above)
+            else:
+                top = engine.nearest(Queries(asking, own_scales[rows], own), k, above=above)
             np.add(top.indices, others.start, out=top.indices, where=top.indices != EMPTY)
             return top
 
@@ -75,7 +79,7 @@ class Similarity:
         return self._weights(self.entities)
 
     def _weights(self, cells: Cells) -> Cells:
-        dtype = np.float64 if self.entities.size <= _SMALL_TABLE else np.float32
+        dtype = np.float64 if self.entities.is_small else np.float32
         match self.name:
             case "pearson" | "centered-cosine":
                 # A constant row is left with rounding errors, which would correlate.

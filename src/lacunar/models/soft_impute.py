@@ -22,6 +22,7 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons, to_frame
 from lacunar.estimator.state import learned
 from lacunar.models import nuclear_norm, penalty_path
+from lacunar.models.alternation import Stop
 from lacunar.models.effects import Effects, have_different_units
 from lacunar.models.nuclear_norm import ROUGH, LowRank, Solution, Solver
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, warn
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _USUAL_TOL, _FINE_TOL = 2e-5, 1e-14
-_SMALL_TABLE = 20_000
 _USUAL_RANK = 64
 
 
@@ -133,7 +133,7 @@ class SoftImpute(FactorModel):
         cells, scale = (probe := self.clone())._take_out_units(table)
         spread = 1.0 if probe.scale == "both" else scale.spread or 1.0
         noise_level = spread * sum(np.sqrt(cells.size / length) for length in cells.shape)
-        penalties = noise_level * np.geomspace(1.6, 0.1 if cells.size <= _SMALL_TABLE else 0.45, 9)
+        penalties = noise_level * np.geomspace(1.6, 0.1 if cells.is_small else 0.45, 9)
         return {
             "shrinkage": ["auto", 15] if self.center else ["auto"],
             "penalty": penalties.tolist(),
@@ -144,7 +144,7 @@ class SoftImpute(FactorModel):
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
         is_chosen = self.penalty == "auto" and self.max_error is None
-        is_small = table.n_cells <= _SMALL_TABLE
+        is_small = table.cells.is_small
         tol = (
             self.tol
             if self.tol != "auto"
@@ -265,12 +265,8 @@ class SoftImpute(FactorModel):
         self.penalty_, self.n_iter_ = float(penalty * unit), solution.n_iter
         self.objective_, self.optimality_gap_ = (value * unit**2 for value in certificate[:2])
 
-        if solution.last_gain > (_USUAL_TOL if self.tol == "auto" else tol):
-            warn(
-                f"Soft-Impute stopped at max_iter={self.max_iter}, with the objective still "
-                "falling. Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+        stop = Stop("Soft-Impute", self.max_iter, solution.last_gain)
+        stop.warn_if_short(_USUAL_TOL if self.tol == "auto" else tol)
         is_capped = rank == self.n_components and rank < min(cells.shape)
         if is_capped and 0 < penalty * (1 + np.sqrt(tol) + 1e-6) < certificate.residual_norm:
             warn(

@@ -123,13 +123,13 @@ def _sample(text: Text) -> Iterator[Record]:
 def _find_stop(text: Text, start: int, width: int) -> tuple[int, tuple[str, ...]]:
     """Return the byte at which the data end, and a note on what follows them."""
     window = max(start, len(text.data) - (1 << 16))
-    lines = list(re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++").finditer(text.data, window))
+    lines, end = text.data[window:].splitlines(keepends=True), len(text.data)
     last: list[Record] = []
     for line in reversed(lines[window > start :][-SAMPLE_LINES:]):
-        if line[0].count(b'"') % 2 or (len(last) > 1 and sum(map(bool, last[1].cells)) > 3):
+        if line.count(b'"') % 2 or (len(last) > 1 and sum(map(bool, last[1].cells)) > 3):
             break
-        cells = next(replace(text, data=line[0]).records()).cells
-        last.insert(0, Record(line.start(), cells))
+        end -= len(line)
+        last.insert(0, Record(end, next(replace(text, data=line).records()).cells))
     n_lines, notes = find_footer([record.cells for record in last], width)
     return last[-n_lines].start if n_lines else len(text.data), notes
 

@@ -42,6 +42,7 @@ class Triples:
     times: Floats | None = None
     titles: pa.Array | None = None
     date_doubt: DateOrderError | None = None
+    are_all_used: bool = False  # Every label is on some line.
 
 
 def to_triples(
@@ -77,7 +78,8 @@ def to_triples(
             f"Write 0 there, or pass {option('missing', 'NA')} to leave such lines out."
         )
     notes = (*grid.notes, *_role_notes(grid, roles), kind_note(kind, reason), *time_notes, *drops)
-    return Triples(grid.source, rows, columns, values, kind, notes, times, titles, date_doubt)
+    extras = times, titles, date_doubt, bool(kept.all())
+    return Triples(grid.source, rows, columns, values, kind, notes, *extras)
 
 
 def to_table(triples: Triples, *, net_returns: bool) -> Table:
@@ -97,7 +99,8 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
         table = table.noting(f"Merged {counted(merged, 'line')} with a repeated pair: {rule}.")
     if add and np.isinf(cells.values).any():
         raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")
-    table = _without_unused(table)
+    if not triples.are_all_used:
+        table = _without_unused(table)
     table = table.noting(*_case_twins(table.rows, "row"), *_case_twins(table.columns, "column"))
     return _netted(table, triples.source, net_returns) if add else table
 

@@ -21,6 +21,7 @@ from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.lists import item_fields, to_frame
 from lacunar.estimator.state import learned
+from lacunar.models.alternation import Stop
 from lacunar.models.nmf.choice import RANKS, Trial, stability
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
 from lacunar.models.nmf.inputs import check_signs, non_negative_table, refuse_negative, with_weights
@@ -378,12 +379,8 @@ class NMF(FactorModel):
         unscaled = factors.columns[:, :rank] / self.column_scales_[:, None]
         self.column_factors_ = unscaled.astype(self.row_factors_.dtype)
 
-        if fit.last_gain > (_USUAL_TOL if self.tol == "auto" else self.tol):
-            warn(
-                f"NMF stopped at max_iter={self.max_iter}, with the objective still falling. "
-                "Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+        stop = Stop("NMF", self.max_iter, fit.last_gain)
+        stop.warn_if_short(_USUAL_TOL if self.tol == "auto" else self.tol)
         n_dead = int(np.sum(self.shares_[: objective.n_parts] == 0))
         if n_dead and self.n_components != "auto":
             is_penalised = self.penalty_ or any(map(any, self._penalties))

@@ -13,7 +13,7 @@ from lacunar.compute.cells import Cells, PerRow
 from lacunar.compute.divergence import ratio_product
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.margins import sum_of_squares
-from lacunar.compute.operator import sparse_product
+from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.pairs import block_products, products, residuals
 from lacunar.compute.simd import padded
 from lacunar.runtime.threads import parallel_map, spans
@@ -96,7 +96,7 @@ class Target:
     def product(self, other: Floats) -> Floats:
         """Return the weighted values times `other`, padded."""
         if self.matrix is None:
-            return padded(sparse_product(self.weighted, other))
+            return padded(self._operator @ other)
         if self.shape[1] > 8 * self.shape[0]:
             return padded(dense.cross(self.matrix.T, other), other.dtype)
         return dense.times(self.matrix, other)
@@ -136,6 +136,10 @@ class Target:
         else:
             stored = self.cells.run(_sum_stored, PerRow(own), other, loss, floor, self.is_complete)
         return stored + (_loss_of_zeros(loss, own, other) if self.is_complete else 0.0)
+
+    @cached_property
+    def _operator(self) -> SparsePlusLowRank:
+        return SparsePlusLowRank(self.weighted)
 
     @property
     def _dense_blocks(self) -> list[slice]:
