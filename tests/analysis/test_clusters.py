@@ -23,7 +23,7 @@ def test_clusters_and_their_descriptions(side):
     offsets = points - points.groupby(theirs).transform("mean")
     nearest = (offsets**2).sum(axis=1).round(12).groupby(clusters.labels).idxmin()
     assert clusters.typical_rows(1)[side[:-1]].tolist() == nearest.tolist()
-    within = (offsets**2).sum(axis=None) / ((points - points.mean()) ** 2).sum(axis=None)
+    within = (offsets**2).sum().sum() / ((points - points.mean()) ** 2).sum().sum()
     assert clusters.explained == pytest.approx(1 - within)
     for number, label, count, share, overall, value in clusters.characteristic_columns(2).values:
         split = counts.groupby(clusters.numbers == number).sum()

@@ -202,6 +202,18 @@ def test_first_entries_that_never_repeat_label_the_baskets(read_text):
     assert read_text(content, row="none").shape == (40, 42)
 
 
+@pytest.mark.parametrize("title", ["Till 4 in March\n", "Baskets,,\nMarch 2026\n\n"])
+def test_a_title_above_baskets_is_no_basket(read_text, cells, title):
+    baskets = "tea\nmilk,eggs\njam,tea,milk\n" * 12
+
+    table = read_text(title + baskets)
+
+    assert cells(table) == cells(read_text(baskets))
+    assert table.shape == (36, 4)
+    assert any("above the data" in note for note in table.notes)
+    assert read_text(title + baskets, header=False).shape[0] > 36
+
+
 def test_baskets_in_memory(cells):
     frame = pd.DataFrame({"user": ["ann", "bob"], "items": [[1, 2], [2]]})
     assert set(cells(lc.read(frame))) == {("ann", 1), ("ann", 2), ("bob", 2)}

@@ -60,7 +60,7 @@ def test_bad_requests_get_a_short_4xx_and_change_nothing(client, path):
         assert 10 < len(reply.json()["error"]) < 400
     assert client.get("/recommend?user=u001").json() == before
     with EventLog(path.with_suffix(".events.db")) as log:
-        assert [*log.events(), *log.decisions(), *log.rewards()] == []
+        assert [*log.events(), *log.choices(), *log.rewards()] == []
 
 
 def test_a_body_over_the_limit_is_refused_with_or_without_its_length(client):

@@ -169,6 +169,19 @@ def test_the_command(spark, command):
     assert len(pd.read_parquet("lists.parquet")) == 2000
 
 
+def test_the_command_maps_on_spark_and_refuses_what_cannot_run_there(spark, command):
+    PURCHASES.to_parquet("orders.parquet")
+    path, context = Path("orders.parquet").resolve(), spark.sparkContext
+    context.setJobGroup("map", "")
+
+    assert command("ca", path, "--spark", context.master, "-o", "spread.csv").status == 0
+
+    assert context.statusTracker().getJobIdsForGroup("map")
+    command("ca", path, "-o", "local.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("spread.csv"), pd.read_csv("local.csv"), atol=1e-7)
+    assert "Leave out --spark" in command("complete", path, "--spark", context.master).err
+
+
 def test_a_sweep_is_two_jobs_and_nothing_is_left_behind(spark, tables):
     context, model = spark.sparkContext, lc.ImplicitALS(penalty=5, confidence=3, **FEW)
     model.fit(tables["counts"][1])

@@ -1,7 +1,6 @@
 """What every analysis shares: notes, labelled results, and the way to its plots."""
 
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
@@ -183,9 +183,3 @@ def axis_names(n_axes: int) -> list[str]:
 def axes(n: int) -> str:
     """Write a number of axes in words."""
     return "1 axis" if n == 1 else f"{n:,} axes"
-
-
-def from_report(module: str, name: str) -> Callable[..., Any]:
-    """Reach up to the report layer, which is imported only when something is drawn."""
-    function: Callable[..., Any] = getattr(import_module(f"lacunar.report.{module}"), name)
-    return function

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from lacunar.analysis.base import axis_names, from_report
+from lacunar.analysis.base import axis_names
 from lacunar.analysis.points import Points
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.ward import cut, ward
 from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.threads import spans

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from lacunar.analysis.base import Analysis, axes, by_axis, from_report, oriented
+from lacunar.analysis.base import Analysis, axes, by_axis, oriented
 from lacunar.analysis.covariance import Covariance, full_table, read_covariance
 from lacunar.analysis.new_data import multiply_new
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.svd import Decomposition, truncated_svd
 from lacunar.estimator.base import estimator
+from lacunar.estimator.completion import is_unlabelled
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import TableError, counted, listed
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
@@ -110,7 +112,7 @@ class Components(Analysis):
 
         def read(source: Any, **options: Any) -> Any:
             table = full_table(source, **options)
-            is_bare = isinstance(source, np.ndarray | list)
+            is_bare = is_unlabelled(source)
             lacking = [name for name in needed if not is_bare and name not in table.columns]
             if lacking and self.table_.kind == "ratings":
                 raise TableError(f"The new rows lack {listed(lacking)}, which the components use.")

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from lacunar.analysis import contingency
-from lacunar.analysis.base import SIDES, Analysis, Side, Sides, axes, by_axis, from_report, opposite
+from lacunar.analysis.base import SIDES, Analysis, Side, Sides, axes, by_axis, opposite
 from lacunar.analysis.clusters import Clusters
-from lacunar.analysis.margins import Margin, cloud, find_margins, reciprocal, residuals
+from lacunar.analysis.margins import Margin, cloud, find_margins, residuals
 from lacunar.analysis.new_data import multiply_new
 from lacunar.analysis.points import Points, Scaling
 from lacunar.analysis.sparsity import Sparsity
 from lacunar.compute.connected import connected_blocks
+from lacunar.compute.dense import reciprocal
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.compute.svd import Decomposition
@@ -22,16 +23,15 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed, warn
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
-from lacunar.runtime.parameters import Count, Range, check_value
+from lacunar.runtime.parameters import Count, Level, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
 NOISE = 1e-7
 """Singular values are at most 1. One below this is rounding."""
-
-Level = Annotated[float, Range(0, 0.999999, open=True)]
 
 
 class ChiSquare(NamedTuple):

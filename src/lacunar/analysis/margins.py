@@ -10,6 +10,7 @@ import numpy as np
 
 from lacunar.analysis.base import Side, Sides
 from lacunar.compute.cells import Cells
+from lacunar.compute.dense import reciprocal
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.compute.operator import SparsePlusLowRank
 
@@ -99,9 +100,3 @@ def cloud(cells: Cells, own: Margin, other: Margin) -> SparsePlusLowRank:
     return SparsePlusLowRank(
         cells, -(own.totals * scale)[:, None], centre, scale, other.standardiser
     )
-
-
-def reciprocal(values: Floats) -> Floats:
-    """Return 1 / `values`, and 0 where they are 0."""
-    out: Floats = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
-    return out

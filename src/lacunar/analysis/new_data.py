@@ -10,6 +10,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
+from lacunar.estimator.completion import is_unlabelled
 from lacunar.runtime.errors import TableError, counted, listed, warn
 
 
@@ -30,7 +31,7 @@ def multiply_new(
     cells, own, shared = table.cells, table.rows, table.columns
     if side == "columns":
         cells, own, shared = cells.T, shared, own
-    known = _match(shared, fitted, opposite(side), by_position=_is_bare(new))
+    known = _match(shared, fitted, opposite(side), by_position=is_unlabelled(new))
     return Products(own, SparsePlusLowRank(cells) @ (scores[known] * (known != UNKNOWN)[:, None]))
 
 
@@ -46,11 +47,6 @@ def _read(new: Any, side: Side, fitted: Labels, read: Callable[..., Table]) -> T
         if (fitted.find(list(shared)) != UNKNOWN).any():
             return read(new, layout="wide")
     return read(new)
-
-
-def _is_bare(source: Any) -> bool:
-    is_lists = isinstance(source, list) and all(isinstance(line, list) for line in source)
-    return is_lists or isinstance(source, np.ndarray) or hasattr(type(source), "tocoo")
 
 
 def _match(given: Labels, fitted: Labels, side: Side, *, by_position: bool) -> Indices:

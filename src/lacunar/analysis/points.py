@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from lacunar.analysis.base import Side, by_axis
-from lacunar.analysis.margins import Margin, reciprocal
+from lacunar.analysis.margins import Margin
 from lacunar.compute.cells import Cells
+from lacunar.compute.dense import reciprocal
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.data.labels import Labels

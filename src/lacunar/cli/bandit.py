@@ -9,6 +9,7 @@ from cyclopts import App, Group, Parameter
 
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import OutputOptions, check_destination
+from lacunar.cli.reading import Data
 from lacunar.data.options import Decision
 from lacunar.runtime.errors import ParameterError, counted, listed, suggestion, warn
 
@@ -177,7 +178,7 @@ class LogOptions:
 
 @bandit.command(sort_key=1)
 def evaluate(
-    log: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    log: Data,
     /,
     *,
     policy: Repeated = (),

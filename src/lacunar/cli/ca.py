@@ -4,13 +4,13 @@ import io
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError, TableError
 
 if TYPE_CHECKING:
@@ -175,37 +175,39 @@ class MapOutputOptions(DrawnOutputOptions):
 
     plot: Plot | None = None
 
-    def deliver(self, analysis: "Correspondence", how: AnalysisOptions, run: RunOptions) -> None:
+    def deliver(
+        self, analysis: "Correspondence", analysing: AnalysisOptions, running: RunOptions
+    ) -> None:
         """Write the report, the plot, the model or the coordinates."""
         clusters = None
         is_drawn = self.plot in ("dendrogram", "clusters")
-        if how.clusters or is_drawn or (how.weighted and how.clusters is None):
-            clusters = analysis.clusters(how.clusters or None, weighted=how.weighted)
+        if analysing.clusters or is_drawn or (analysing.weighted and analysing.clusters is None):
+            clusters = analysis.clusters(analysing.clusters or None, weighted=analysing.weighted)
             for number, line in clusters.to_frame().iloc[:20].iterrows():
                 members = f"{line['size']:,}, such as {line['typical']}"
-                run.tell([f"Cluster {number} ({members}): {line['characteristic']}"])
+                running.tell([f"Cluster {number} ({members}): {line['characteristic']}"])
         if self.output is None or self.suffix not in (*PAGES, *FIGURES, *MODELS):
-            self._write_points(analysis, clusters, run)
+            self._write_points(analysis, clusters, running)
         elif self.suffix in MODELS:
             analysis.save(self.output)
         elif self.suffix in PAGES:
             from lacunar.report.page import can_draw_charts
 
-            if clusters is None and how.clusters is None:
+            if clusters is None and analysing.clusters is None:
                 analysis.report(self.output, title=self.title)
             else:
                 analysis.report(self.output, title=self.title, clusters=clusters)
             if not can_draw_charts():
-                run.tell(['The maps are static. For interactive ones: pip install ".[report]"'])
+                running.tell(['The maps are static. For interactive ones: pip install ".[report]"'])
         elif clusters and self.plot in (None, "dendrogram", "clusters"):
             clusters.plot("dendrogram" if self.plot == "dendrogram" else "map", self.output)
         else:
             analysis.plot(self.plot, self.output)
         if self.output is not None:
-            run.tell([f"Wrote {self.output}."])
+            running.tell([f"Wrote {self.output}."])
 
     def _write_points(
-        self, analysis: "Correspondence", clusters: "Clusters | None", run: RunOptions
+        self, analysis: "Correspondence", clusters: "Clusters | None", running: RunOptions
     ) -> None:
         frame = analysis.to_frame()
         if clusters:
@@ -215,18 +217,20 @@ class MapOutputOptions(DrawnOutputOptions):
             importance = frame.filter(like="contribution").sum(axis=1)
             main = importance.groupby(frame["side"]).rank(method="first", ascending=False)
             frame = frame[main <= _LINES_ON_SCREEN].filter(regex="side|label|mass|axis|cluster")
-            run.tell(["The main points follow. For all of them, pass -o FILE.csv or -o FILE.html."])
+            running.tell(
+                ["The main points follow. For all of them, pass -o FILE.csv or -o FILE.html."]
+            )
         self.write(frame)
 
 
 def ca(
-    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    data: Data,
     /,
     *,
-    how: AnalysisOptions = AnalysisOptions(),
+    analysing: AnalysisOptions = AnalysisOptions(),
     texts: TextOptions = TextOptions(),
-    out: MapOutputOptions = MapOutputOptions(),
-    run: RunOptions = RunOptions(),
+    writing: MapOutputOptions = MapOutputOptions(),
+    running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
     """Map a table of counts, texts or a survey, by correspondence analysis.
@@ -240,21 +244,23 @@ def ca(
     from lacunar.analysis.base import Caveat
     from lacunar.analysis.contingency import tells_of_total
 
-    out.check(data)
-    with run.working():
-        how.model(content="table", settings={})  # Check the options before any long reading.
-        content, source = _read(data, how, texts, reading)
-        analysis = how.model(content=content, settings=run.parameters())
+    writing.check(data)
+    with running.working():
+        analysing.model(content="table", settings={})  # Check the options before any long reading.
+        content, source = _read(data, analysing, texts, reading)
+        analysis = analysing.model(content=content, settings=running.parameters())
         notes = (source.table if content == "survey" else source).notes
-        run.tell([note for note in notes if not tells_of_total(note)])  # The fit warns of those.
+        running.tell(
+            [note for note in notes if not tells_of_total(note)]
+        )  # The fit warns of those.
         analysis.fit(source)
         warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}
-        run.tell([line for line in analysis.summary().split("\n") if line not in warned])
-        out.deliver(analysis, how, run)
+        running.tell([line for line in analysis.summary().split("\n") if line not in warned])
+        writing.deliver(analysis, analysing, running)
 
 
 def _read(
-    data: str, how: AnalysisOptions, texts: TextOptions, reading: ReadOptions
+    data: str, analysing: AnalysisOptions, texts: TextOptions, reading: ReadOptions
 ) -> tuple[Content, Any]:
     """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
     from lacunar.data.categories import holds_answers, read_categories
@@ -265,6 +271,8 @@ def _read(
     from lacunar.data.read import as_table
     from lacunar.data.texts import read_texts
 
+    if reading.spark is not None and texts == TextOptions() and not analysing.mca:
+        return "table", reading.read(data, "counts", net_returns=False)
     given = reading.keywords()
     dialect = {name: given.pop(name) for name in _FORMAT_OPTIONS & given.keys()}
     is_texts = texts != TextOptions() or is_folder_of_texts(data)
@@ -272,16 +280,16 @@ def _read(
     if data == "-":  # It may be read twice.
         source = io.BytesIO(read_bytes(data))
         source.name = "standard input"
-    grid = None if is_texts or how.mca or given.keys() - {"skip"} else _peek(source, dialect)
+    grid = None if is_texts or analysing.mca or given.keys() - {"skip"} else _peek(source, dialect)
     if is_texts or (grid and holds_texts(grid)):
-        _refuse("texts", *given, *["mca"] * how.mca)
+        _refuse("texts", *given, *["mca"] * analysing.mca)
         return "texts", read_texts(grid or source, **texts.keywords(), **dialect)
     named = grid and (grid if "header" in dialect else named_by_first_line(grid))
-    if how.mca or (named and holds_answers(named)):
+    if analysing.mca or (named and holds_answers(named)):
         _refuse("a survey", *given.keys() - {"row", "skip"})
         read = read_categories(named or source, **given, **dialect)
         note = decided("Each field is a categorical variable, so this is an MCA", "layout")
-        return "survey", read if how.mca else read._replace(table=read.table.noting(note))
+        return "survey", read if analysing.mca else read._replace(table=read.table.noting(note))
     del grid, named
     try:
         return "table", as_table(source, "counts", net_returns=False, **given, **dialect)

@@ -5,13 +5,13 @@ import io
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 from lacunar.cli.modelling import RunOptions
 from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError, counted
 from lacunar.runtime.files import replacing
 
@@ -104,20 +104,22 @@ class FilledOptions(OutputOptions):
             sys.stdout.buffer.write(stream.getvalue())
             return notes
         is_packed = self.output.suffix.lower() == ".gz"
-        with replacing(self.output) as out:
-            out.write(gzip.compress(stream.getvalue(), mtime=0) if is_packed else stream.getvalue())
+        with replacing(self.output) as packed:
+            packed.write(
+                gzip.compress(stream.getvalue(), mtime=0) if is_packed else stream.getvalue()
+            )
         return notes
 
 
 def complete(
-    matrix: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    matrix: Data,
     /,
     *,
     model: Literal["auto", "gaussian-em", "soft-impute"] = "auto",
     clip: bool | None = None,
     seed: int = 0,
-    out: FilledOptions = FilledOptions(),
-    run: RunOptions = RunOptions(),
+    writing: FilledOptions = FilledOptions(),
+    running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
     """Fill the holes of a matrix, and say how large the errors are likely to be.
@@ -138,33 +140,37 @@ def complete(
     from lacunar.data.matrix_file import MatrixFile
     from lacunar.data.options import Decision
 
-    out.check(matrix)
-    imputer = _imputer(model, run.parameters()).set_params(
+    writing.check(matrix)
+    imputer = _imputer(model, running.parameters()).set_params(
         clip="auto" if clip is None else clip, random_state=seed
     )
     imputer.check_params()
-    with run.working():
+    with running.working():
         file = MatrixFile.open(matrix, **reading.keywords())
-        conversion, (n_rows, n_columns) = out.conversion(file, matrix), file.table.shape
+        conversion, (n_rows, n_columns) = writing.conversion(file, matrix), file.table.shape
         n_holes = n_rows * n_columns - file.table.n_cells
         notes = (note for note in file.table.notes if not isinstance(note, Decision))
-        run.tell([f"Read a matrix of {n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}."])
-        run.tell(
+        running.tell(
+            [f"Read a matrix of {n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}."]
+        )
+        running.tell(
             [
                 note.replace("Left out", "Passed through").replace("Skipped", "Passed over")
                 for note in notes
             ]
         )
         filled = file.holed.values
-        if n_holes or out.errors or out.plot or out.report:
+        if n_holes or writing.errors or writing.plot or writing.report:
             filled = np.asarray(imputer.fit_transform(file.holed))
-            run.tell(imputer.summary().splitlines())
+            running.tell(imputer.summary().splitlines())
         else:
-            run.tell(["If a number such as 0 or 99 stands for a hole, name it with --missing."])
-        _write_extras(imputer, file, out)
-        run.tell(out.deliver(file, filled, conversion))
-    written = [str(path) for path in (out.output, out.errors, out.plot, out.report) if path]
-    run.tell([f"Wrote {', '.join(written)}."] * bool(written))
+            running.tell(["If a number such as 0 or 99 stands for a hole, name it with --missing."])
+        _write_extras(imputer, file, writing)
+        running.tell(writing.deliver(file, filled, conversion))
+    written = [
+        str(path) for path in (writing.output, writing.errors, writing.plot, writing.report) if path
+    ]
+    running.tell([f"Wrote {', '.join(written)}."] * bool(written))
 
 
 def _imputer(name: Any, settings: dict[str, Any]) -> "Imputer":
@@ -179,22 +185,22 @@ def _imputer(name: Any, settings: dict[str, Any]) -> "Imputer":
     return Imputer(model=model)
 
 
-def _write_extras(imputer: "Imputer", file: "MatrixFile", out: FilledOptions) -> None:
+def _write_extras(imputer: "Imputer", file: "MatrixFile", writing: FilledOptions) -> None:
     import warnings
 
     import numpy as np
 
     from lacunar.runtime.errors import DataWarning
 
-    if out.plot is not None:  # First, since there may be no path to draw.
-        imputer.plot("path", out.plot)
-    if out.errors is not None:
+    if writing.plot is not None:  # First, since there may be no path to draw.
+        imputer.plot("path", writing.plot)
+    if writing.errors is not None:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
             errors = np.asarray(imputer.standard_errors(file.holed))
-        OutputOptions(output=out.errors).write(file.to_frame(errors, everywhere=True))
-    if out.report is not None:
+        OutputOptions(output=writing.errors).write(file.to_frame(errors, everywhere=True))
+    if writing.report is not None:
         name = Path(file.grid.source).name if file.grid else "the matrix"
-        imputer.report(out.report, title=f"Completion of {name}")
+        imputer.report(writing.report, title=f"Completion of {name}")
 
 
 def _suffix(path: Path) -> str:

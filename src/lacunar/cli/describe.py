@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any
 
 from lacunar.cli.output import OutputOptions, printable
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import Data, ReadOptions
 from lacunar.data.options import Decision
 from lacunar.runtime.errors import counted, listed
 
@@ -25,7 +23,7 @@ _CALENDAR = 1e8, 1e10  # Times in this range are seconds since 1970, and not pla
 
 
 def describe(
-    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    data: Data,
     /,
     *,
     reading: ReadOptions = ReadOptions(),

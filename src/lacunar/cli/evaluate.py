@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from lacunar.cli.modelling import Repeated, RunOptions
 from lacunar.cli.output import OutputOptions, check_destination
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _ON_SCREEN = [
 
 
 def evaluate(
-    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    data: Data,
     /,
     *,
     model: Repeated = (),

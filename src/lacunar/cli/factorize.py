@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 
 from lacunar.cli.modelling import Flag, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -85,16 +85,16 @@ class MethodOptions:
         model.check_params()
         return model
 
-    def fit(self, data: str, reading: ReadOptions, run: RunOptions) -> "Factorisation":
+    def fit(self, data: str, reading: ReadOptions, running: RunOptions) -> "Factorisation":
         """Read `data`, settle the defaults that depend on it, and fit."""
         from lacunar import NMF, SVD, SparsePCA, SparseSVD
         from lacunar.analysis.components import Components
         from lacunar.selection.completer_contest import needs_scaling
 
-        settings = run.parameters()
+        settings = running.parameters()
         model = self.model(settings)
         table = self._read(data, reading)
-        run.tell_of(table, "cells")
+        running.tell_of(table, "cells")
         if self.method != "nmf" and self.components is None and "n_components" not in settings:
             most = min(table.shape[0] - isinstance(model, Components), table.shape[1])
             model.set_params(n_components=max(min(_USUAL_AXES, most), 1))
@@ -104,7 +104,9 @@ class MethodOptions:
         is_open = self.scale is None and "scale" not in settings and table.kind == "ratings"
         if isinstance(model, SparsePCA) and is_open and is_full and needs_scaling(table):
             model.scale = True
-            run.tell(["Standardised the columns, whose spreads differ. To keep them: --no-scale."])
+            running.tell(
+                ["Standardised the columns, whose spreads differ. To keep them: --no-scale."]
+            )
         if isinstance(model, SVD) and is_full and table.kind == "ratings":
             # The recommender would first take out row and column effects.
             shared = model.get_params() | {"n_nonzero_columns": table.shape[1]}
@@ -114,7 +116,7 @@ class MethodOptions:
             and table.kind == "counts"
             and model.get_params() == NMF().get_params()
         ):
-            run.tell(["On counts, --loss kl usually gives parts that are easier to read."])
+            running.tell(["On counts, --loss kl usually gives parts that are easier to read."])
         return model.fit(table)
 
     def _read(self, data: str, reading: ReadOptions) -> "Table":
@@ -146,12 +148,12 @@ class FactorOutputOptions(DrawnOutputOptions):
     side: Literal["columns", "rows"] = "columns"
     plot: str | None = None
 
-    def deliver(self, model: "Factorisation", source: str, run: RunOptions) -> None:
+    def deliver(self, model: "Factorisation", source: str, running: RunOptions) -> None:
         """Write the report, the plot, the model or the factors."""
         from lacunar.report.factor_view import FactorView
 
         view = FactorView.of(model)
-        run.tell(
+        running.tell(
             [
                 f"{name} ({share:.1%}): {view.in_words('columns', k, 8)}"
                 for k, (name, share) in enumerate(zip(view.names, view.shares, strict=True))
@@ -171,20 +173,22 @@ class FactorOutputOptions(DrawnOutputOptions):
             frame = view.to_frame(self.side)
             is_screen = self.output is None and self.format is None and sys.stdout.isatty()
             if is_screen and len(frame) > _LINES_ON_SCREEN:
-                run.tell(["For all the weights, pass -o FILE.csv, or -o FILE.html for a report."])
+                running.tell(
+                    ["For all the weights, pass -o FILE.csv, or -o FILE.html for a report."]
+                )
             else:
                 self.write(frame)
         if self.output is not None:
-            run.tell([f"Wrote {self.output}."])
+            running.tell([f"Wrote {self.output}."])
 
 
 def factorize(
-    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    data: Data,
     /,
     *,
-    how: MethodOptions = MethodOptions(),
-    out: FactorOutputOptions = FactorOutputOptions(),
-    run: RunOptions = RunOptions(),
+    factorising: MethodOptions = MethodOptions(),
+    writing: FactorOutputOptions = FactorOutputOptions(),
+    running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
     """Break a table into a few factors: non-negative, singular, sparse or simple.
@@ -196,10 +200,10 @@ def factorize(
     """
     from lacunar.analysis.base import Caveat
 
-    out.check(data, reading.titles)
-    with run.working():
-        model: Any = how.fit(data, reading, run)
+    writing.check(data, reading.titles)
+    with running.working():
+        model: Any = factorising.fit(data, reading, running)
         warned = {note for note in getattr(model, "notes_", ()) if isinstance(note, Caveat)}
         summary = model.summary() if hasattr(type(model), "summary") else ""
-        run.tell([line for line in summary.splitlines() if line not in warned])
-        out.deliver(model, data, run)
+        running.tell([line for line in summary.splitlines() if line not in warned])
+        writing.deliver(model, data, running)

@@ -1,15 +1,18 @@
 """The options with which every command reads its data."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
+
+from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
     from lacunar.data.table import Kind, Table
 
 READING = Group("Reading the data", sort_key=9)
 
+Data = Annotated[str, Parameter(allow_leading_hyphen=True)]  # It may be "-".
 _Repeatable = Annotated[list[str] | None, Parameter(negative=(), allow_leading_hyphen=True)]
 
 
@@ -74,7 +77,9 @@ class ReadOptions:
 
     def keywords(self) -> dict[str, Any]:
         """Return the options that were given, as `lacunar.read` names them."""
-        given = (asdict(self) | {"spark": None}).items()
+        if self.spark is not None:
+            raise ParameterError("This job needs its data on one machine. Leave out --spark.")
+        given = asdict(self).items()
         return {name.removesuffix("_field"): value for name, value in given if value is not None}
 
     def read(
@@ -85,7 +90,7 @@ class ReadOptions:
             from lacunar.data.options import Options
             from lacunar.spark import reading, start
 
-            options, session = Options.of(**self.keywords()), start(self.spark)
+            options, session = Options.of(**replace(self, spark=None).keywords()), start(self.spark)
             return reading.as_table(
                 data, options, expected, net_returns=net_returns, session=session
             )

@@ -52,6 +52,12 @@ def column_sums(tall: Floats) -> Floats:
     return sums
 
 
+def reciprocal(values: Floats) -> Floats:
+    """Return 1 / `values`, and 0 where they are 0."""
+    out: Floats = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
+    return out
+
+
 def spread(cells: Cells) -> Floats:
     """Return the cells as an array, with zeros for the absent ones. It may share their memory."""
     if cells.size == cells.shape[0] * cells.shape[1]:
@@ -86,7 +92,7 @@ def balance(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
     left_root, right_root = _root(cross(left, left)), _root(cross(right, right))
     u, d, vt = np.linalg.svd(left_root.T @ right_root)
     d[d <= d[:1] * 8 * np.finfo(left.dtype).eps] = 0
-    inverse_roots = np.divide(1, np.sqrt(d), out=np.zeros_like(d), where=d > 0)
+    inverse_roots = reciprocal(np.sqrt(d))
     return right_root @ vt.T * inverse_roots, left_root @ u * inverse_roots, d
 
 

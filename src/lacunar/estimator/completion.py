@@ -53,8 +53,9 @@ def lined_up(table: Table, new: Table, finder: ItemFinder | None) -> tuple[Cells
 
 
 def is_unlabelled(source: Any) -> bool:
-    """Say whether `source` is a bare array or sparse matrix."""
-    return isinstance(source, np.ndarray) or hasattr(source, "tocsr")
+    """Say whether `source` is a bare array, sparse matrix or list of lists."""
+    is_lists = isinstance(source, list) and all(isinstance(line, list) for line in source)
+    return is_lists or isinstance(source, np.ndarray) or hasattr(type(source), "tocsr")
 
 
 def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from lacunar.estimator.state import learned
 from lacunar.models import gibbs
 from lacunar.models.effects import Effects
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.parameters import Count, Range, check_value
+from lacunar.runtime.parameters import Count, Level, check_value
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 
@@ -83,7 +83,7 @@ class BayesianMF(Recommender):
 
         The interval is for the rating itself. Its variance is that of the draws plus the noise.
         """
-        check_value("level", level, Annotated[float, Range(0, 0.999999, open=True)])
+        check_value("level", level, Level)
         rows, columns = self._find_pairs(users, items)
         with self._working():
             means, spreads = self._predict_any(rows, columns), self._spreads(rows, columns)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lacunar.compute.cells import Cells
+from lacunar.compute.dense import reciprocal
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, row_moments, standardised
 from lacunar.data.labels import UNKNOWN
@@ -108,7 +109,7 @@ class Effects:
 
     def standardise(self, cells: Cells, dtype: DTypeLike, unit: float = 1.0) -> Cells:
         """Return the z of each cell, in units of `unit`."""
-        rows = margin(len(self.rows), self.rows, _inverse(self.row_spreads * self.spread * unit))
+        rows = margin(len(self.rows), self.rows, reciprocal(self.row_spreads * self.spread * unit))
         return standardised(cells, rows, self._column_margin(), dtype)
 
     def refit_rows(self, cells: Cells) -> "Effects":
@@ -141,20 +142,20 @@ class Effects:
         return {"mean": self.mean, "user effect": self.rows[0], "item effect": self.columns[column]}
 
     def _column_margin(self) -> Floats:
-        return margin(len(self.columns), self.mean + self.columns, _inverse(self.column_spreads))
+        return margin(len(self.columns), self.mean + self.columns, reciprocal(self.column_spreads))
 
     def _fit_rows(self, cells: Cells) -> tuple["Effects", float]:
         """Return the effects with the rows refitted, and about their residual sum of squares."""
         columns = self._column_margin()
         weights, sums, squares = row_moments(cells, self.rows, columns)
-        rows = (sums + weights * self.rows) * _inverse(weights + self.row_shrinkage)
+        rows = (sums + weights * self.rows) * reciprocal(weights + self.row_shrinkage)
         if self.spread_shrinkage == np.inf:
             step = rows - self.rows
             return replace(self, rows=rows), float(
                 np.sum(squares - step * (2 * sums - step * weights))
             )
         squares, prior = row_moments(cells, rows, columns)[2], self.spread_shrinkage
-        spreads = np.sqrt((squares / self.spread**2 + prior) * _inverse(cells.counts + prior))
+        spreads = np.sqrt((squares / self.spread**2 + prior) * reciprocal(cells.counts + prior))
         spreads[spreads < 1e-9] = 1
         return replace(self, rows=rows, row_spreads=spreads), float(squares.sum())
 
@@ -196,8 +197,3 @@ def have_different_units(cells: Cells, scale: Scale) -> bool:
         return False
     logs, doubts = np.log(spreads[usable]), 3 / np.sqrt(counts[usable] - 1)
     return bool(np.max(logs - doubts) - np.min(logs + doubts) > np.log(2))
-
-
-def _inverse(values: Floats) -> Floats:
-    inverse: Floats = np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
-    return inverse

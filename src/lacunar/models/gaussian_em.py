@@ -9,7 +9,7 @@ import numpy as np
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.conditional import Gaussian
-from lacunar.compute.dense import is_positive_definite
+from lacunar.compute.dense import is_positive_definite, reciprocal
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.margins import margin, standardised
@@ -261,9 +261,7 @@ class GaussianEM(Recommender):
     @property
     def _inverse_units(self) -> Floats:
         """A constant column has no unit, and stays constant."""
-        units = self.units_
-        inverse: Floats = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
-        return inverse
+        return reciprocal(self.units_)
 
     @cached_property
     def _gaussian(self) -> Gaussian:

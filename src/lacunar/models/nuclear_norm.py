@@ -210,8 +210,7 @@ def _spectrum(block: Floats) -> tuple[Floats, Floats, Floats]:
     squares, rotation = np.linalg.eigh(dense.cross(block, block))
     is_real = squares > squares[-1] * max(1e-14, (32 * np.finfo(block.dtype).eps) ** 2)
     values = np.sqrt(np.where(is_real, squares, 0))
-    inverses = np.divide(1, values, out=np.zeros_like(values), where=is_real)
-    return values[::-1], rotation[:, ::-1], inverses[::-1]
+    return values[::-1], rotation[:, ::-1], dense.reciprocal(values[::-1])
 
 
 def _shrunk(left: Floats, values: Floats, right: Floats, penalty: float) -> LowRank:

@@ -72,7 +72,7 @@ class LivePolicy:
     def catch_up(self, log: EventLog) -> None:
         """Take in the choices and rewards that came since."""
         policy = self.policy
-        for position, made in log.decisions(self._choice):
+        for position, made in log.choices(self._choice):
             self._choice = position
             if made.arm in policy:
                 with suppress(ParameterError):

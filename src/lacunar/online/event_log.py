@@ -51,7 +51,7 @@ class Event(NamedTuple):
     value: float
 
 
-class Decision(NamedTuple):
+class LoggedChoice(NamedTuple):
     """A policy chose an arm. The context is JSON, or None."""
 
     id: str
@@ -73,9 +73,9 @@ class Reward(NamedTuple):
     reward: float
 
 
-Entry = Event | Decision | Reward
+Entry = Event | LoggedChoice | Reward
 
-_TABLES = {Event: "events", Decision: "choices", Reward: "rewards"}
+_TABLES = {Event: "events", LoggedChoice: "choices", Reward: "rewards"}
 
 
 class EventLog:
@@ -143,31 +143,33 @@ class EventLog:
         query = "SELECT position, id, user, item, value FROM events WHERE position > ? ORDER BY 1"
         return ((row[0], Event(*row[1:])) for row in self._rows(query, after))
 
-    def decisions(self, after: int = 0) -> Iterator[tuple[int, Decision]]:
+    def choices(self, after: int = 0) -> Iterator[tuple[int, LoggedChoice]]:
         """Yield the choices beyond a position, in order, each with its own."""
-        query = f"SELECT position, {_columns(Decision)} FROM choices WHERE position > ? ORDER BY 1"
-        return ((row[0], Decision(*row[1:])) for row in self._rows(query, after))
+        query = (
+            f"SELECT position, {_columns(LoggedChoice)} FROM choices WHERE position > ? ORDER BY 1"
+        )
+        return ((row[0], LoggedChoice(*row[1:])) for row in self._rows(query, after))
 
-    def rewards(self, after: int = 0) -> Iterator[tuple[int, Decision, float]]:
+    def rewards(self, after: int = 0) -> Iterator[tuple[int, LoggedChoice, float]]:
         """Yield the rewards beyond a position, in order, each with its own and its choice."""
         query = (
-            f"SELECT rewards.position, reward, {_columns(Decision)} "
+            f"SELECT rewards.position, reward, {_columns(LoggedChoice)} "
             "FROM rewards JOIN choices USING (id) WHERE rewards.position > ? ORDER BY 1"
         )
-        return ((row[0], Decision(*row[2:]), row[1]) for row in self._rows(query, after))
+        return ((row[0], LoggedChoice(*row[2:]), row[1]) for row in self._rows(query, after))
 
-    def rounds(self) -> Iterator[tuple[Decision, float | None]]:
+    def rounds(self) -> Iterator[tuple[LoggedChoice, float | None]]:
         """Yield every choice in order, with its reward if that has come."""
         query = (
-            f"SELECT reward, {_columns(Decision)} "
+            f"SELECT reward, {_columns(LoggedChoice)} "
             "FROM choices LEFT JOIN rewards USING (id) ORDER BY choices.position"
         )
-        return ((Decision(*row[1:]), row[0]) for row in self._rows(query))
+        return ((LoggedChoice(*row[1:]), row[0]) for row in self._rows(query))
 
-    def decision(self, choice_id: str) -> Decision | None:
+    def choice(self, choice_id: str) -> LoggedChoice | None:
         """Return the choice with this id, if there is one."""
-        found = self._find(Decision, choice_id)
-        return None if found is None else Decision(*found)
+        found = self._find(LoggedChoice, choice_id)
+        return None if found is None else LoggedChoice(*found)
 
     def marked(self, marks: str | None, position: int) -> str | None:
         """Return a model's `last_event_`, changed to say that it includes this log so far."""
@@ -227,7 +229,7 @@ class EventLog:
             statement = f"INSERT INTO {_TABLES[cls]} (time, {_columns(cls)}) VALUES ({slots})"
             self._database.execute(statement, (time.time(), *entry))
             return True
-        if cls is not Decision and earlier != entry:
+        if cls is not LoggedChoice and earlier != entry:
             raise ConflictError(
                 f"The id {listed([entry.id])} is already in the log, with {listed(earlier[1:])}. "
                 "A retry must repeat the request, and a new request needs a new id."

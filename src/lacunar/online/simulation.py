@@ -22,6 +22,7 @@ from lacunar.online.thompson import Thompson
 from lacunar.online.ucb import UCB
 from lacunar.online.worlds import USUAL_MEANS, Rounds, World
 from lacunar.runtime.errors import ParameterError, TableError, listed
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, Natural, check_value
 from lacunar.runtime.progress import track
@@ -77,9 +78,8 @@ class Simulation:
 
     def plot(self) -> "Figure":
         """Draw the curves and their bands."""
-        from importlib import import_module
 
-        figure: Figure = import_module("lacunar.report.regret").regret_curves(self)
+        figure: Figure = from_report("regret", "regret_curves")(self)
         return figure
 
     def __repr__(self) -> str:

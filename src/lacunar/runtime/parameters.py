@@ -31,6 +31,7 @@ class Range:
 
 Automatic = Literal["auto"]
 Count = Annotated[int, Range(1, 2**31 - 1)]
+Level = Annotated[float, Range(0, 0.999999, open=True)]
 Natural = Annotated[int, Range(0)]
 NonNegative = Annotated[float, Range(0)]
 Positive = Annotated[float, Range(0, open=True)]

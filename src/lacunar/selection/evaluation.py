@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.registry import find_class
 from lacunar.runtime.errors import ParameterError, listed
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
@@ -139,7 +139,7 @@ class Evaluation:
 
     def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
         """Write one HTML page, with plots, that needs no network."""
-        import_module("lacunar.report.leaderboard").write_report(self, path, title)
+        from_report("leaderboard", "write_report")(self, path, title)
 
     def __repr__(self) -> str:
         return f"<Evaluation of {listed(list(self.records))} on {self.n_test_cells:,} cells>"

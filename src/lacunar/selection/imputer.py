@@ -1,7 +1,6 @@
 """Filling the holes of a matrix or frame, in the manner of a scikit-learn transformer."""
 
 from dataclasses import replace
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from lacunar.estimator.state import learned
 from lacunar.models.gaussian_em import GaussianEM
 from lacunar.models.soft_impute import SoftImpute
 from lacunar.runtime.errors import TableError, counted, listed, warn
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Automatic, check_value
 from lacunar.selection.completer_contest import (
@@ -160,14 +160,12 @@ class Imputer(Estimator):
 
     def plot(self, kind: str = "path", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "path", "columns" or "holes", and write it to `path` if that is given."""
-        figure: Figure = import_module("lacunar.report.completion").plot(
-            self, kind, path, **options
-        )
+        figure: Figure = from_report("completion", "plot")(self, kind, path, **options)
         return figure
 
     def report(self, path: PathLike, *, title: str = "Completion") -> None:
         """Write a self-contained HTML page."""
-        import_module("lacunar.report.completion").write_report(self, path, title)
+        from_report("completion", "write_report")(self, path, title)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted imputer to one file. A `model` that was given is stored by its name."""

@@ -19,11 +19,11 @@ from lacunar.online.catching_up import LivePolicy
 from lacunar.online.collaborative import CollaborativeBandit
 from lacunar.online.event_log import (
     ConflictError,
-    Decision,
     Entry,
     Event,
     EventLog,
     LogError,
+    LoggedChoice,
     Reward,
 )
 from lacunar.online.linear import LinearPolicy
@@ -116,12 +116,12 @@ class Service:
         is_collaborative = isinstance(policy, CollaborativeBandit)
         if is_collaborative and not isinstance(request.context, str):
             raise ParameterError('Give the visitor\'s id as the context: {"context": "visitor-1"}')
-        if (made := self._log.decision(choice_id)) is None:
+        if (made := self._log.choice(choice_id)) is None:
             choice = policy.choose(request.context, allow=request.allow)
             arm, chance = str(spelling(choice.arm)), choice.probability or 0.0
-            made = Decision(choice_id, _name(policy), context, arm, chance)
+            made = LoggedChoice(choice_id, _name(policy), context, arm, chance)
             await self._store([made])
-            made = self._log.decision(choice_id) or made  # A twin request may have come first.
+            made = self._log.choice(choice_id) or made  # A twin request may have come first.
         if made.context != context:
             raise ConflictError(
                 f"The choice {listed([choice_id])} had another context. A new one needs a new id."
@@ -133,7 +133,7 @@ class Service:
         """Log rewards, and learn from them."""
         policy = self._require_policy()
         for request in requests:
-            if self._log.decision(request.id) is None:
+            if self._log.choice(request.id) is None:
                 raise UnknownLabelError(
                     f"No choice has the id {listed([request.id])}. /bandit/choose returns one."
                 )

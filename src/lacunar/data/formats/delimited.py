@@ -13,8 +13,9 @@ from pyarrow import csv
 
 from lacunar.compute.parse import parse_lines
 from lacunar.data.fields.numbers import decimal_mark
-from lacunar.data.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, too_long
+from lacunar.data.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, is_filler, too_long
 from lacunar.data.formats.files import require_room, to_utf8
+from lacunar.data.formats.lists import read_lists
 from lacunar.data.formats.outline import (
     SAMPLE_LINES,
     find_footer,
@@ -50,7 +51,7 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     lines = [record.cells for record in sample]
     is_free = options.layout is None and all(getattr(options, r) is None for r in ROLES[1:])
     if options.layout == "baskets" or (is_free and looks_like_baskets(lines)):
-        return _read_lists(text, options.header).noting(*notes)
+        return read_lists(text, options.header).noting(*notes)
     outline = find_outline(lines, source, options.header)
     width = len(outline.names)
     start = sample[outline.first].start if outline.first < len(sample) else len(text.data)
@@ -144,7 +145,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
     ragged: list[Any] = []
 
     def judge(row: Any) -> str:
-        if _is_filler(row.text.split(text.separator)):
+        if is_filler(row.text.split(text.separator)):
             return "skip"
         ragged.append(row)
         return "error"
@@ -188,11 +189,6 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
     )
 
 
-def _is_filler(cells: list[str]) -> bool:
-    """Tell whether a line with the wrong number of fields is blank or a comment."""
-    return not "".join(cells).strip() or cells[0].startswith(("# ", "```"))
-
-
 def _is_quoted(text: Text, start: int, stop: int) -> bool:
     return text.escape is not None and text.data.find(b'"', start, stop) >= 0
 
@@ -222,30 +218,3 @@ def _line_of(text: Text, start: int, width: int, position: int) -> int:
         if len(record.cells) == width and text.data[record.start] not in b"\r\n"
     )
     return text.line_number(next(islice(entries, position, None), start))
-
-
-def _read_lists(text: Text, header: bool | None) -> Grid:
-    require_room(5 * len(text.data), text.source)  # Python strings are large.
-    records = [record for record in text.records() if not _is_filler(record.cells)]
-    if not records:
-        raise TableError(f"{text.source} is empty.")
-    if header is None:
-        header = all(re.fullmatch(r"(?i)(item|product)[ _]?\d+", c) for c in records[0].cells[1:3])
-        header = header and records[0].cells[1:2] != [] and _heads_alone(records)
-    starts = [record.start for record in records[header:]]
-    lists = pa.array([record.cells for record in records[header:]], pa.large_list(pa.string()))
-    return Grid(
-        text.source,
-        ["items"],
-        [pa.chunked_array([lists])],
-        lambda line: f"line {text.line_number(starts[line]):,}",
-        notes=(
-            decided("The first line is a header" if header else "There is no header", "header"),
-        ),
-    )
-
-
-def _heads_alone(records: list[Record]) -> bool:
-    """Tell whether no later line has entries like "Item 1", as the first has."""
-    stem = records[0].cells[1][:4]
-    return not any(c.startswith(stem) for record in records[1:SAMPLE_LINES] for c in record.cells)

@@ -143,6 +143,11 @@ class Text:
         )
 
 
+def is_filler(cells: list[str]) -> bool:
+    """Tell whether a line with the wrong number of fields is blank or a comment."""
+    return not "".join(cells).strip() or cells[0].startswith(("# ", "```"))
+
+
 def too_long(where: str) -> TableError:
     """Word the refusal of a line that is past the limits."""
     return TableError(

@@ -60,7 +60,7 @@ def find_outline(lines: list[Line], source: str, header: bool | None) -> Outline
     if header:
         names = _fitted([names[0].removeprefix("# "), *names[1:]], body)
     notes = [decided("The fields have names" if header else "There is no header", "header")]
-    return Outline(names, first, header, (*notes, *_skipping(skipped, "above")))
+    return Outline(names, first, header, (*notes, *skipped_lines(skipped, "above")))
 
 
 def find_footer(lines: list[Line], width: int) -> tuple[int, tuple[str, ...]]:
@@ -80,7 +80,7 @@ def find_footer(lines: list[Line], width: int) -> tuple[int, tuple[str, ...]]:
             stop = i
         elif not lines[i][0] or i == 0 or any(lines[i - 1][1:]):
             break
-    return len(lines) - stop, _skipping([line for line in lines[stop:] if any(line)], "below")
+    return len(lines) - stop, skipped_lines([line for line in lines[stop:] if any(line)], "below")
 
 
 def looks_like_baskets(lines: list[Line]) -> bool:
@@ -245,7 +245,8 @@ def _fitted(names: Line, body: list[Line]) -> Line:
     return names
 
 
-def _skipping(lines: list[Line], side: str) -> tuple[str, ...]:
+def skipped_lines(lines: list[Line], side: str) -> tuple[str, ...]:
+    """Word the note on lines above or below the data."""
     if not lines:
         return ()
     example = listed([" ".join(filter(None, lines[0]))])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +29,7 @@ from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Loss, Target
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, TableError, counted, warn
+from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
@@ -249,14 +249,12 @@ class NMF(FactorModel):
 
     def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
-        figure: Figure = import_module("lacunar.report.factor_pages").plot(
-            self, kind, path, **options
-        )
+        figure: Figure = from_report("factor_pages", "plot")(self, kind, path, **options)
         return figure
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page."""
-        import_module("lacunar.report.factor_pages").write_report(self, path, title)
+        from_report("factor_pages", "write_report")(self, path, title)
 
     def check_params(self) -> None:
         """Also refuse the one combination that has no minimum."""

@@ -1,0 +1,59 @@
+"""Text whose lines are lists of any length, such as baskets."""
+
+import re
+from collections import Counter
+from itertools import takewhile
+
+import pyarrow as pa
+
+from lacunar.data.formats.dialect import Record, Text, is_filler
+from lacunar.data.formats.files import require_room
+from lacunar.data.formats.outline import SAMPLE_LINES, skipped_lines
+from lacunar.data.grid import Grid
+from lacunar.data.options import decided
+from lacunar.runtime.errors import TableError
+
+_MOST_TITLES, _TELLING = 3, 30
+
+
+def read_lists(text: Text, header: bool | None) -> Grid:
+    """Return the lines as one field of lists."""
+    require_room(5 * len(text.data), text.source)  # Python strings are large.
+    records = [record for record in text.records() if not is_filler(record.cells)]
+    if not records:
+        raise TableError(f"{text.source} is empty.")
+    titles = [] if header is False else _titles(records)
+    records = records[len(titles) :]
+    if header is None:
+        header = all(re.fullmatch(r"(?i)(item|product)[ _]?\d+", c) for c in records[0].cells[1:3])
+        header = header and records[0].cells[1:2] != [] and _heads_alone(records)
+    starts = [record.start for record in records[header:]]
+    lists = pa.array([record.cells for record in records[header:]], pa.large_list(pa.string()))
+    return Grid(
+        text.source,
+        ["items"],
+        [pa.chunked_array([lists])],
+        lambda line: f"line {text.line_number(starts[line]):,}",
+        notes=(
+            decided("The first line is a header" if header else "There is no header", "header"),
+            *skipped_lines([record.cells for record in titles], "above"),
+        ),
+    )
+
+
+def _heads_alone(records: list[Record]) -> bool:
+    """Tell whether no later line has entries like "Item 1", as the first has."""
+    stem = records[0].cells[1][:4]
+    return not any(c.startswith(stem) for record in records[1:SAMPLE_LINES] for c in record.cells)
+
+
+def _titles(records: list[Record]) -> list[Record]:
+    """Return the first lines that hold one entry, unlike any other, in a file where that is odd."""
+    lone = list(takewhile(lambda r: sum(map(bool, r.cells)) == 1, records[:_MOST_TITLES]))
+    if not lone or len(records) < _TELLING:
+        return []
+    uses = Counter(cell for record in records for cell in record.cells)
+    rest = records[len(lone) :]
+    n_alike = sum(uses[r.cells[0]] == 1 for r in rest if sum(map(bool, r.cells)) == 1)
+    is_odd = n_alike <= len(rest) / 1000
+    return list(takewhile(lambda record: is_odd and uses[record.cells[0]] == 1, lone))
