@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bounds docs bench
+.PHONY: demo test oldest lint bounds docs bench
 
 demo: .venv/.demo
 	$(BIN)/lacunar recommend example:movielens --user 1 --format table
@@ -11,6 +11,14 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+# The tests again, with each dependency at the lowest version that pyproject.toml allows.
+oldest:
+	$(PYTHON) -m venv .venv/oldest
+	grep -oE '"[A-Za-z-]+>=[0-9.]+' pyproject.toml | grep -vE 'hatchling|schemathesis' \
+		| tr -d '"' | sed 's/>=/==/' > .venv/oldest/pins.txt
+	.venv/oldest/bin/pip install --quiet --constraint .venv/oldest/pins.txt --editable ".[dev]"
+	.venv/oldest/bin/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

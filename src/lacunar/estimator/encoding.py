@@ -130,9 +130,9 @@ class Decoder:
     def _value(self, description: Any, hint: Any) -> Any:
         kinds = [kind for kind in alternatives(hint) if kind is not NoneType]
         kind, origin = kinds[0], get_origin(kinds[0])
-        if description is None and matches(None, hint):
+        if description is None and (hint is Any or NoneType in alternatives(hint)):
             return None
-        if origin is np.ndarray or getattr(origin, "__name__", "") == "NDArray":
+        if origin is np.ndarray or origin is NDArray:  # From NumPy 2.5, an alias of its own.
             return self._array(description, kind)
         if origin in (list, tuple):
             return origin(self._value(element, get_args(kind)[0]) for element in description)

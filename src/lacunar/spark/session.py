@@ -33,8 +33,12 @@ def start(master: str, **settings: str) -> SparkSession:
 
 def active(session: SparkSession | None = None) -> SparkSession:
     """Return `session`, or else the running one."""
-    if (session := session or SparkSession.getActiveSession()) is None:
-        raise ParameterError("No Spark session is running. Start one with lacunar.spark.start.")
+    try:
+        session = session or SparkSession.active()
+    except PySparkException:
+        raise ParameterError(
+            "No Spark session is running. Start one with lacunar.spark.start."
+        ) from None
     require_classic(type(session).__module__.startswith("pyspark.sql.connect"))
     return session
 
