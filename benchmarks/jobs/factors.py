@@ -118,12 +118,12 @@ def implicit_als(path):
     return call
 
 
-def implicit_loss(matrix, answer):
+def implicit_loss(matrix, answer, penalty=PENALTY):
     users, items = answer["users"].astype(float), answer["items"].astype(float)
     scores = tables.low_rank_values(matrix, users, items)
     stored = (1 + CONFIDENCE) * np.sum((1 - scores) ** 2) - scores @ scores
     everywhere = np.sum((users.T @ users) * (items.T @ items))
-    return stored + everywhere + PENALTY * (np.sum(users**2) + np.sum(items**2))
+    return stored + everywhere + penalty * (np.sum(users**2) + np.sum(items**2))
 
 
 @job("implicit-als")

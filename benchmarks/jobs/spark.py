@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from benchmarks import tables
 from benchmarks.harness import Side, job, print_heading, print_line, race, run_once
 from benchmarks.jobs.factors import CONFIDENCE, RANK, SWEEPS, implicit_loss, implicit_model
 from benchmarks.worker import memory
+
+# MLlib's penalty grows with a row's count. With so little of it, both sides have one objective.
+PENALTY, TYPICAL_COUNT = 1.0, 360
 
 
 def cluster(worker_mb=6000, driver="3g"):
@@ -37,16 +41,19 @@ def as_parquet(path):
     return tables.cached(f"{path.stem}.parquet", write)
 
 
-def mllib(frame):
+def our_model():
+    return implicit_model().set_params(penalty=PENALTY)
+
+
+def mllib(frame, sweeps=SWEEPS):
     from pyspark.ml.recommendation import ALS
 
-    # MLlib's penalty is per cell: 0.2 is about ours over the typical count.
     return ALS(
         rank=RANK,
-        maxIter=SWEEPS,
+        maxIter=sweeps,
         implicitPrefs=True,
         alpha=CONFIDENCE,
-        regParam=0.2,
+        regParam=PENALTY / TYPICAL_COUNT,
         seed=0,
         userCol="user_id",
         itemCol="item_id",
@@ -63,7 +70,7 @@ def our_fit(path):
     implicit_model().set_params(max_iter=1).fit(lc.spark.read(frame.limit(100_000)))
 
     def call():
-        model = implicit_model().fit(lc.spark.read(frame))
+        model = our_model().fit(lc.spark.read(frame))
         return {"users": model.row_factors_, "items": model.column_factors_}
 
     return call
@@ -71,7 +78,7 @@ def our_fit(path):
 
 def mllib_fit(path):
     frame = cluster().read.parquet(path)
-    mllib(frame.limit(100_000))
+    mllib(frame.limit(100_000), sweeps=1)
 
     def call():
         model = mllib(frame)
@@ -87,35 +94,35 @@ def mllib_fit(path):
 def our_lists(path):
     import lacunar as lc
 
-    model = implicit_model().set_params(max_iter=3).fit(lc.spark.read(cluster().read.parquet(path)))
+    model = implicit_model().fit(lc.spark.read(cluster().read.parquet(path)))
     return lambda: {"lines": lc.spark.recommend(model).toArrow().num_rows}
 
 
 def mllib_lists(path):
-    model = mllib(
-        cluster().read.parquet(path).where("user_id % 97 = item_id % 97 or item_id < 200")
-    )
+    model = mllib(cluster().read.parquet(path), sweeps=1)  # Its search ignores the factors' values.
     return lambda: {"lines": 10 * model.recommendForAllUsers(10).toArrow().num_rows}
 
 
 @job("spark", on_request=True)
 def against_mllib():
-    """Implicit ALS from Parquet (10 million cells, 64 factors, 10 sweeps), then all top 10s."""
-    matrix, path = tables.ones(tables.ten_million()), as_parquet(tables.ten_million())
+    """Implicit ALS from Parquet (10 million cells, 64 factors, 10 sweeps), then all top 10s.
 
-    def balanced_loss(answer):
-        """Only the scores count, so each side is charged the least penalty that gives its own."""
-        (u, r), (v, s) = (np.linalg.qr(answer[side].astype(float)) for side in ("users", "items"))
-        left, values, right = np.linalg.svd(r @ s.T)
-        return implicit_loss(
-            matrix, {"users": u @ left * values**0.5, "items": v @ right.T * values**0.5}
-        )
+    MLlib wants the system's libblas.so.3, such as Debian's libopenblas0-serial.
+    """
+    matrix, path = tables.ones(tables.ten_million()), as_parquet(tables.ten_million())
 
     ours, theirs = (
         Side(name, run, warm=False)
         for name, run in (("lacunar", our_fit), ("pyspark MLlib", mllib_fit))
     )
-    race(ours, [theirs], [path], judge=balanced_loss, measure="loss", rounds=1)
+    race(
+        ours,
+        [theirs],
+        [path],
+        judge=partial(implicit_loss, matrix, penalty=0),
+        measure="loss",
+        rounds=1,
+    )
     print()
     race(
         Side("lacunar", our_lists),

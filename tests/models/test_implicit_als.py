@@ -4,6 +4,7 @@ import pytest
 from samples import purchases, star_ratings
 
 import lacunar as lc
+from lacunar.estimator import exam
 
 
 @pytest.mark.parametrize("exponent", [0, 0.7])
@@ -61,3 +62,15 @@ def test_beats_popularity_on_movielens(data):
     train = ratings.drop(test.index)
 
     assert lc.ImplicitALS().fit(train).score(test) >= 1.5 * lc.Popular().fit(train).score(test)
+
+
+def test_weights_chosen_on_a_sample_of_users_serve_the_whole_table(monkeypatch):
+    table = lc.read(purchases(n_users=1500))
+    (fold,) = lc.Split().folds(table)
+    whole = lc.ImplicitALS(n_components=4).fit(fold.train)
+    monkeypatch.setattr("lacunar.models.implicit_als._MOST_TRIAL_CELLS", fold.train.n_cells // 3)
+
+    sampled = whole.clone().fit(fold.train)
+
+    assert sampled.row_factors_.shape == whole.row_factors_.shape
+    assert exam.merit(sampled, fold.test) > 0.97 * exam.merit(whole, fold.test)

@@ -1,5 +1,6 @@
 """Weighted matrix factorisation for purchases, plays and likings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -28,6 +29,7 @@ from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 
 _RELAXATION = 1.3
+_MOST_TRIAL_CELLS = 25_000_000
 
 
 class _Factors(NamedTuple):
@@ -62,7 +64,8 @@ class ImplicitALS(FactorModel):
     Parameters
     ----------
     penalty, confidence
-        "auto" chooses by nDCG@10 on held-out cells.
+        "auto" chooses by nDCG@10 on held-out cells. Beyond 25 million cells it does so on a sample
+        of the users, and scales the penalty to the whole table.
     frequency_exponent
         Above 0, a row's penalty grows with this power of its total weight, as in Rendle,
         Krichene, Zhang and Koren (2022).
@@ -131,35 +134,42 @@ class ImplicitALS(FactorModel):
         self, cells: Cells, start: _Factors, random: np.random.Generator
     ) -> _Weights:
         is_auto = self.penalty == "auto", self.confidence == "auto"
-        typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
-        # About the top singular value of a random table with as many cells.
-        noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
-
-        ones = cells.apply(np.ones_like) if is_auto[0] else None
-        top_value = 1.0 if ones is None else spectral_norm(ones, 0.01) or 1.0
-
-        def weights_at(point: Point) -> _Weights:
-            confidence = (
-                8 * 2.0 ** point[1] / typical if self.confidence == "auto" else self.confidence
-            )
-            usual = (1 + confidence * typical) ** 0.75 * noise_level
-            ceiling = 0.7 * (1 + confidence * typical) * top_value  # Near 1, every factor is 0.
-            penalty = (
-                min(usual * 1.5 ** point[0], ceiling) if self.penalty == "auto" else self.penalty
-            )
-            return _Weights(float(penalty), float(confidence), self.frequency_exponent, cells.shape)
-
-        trial = RankingTrial.of(cells, random) if any(is_auto) else None
-        if trial is None:
+        if not any(is_auto):
+            return self._grid(cells)((0, 0))
+        sample = cells
+        if cells.size > _MOST_TRIAL_CELLS:
+            kept = random.random(cells.shape[0]) < _MOST_TRIAL_CELLS / cells.size
+            sample = cells.restricted(kept, np.ones(cells.shape[1], np.bool_))
+            start = _Factors(padded(start.rows[: sample.shape[0]]), start.columns)
+        weights_at = self._grid(cells)
+        on_sample = weights_at if sample is cells else self._grid(sample)
+        if (trial := RankingTrial.of(sample, random)) is None:
             return weights_at((-2, 0))  # Err low: the usual penalty can erase a tiny table.
-        usual = _alternate(trial.train, weights_at((0, 0)), start, 4, 0.0)[0]
+        usual = _alternate(trial.train, on_sample((0, 0)), start, 4, 0.0)[0]
 
         def ndcg_at(point: Point) -> float:
-            rows, columns = _alternate(trial.train, weights_at(point), usual, 3, 0.0)[0]
+            rows, columns = _alternate(trial.train, on_sample(point), usual, 3, 0.0)[0]
             catalogue = Catalogue(columns, np.zeros(len(columns)), 1.0)
             return trial.ndcg(catalogue.top(rows[trial.rows], *trial.request))
 
         return weights_at(climb(ndcg_at, [6 * is_auto[0], 5 * is_auto[1]], min_gain=0.005))
+
+    def _grid(self, cells: Cells) -> Callable[[Point], _Weights]:
+        """Return the weights at each point of a grid whose origin usually suits such a table."""
+        is_auto = self.penalty == "auto", self.confidence == "auto"
+        typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
+        # About the top singular value of a random table with as many cells.
+        noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
+        top_value = (spectral_norm(cells.apply(np.ones_like), 0.01) or 1.0) if is_auto[0] else 1.0
+
+        def weights_at(point: Point) -> _Weights:
+            confidence = 8 * 2.0 ** point[1] / typical if is_auto[1] else float(self.confidence)
+            usual = (1 + confidence * typical) ** 0.75 * noise_level
+            ceiling = 0.7 * (1 + confidence * typical) * top_value  # Near 1, every factor is 0.
+            penalty = min(usual * 1.5 ** point[0], ceiling) if is_auto[0] else self.penalty
+            return _Weights(float(penalty), confidence, self.frequency_exponent, cells.shape)
+
+        return weights_at
 
     def _graded(self, cells: Cells) -> Cells:
         return interactions(cells, self.liked_, graded=True)
