@@ -74,6 +74,7 @@ def test_reading_merges_and_drops_as_the_local_reader_does(spark, tmp_path):
     ("model", "kind"),
     [
         (lc.ImplicitALS(penalty=5, confidence=3, **FEW), "ratings"),
+        (lc.ImplicitALS(**FEW), "counts"),
         (lc.ALS(penalty=1, **FEW), "ratings"),
         (lc.SoftImpute(penalty=12, n_components=8, tol=0.01, debias=True), "ratings"),
         (lc.ItemKNN(), "ratings"),

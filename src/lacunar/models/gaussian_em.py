@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 1000
 
 _FIRST_SHRINKAGE, _STEP, _REACH = 16.0, 2.0, 16
-_ROUGH, _ROUGH_STEPS = 3e-4, 60
+_ROUGH, _ROUGH_STEPS = 1e-3, 60
 _FEWEST_TRIAL_ROWS, _TRIAL_ROWS_A_COLUMN = 2000, 25
 _PRIOR_STARS = 3.0  # Few raters of an item are its fans: count this many average ratings too.
 

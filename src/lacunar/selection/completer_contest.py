@@ -20,7 +20,7 @@ from lacunar.validation.hold_out import hold_out
 
 Completer = GaussianEM | SoftImpute
 
-_FEWEST_HELD_OUT, _ROUGH = 5, 3e-4
+_FEWEST_HELD_OUT, _ROUGH = 5, 1e-3
 _MOST_GAUSSIAN_COLUMNS, _MOST_GAUSSIAN_WORK, _TRIAL_ROWS = 500, 4e9, 20_000
 
 
