@@ -67,7 +67,7 @@ def our_fit(path):
     import lacunar as lc
 
     frame = cluster().read.parquet(path)
-    implicit_model().set_params(max_iter=1).fit(lc.spark.read(frame.limit(100_000)))
+    implicit_model().set_params(max_iter=1).fit(lc.spark.read(frame.where("user_id < 700")))
 
     def call():
         model = our_model().fit(lc.spark.read(frame))
@@ -78,7 +78,7 @@ def our_fit(path):
 
 def mllib_fit(path):
     frame = cluster().read.parquet(path)
-    mllib(frame.limit(100_000), sweeps=1)
+    mllib(frame.where("user_id < 700"), sweeps=1)
 
     def call():
         model = mllib(frame)

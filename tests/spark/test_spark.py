@@ -152,6 +152,11 @@ def test_what_cannot_run_is_refused(spark, tables, tmp_path):
     )
     with pytest.raises(lc.TableError, match="'good'"):
         lc.spark.read(late)
+    changing = spark.range(500).selectExpr(
+        "reflect('java.util.UUID', 'randomUUID') user", "id item"
+    )
+    with pytest.raises(lc.TableError, match="other ids when it was read again"):
+        lc.spark.read(changing)
 
 
 def test_the_command(spark, command):

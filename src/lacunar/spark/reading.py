@@ -85,13 +85,12 @@ def as_table(
             lines = to_triples(from_arrow(chunk, _SOURCE), narrow, options, options.kind)
             rows = row_labels.find(lines.rows.labels)[lines.rows.codes]
             columns = column_labels.find(lines.columns.labels)[lines.columns.codes]
-            kept = (rows != UNKNOWN) & (columns != UNKNOWN)
-            yield Triples(
-                rows[kept],
-                columns[kept],
-                lines.values[kept],
-                None if lines.times is None else lines.times[kept],
-            )
+            if (rows == UNKNOWN).any() or (columns == UNKNOWN).any():
+                raise TableError(
+                    "The Spark table gave other ids when it was read again, as one made by limit "
+                    "or from changing files can. Write it to Parquet, and read that."
+                )
+            yield Triples(rows, columns, lines.values, lines.times)
 
     blocks = Blocks(complete, convert, sizes, len(column_labels), add=first.kind == "counts")
     cells = SparkCells.of(blocks, (len(row_labels), len(column_labels)))
