@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from benchmarks import tables
 from benchmarks.harness import Side, job, print_heading, print_line, race, report_memory, run_once
-from benchmarks.jobs.factors import fresh
+from benchmarks.jobs.factors import ONE_BLAS_THREAD, fresh
 
 RANK, N_COMPONENTS = 32, 5
 
@@ -175,7 +175,7 @@ def hidden_rmse(paths, answer):
 
 
 IMPUTERS = [
-    Side("scikit-learn IterativeImputer", iterative_imputer, "python", warm=False),
+    Side("scikit-learn IterativeImputer", iterative_imputer, "python", False, ONE_BLAS_THREAD),
     Side("scikit-learn KNNImputer", knn_imputer, "python", warm=False),
     Side("softImpute", "soft_impute_scaled.R", "r"),
 ]

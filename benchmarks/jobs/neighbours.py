@@ -12,6 +12,7 @@ from benchmarks.harness import (
     print_heading,
     print_line,
     race,
+    report_memory,
     run_once,
 )
 
@@ -41,7 +42,7 @@ def similaripy_cosine(path):
 @job("item-cosine")
 def item_cosine():
     """The 100 nearest items of each, on 10 million cells."""
-    race(
+    runs = race(
         Side("lacunar", our_cosine),
         [Side("similaripy", similaripy_cosine, "python", warm=False)],
         [tables.ten_million()],
@@ -50,6 +51,7 @@ def item_cosine():
         lower_is_better=False,
         slack=1e-5,
     )
+    report_memory(runs[-1], tables.load(tables.ten_million()).nnz)
 
 
 def our_ratings(train_path, test_path, side, **options):

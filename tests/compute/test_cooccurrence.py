@@ -3,6 +3,7 @@ import pytest
 
 import lacunar as lc
 from lacunar.compute.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.mirrored import is_worth_mirroring, nearest_each_other
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -18,9 +19,9 @@ def test_summing_each_pair_once_changes_no_list(dtype, form, shrinkage, above, k
     entities = lc.read(values, kind="ratings").cells.astype(dtype)
     scales = np.maximum(entities.counts, 1.0) ** (1 if form == "jaccard" else -0.5)
     engine = Cooccurrence(entities.T, scales, form, shrinkage)
-    assert np.sum(entities.T.counts**2) > 2e6
+    assert is_worth_mirroring(entities)
 
-    once = engine.nearest_each_other(entities, k, above=above)
+    once = nearest_each_other(entities, scales, form, shrinkage, k, above)
 
     twice = engine.nearest(
         Queries(entities, scales, np.arange(601, dtype=np.int32)), k, above=above

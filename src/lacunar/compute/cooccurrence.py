@@ -6,7 +6,6 @@ Entities (items, or users) are compared over the features (users, or items) that
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -31,10 +30,10 @@ from lacunar.compute.simd import (
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map, spans
 
+Form = Literal["dot", "jaccard", "correlation"]
+
 _PIECE_PAIRS = 20_000_000
 _PIECES_A_STEP = 64
-_TILES_A_STEP = 32
-_PAIRS_AN_ENTRY = 4  # From here on, visiting every entry of the similarity matrix costs little.
 
 
 class Queries(NamedTuple):
@@ -58,7 +57,7 @@ class Cooccurrence:
 
     by_feature: Cells
     scales: Floats
-    form: Literal["dot", "jaccard", "correlation"] = "dot"
+    form: Form = "dot"
     shrinkage: float = 0.0
     _spare_sums: list[Floats] = field(default_factory=list)
 
@@ -75,7 +74,7 @@ class Cooccurrence:
             Top.empty(cells.shape[0], k, np.float32),
             np.argsort(-cells.counts, kind="stable"),
         )
-        search = self._searcher(queries, k, above, allowed)
+        search = self.searcher(queries, k, above, allowed)
 
         def find(piece: slice) -> None:
             keys = search(order[piece], np.empty((0, 0), self.by_feature.dtype))
@@ -90,47 +89,7 @@ class Cooccurrence:
             parallel_map(find, pieces[step])
         return top
 
-    def nearest_each_other(self, entities: Cells, k: int, *, above: float = 0.0) -> Top:
-        """As `nearest`, where the queries are the entities, with the same scales.
-
-        If most pairs co-occur, each is summed once: by its larger member, whose vector of queries
-        is the fuller. The smaller is then offered the result.
-        """
-        n, dtype = entities.shape[0], entities.dtype
-        n_pairs = np.square(self.by_feature.counts, dtype=np.float64).sum()
-        if n_pairs < max(_PAIRS_AN_ENTRY * n * n, _PIECE_PAIRS / 10):
-            own = np.arange(n, dtype=np.int32)
-            return self.nearest(Queries(entities, self.scales, own), k, above=above)
-        names, n_lanes = np.argsort(entities.counts, kind="stable"), padded_width(1, dtype)
-        rising, scales = entities.take(names.astype(np.int32)), self.scales[names]
-        queries = Queries(rising, scales, np.arange(n, dtype=np.int32))
-        engine = Cooccurrence(rising.T, scales, self.form, self.shrinkage)
-        search = engine._searcher(queries, k, above, None, names)
-        offers = np.empty((n, shortlist.capacity(k)), np.int64)
-        sizes, floors = np.zeros(n, np.int64), np.full(n, above or self._noise, dtype)
-        mirrors = aligned_zeros(_TILES_A_STEP * n, n_lanes, dtype).reshape(-1, n, n_lanes)
-        top, tiles = Top.empty(n, k, np.float32), spans(n, n_lanes)[::-1]
-
-        def offer(starts: Offsets, span: slice) -> None:
-            rules = float(above), self._noise, k
-            _offer(span.start, span.stop, starts, names, mirrors, *rules, offers, sizes, floors)
-
-        def finish(searched: tuple[slice, Offsets]) -> None:
-            tile, own = searched
-            keys = np.full((len(own), k), shortlist.NO_KEY)
-            for row, size in enumerate(sizes[tile]):
-                shortlist.write_best(offers[tile], row, size, keys[row])
-            shortlist.unpack(np.sort(np.hstack([keys, own]))[:, k:].copy(), names[tile], *top)
-
-        for step in track(spans(len(tiles), _TILES_A_STEP), "Neighbours"):
-            jobs = list(zip(tiles[step], mirrors, strict=False))
-            found = parallel_map(lambda job: search(np.arange(n)[job[0]], job[1]), jobs)
-            starts = np.array([tile.start for tile in tiles[step]])
-            parallel_map(partial(offer, starts), spans(starts[0], 512))
-            parallel_map(finish, list(zip(tiles[step], found, strict=True)))
-        return top
-
-    def _searcher(
+    def searcher(
         self,
         queries: Queries,
         k: int,
@@ -144,7 +103,7 @@ class Cooccurrence:
         n_lanes = padded_width(1, dtype)
         flags: Flags = np.ones(n_entities, np.bool_) if allowed is None else allowed
         named: Offsets = np.empty(0, np.int64) if names is None else names
-        rules = self.form == "jaccard", float(self.shrinkage), float(above), self._noise
+        rules = self.form == "jaccard", float(self.shrinkage), float(above), self.noise
         entities = *self.by_feature.arrays, self.scales.astype(dtype), flags, named
         weights = queries.weights.astype(dtype)
         asked = *weights.arrays, queries.scales.astype(dtype), queries.own
@@ -164,43 +123,15 @@ class Cooccurrence:
         return search
 
     @property
-    def _noise(self) -> float:
+    def noise(self) -> float:
         """Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour."""
         eps = float(np.finfo(self.by_feature.dtype).eps)
         return 100 * eps if self.form == "correlation" else 1e-13
 
 
-@kernel
-def _offer(
-    start: int,
-    stop: int,
-    tile_starts: Offsets,
-    names: Offsets,
-    mirrors: Floats,
-    above: float,
-    noise: float,
-    k: int,
-    offers: Offsets,
-    sizes: Offsets,
-    floors: Floats,
-) -> None:
-    """Offer some entities their similarities to each tile of larger ones."""
-    n, n_lanes = len(names), lanes(mirrors)
-    for tile, first in enumerate(tile_starts):
-        is_used = (1 << min(n_lanes, n - first)) - 1
-        for j in range(start, min(stop, first)):
-            position = (tile * n + j) * n_lanes
-            bits = lanes_at_least(load(mirrors, position), floors[j]) & is_used
-            while bits:
-                lane = lowest_bit(bits)
-                bits &= bits - 1
-                score = _denoised(at(mirrors, position + lane), noise)
-                if score > np.float32(above):
-                    shortlist.add(offers, sizes, floors, j, k, score, names[first + lane])
-
-
 @inlined
-def _denoised(similarity: float, noise: float) -> np.float32:
+def denoised(similarity: float, noise: float) -> np.float32:
+    """Return a similarity as it is ranked."""
     return np.float32(similarity if abs(similarity) > noise else 0)
 
 
@@ -229,10 +160,10 @@ def _search(
 ) -> None:
     """Write each row's best keys, in any order. `sums` is all zeros before and after.
 
-    With a `mirror`, the rows are one tile of the entities themselves. They meet only the entities
+    With a `mirror`, the rows are one tile of the entities, in rising order. They meet only those
     up to their own, and every similarity is written there too. Keys hold any `names`.
     """
-    limit = rows[-1] + 1 if len(mirror) else len(sums)
+    limit = own[rows[-1]] + 1 if len(mirror) else len(sums)
     n_lanes, width, k = lanes(sums), sums.shape[1], out.shape[1]
     tile = np.zeros((5, n_lanes), sums.dtype)
     value, present, tile_scales, floors, found = tile[0], tile[1], tile[2], tile[3], tile[4]
@@ -290,7 +221,7 @@ def _search(
             while bits:
                 lane = lowest_bit(bits)
                 bits &= bits - 1
-                score = _denoised(at(found, lane), noise)
+                score = denoised(at(found, lane), noise)
                 if j != own[rows[first + lane]] and score > np.float32(above):
                     name = names[j] if len(names) else j
                     shortlist.add(candidates, sizes, floors, lane, k, score, name)

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from lacunar.compute.cells import Cells
-from lacunar.compute.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.cooccurrence import Cooccurrence, Form, Queries
 from lacunar.compute.heap import EMPTY, Top
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.margins import margin, row_moments, standardised
+from lacunar.compute.mirrored import is_worth_mirroring, nearest_each_other
 
 Name = Literal["pearson", "spearman", "cosine", "centered-cosine", "conditional", "jaccard", "bm25"]
 CENTRED = ("pearson", "centered-cosine")
@@ -46,11 +47,11 @@ class Similarity:
         is_symmetric = np.array_equal(scales, own_scales)
 
         def search(asking: Cells, rows: slice, among: Cells, others: slice) -> Top:
-            own = np.arange(rows.start, rows.stop, dtype=np.int32) - others.start
-            engine = Cooccurrence(among.T, scales[others], form, shrinkage)
-            if rows == others and is_symmetric:
-                top = engine.nearest_each_other(asking, k, above=above)
+            if rows == others and is_symmetric and is_worth_mirroring(asking):
+                top = nearest_each_other(asking, scales[rows], form, shrinkage, k, above)
             else:
+                own = np.arange(rows.start, rows.stop, dtype=np.int32) - others.start
+                engine = Cooccurrence(among.T, scales[others], form, shrinkage)
                 top = engine.nearest(Queries(asking, own_scales[rows], own), k, above=above)
             np.add(top.indices, others.start, out=top.indices, where=top.indices != EMPTY)
             return top
@@ -69,7 +70,7 @@ class Similarity:
         return Queries(weights, self._scales(weights, self.popularity_exponent), nobody)
 
     @property
-    def _form(self) -> Literal["dot", "jaccard", "correlation"]:
+    def _form(self) -> Form:
         if self.name in ("pearson", "spearman"):
             return "correlation"
         return "jaccard" if self.name == "jaccard" else "dot"
