@@ -66,7 +66,7 @@ class EASE(LinearModel):
         1,500 or so around it. "auto" is exact up to 30,000 items or 15,000 users and local beyond,
         and refuses more than 100,000 items.
     user_exponent, frequency_exponent, popularity_exponent
-        Normalisations after Park and others (2025), which `Auto` sets to "auto". A user's
+        Normalisations, which `Auto` sets to "auto". A user's
         row weighs as its number of cells to minus the first, and an item's penalty grows as its
         number to the second. `W[i, j]` is then multiplied by i's number over j's, to the third.
     """
