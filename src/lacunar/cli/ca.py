@@ -250,9 +250,8 @@ def ca(
         content, source = _read(data, analysing, texts, reading)
         analysis = analysing.model(content=content, settings=running.parameters())
         notes = (source.table if content == "survey" else source).notes
-        running.tell(
-            [note for note in notes if not tells_of_total(note)]
-        )  # The fit warns of those.
+        # The fit warns of totals itself.
+        running.tell([note for note in notes if not tells_of_total(note)])
         analysis.fit(source)
         warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}
         running.tell([line for line in analysis.summary().split("\n") if line not in warned])

@@ -104,10 +104,8 @@ class FilledOptions(OutputOptions):
             sys.stdout.buffer.write(stream.getvalue())
             return notes
         is_packed = self.output.suffix.lower() == ".gz"
-        with replacing(self.output) as packed:
-            packed.write(
-                gzip.compress(stream.getvalue(), mtime=0) if is_packed else stream.getvalue()
-            )
+        with replacing(self.output) as out:
+            out.write(gzip.compress(stream.getvalue(), mtime=0) if is_packed else stream.getvalue())
         return notes
 
 

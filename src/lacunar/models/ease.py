@@ -190,7 +190,7 @@ class EASE(LinearModel):
         return weights
 
     def _settled(self) -> Self:
-        return self.clone(**_Setting(self.penalty_, *self.exponents_.tolist())._asdict())
+        return self.clone(**self._setting._asdict())
 
     def _is_coherent(self) -> bool:
         n_solutions = sum(s is not None for s in (self.by_items_, self.by_users_, self.local_))
@@ -198,8 +198,11 @@ class EASE(LinearModel):
         return super()._is_coherent() and n_solutions == 1 and is_rising and all(self.scales_ > 0)
 
     def _chosen(self) -> dict[str, float]:
-        setting = _Setting(self.penalty_, *self.exponents_.tolist())
-        return {name: value for name, value in setting._asdict().items() if value}
+        return {name: value for name, value in self._setting._asdict().items() if value}
+
+    @property
+    def _setting(self) -> _Setting:
+        return _Setting(self.penalty_, *self.exponents_.tolist())
 
     @property
     def _solution(self) -> Solution:

@@ -78,7 +78,6 @@ class Simulation:
 
     def plot(self) -> "Figure":
         """Draw the curves and their bands."""
-
         figure: Figure = from_report("regret", "regret_curves")(self)
         return figure
 
