@@ -88,6 +88,8 @@ class Cells:
             local = [a.array[rows] if isinstance(a, PerRow) else a for a in arguments]
             return task(self.indptr[rows.start : rows.stop + 1], self.indices, self.values, *local)
 
+        if len(self._blocks) == 1:  # On a small table, slicing would cost as much as the task.
+            return task(*self.arrays, *[a.array if isinstance(a, PerRow) else a for a in arguments])
         results = parallel_map(run_block, self._blocks)
         return None if results[0] is None else reduce(add, results)
 
@@ -182,7 +184,7 @@ class Cells:
     @cached_property
     def counts(self) -> Offsets:
         """The number of cells in each row."""
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     def column_counts(self) -> Offsets:
         """Return the number of cells in each column, without transposing."""
@@ -244,6 +246,8 @@ class Cells:
         work = self.size + 4 * n_rows  # A row costs about as much as four cells.
         per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), _LARGEST_BLOCK)
         n_blocks = work // per_block
+        if n_blocks <= 1:
+            return [slice(0, n_rows)]
         if 2 < n_blocks < _USUAL_BLOCKS:  # An odd one out would leave the other threads idle.
             n_blocks = 1 << round(math.log2(n_blocks))
         return self._split(n_blocks, self.indptr + 4 * np.arange(n_rows + 1))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lacunar.compute.cells import Cells, Written
 from lacunar.compute.dense import scatter_rows
@@ -40,9 +41,10 @@ class Gaussian:
     @classmethod
     def of(cls, covariance: Floats) -> "Gaussian":
         """Invert `covariance`. Raise `LinAlgError` if it is not positive definite."""
-        root = np.linalg.cholesky(covariance)
-        inverse = np.linalg.inv(root)
-        log_determinant = 2 * float(np.log(np.diag(root)).sum())
+        root, failure = lapack.dpotrf(covariance, lower=True)
+        if failure or not np.isfinite(log_determinant := 2 * float(np.log(root.diagonal()).sum())):
+            raise np.linalg.LinAlgError("The covariance is not positive definite.")
+        inverse = lapack.dtrtri(root, lower=True)[0]
         return cls(np.ascontiguousarray(covariance), inverse.T @ inverse, log_determinant)
 
     def means(self, cells: Cells) -> Floats:
@@ -63,7 +65,7 @@ class Gaussian:
         sums = cells.run(self._sum)
         squares, by_stored, by_absent = sums[: 3 * n * n].reshape(3, n, n)
         n_by_stored, deviance = sums[-2:]
-        by_stored, by_absent = (a + np.tril(a, -1).T for a in (by_stored, by_absent))
+        by_stored, by_absent = (a + a.T - np.diag(a.diagonal()) for a in (by_stored, by_absent))
         # The sum of the rows' conditional covariances.
         unknown = n_by_stored * self.covariance - self.covariance @ by_stored @ self.covariance
         return Moments(sums[3 * n * n : -2], squares + unknown + by_absent, float(deviance))
@@ -98,13 +100,13 @@ class Gaussian:
         n = len(self.covariance)
         rows = np.zeros((len(indptr) - 1, n))
         scatter_rows(indptr, indices, values, rows)
-        by_stored = 2 * np.diff(indptr) < n
-        work = rows.copy()
-        work[~by_stored] = rows[~by_stored] @ -self.precision
+        by_stored = (2 * (indptr[1:] - indptr[:-1]) < n).nonzero()[0]
+        work = rows @ -self.precision if len(by_stored) < len(rows) else np.empty_like(rows)
+        work[by_stored] = rows[by_stored]
         total = _solve_rows(indptr, indices, self.covariance, self.precision, work, task, out)
         rows += work
         rows[by_stored] = work[by_stored] @ self.covariance
-        n_by_stored = int(by_stored.sum())
+        n_by_stored = len(by_stored)
         return rows, n_by_stored, total + (len(rows) - n_by_stored) * self.log_determinant
 
 

@@ -70,10 +70,8 @@ class Cooccurrence:
         queries is summed at once, and those of like size share most features, so go together.
         """
         cells, n_lanes = queries.weights, padded_width(1, self.by_feature.dtype)
-        top, order = (
-            Top.empty(cells.shape[0], k, np.float32),
-            np.argsort(-cells.counts, kind="stable"),
-        )
+        top = Top.empty(cells.shape[0], k, np.float32)
+        order = np.argsort(-cells.counts, kind="stable")
         search = self.searcher(queries, k, above, allowed)
 
         def find(piece: slice) -> None:

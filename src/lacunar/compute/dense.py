@@ -29,6 +29,9 @@ def times(tall: Floats, small: Floats) -> Floats:
     """Return `tall @ small` in the precision of `tall`, padded with zero columns for kernels."""
     width = small.shape[1]
     out, small = aligned_zeros(len(tall), width, tall.dtype), small.astype(tall.dtype)
+    if len(tall) <= _SHORT:
+        np.matmul(tall, small, out=out[:, :width])
+        return out
     parallel_map(
         lambda rows: np.matmul(tall[rows], small, out=out[rows, :width]), _pieces(tall, width)
     )
@@ -48,7 +51,7 @@ def add_product(out: Floats, tall: Floats, small: Floats) -> None:
 def column_sums(tall: Floats) -> Floats:
     """Return `tall.sum(axis=0)` in float64."""
     sums = np.zeros(tall.shape[1])
-    _add_rows(np.require(tall, requirements=["C", "W"]), sums)
+    _add_rows(tall if tall.flags.carray else tall.copy(), sums)
     return sums
 
 
@@ -104,9 +107,9 @@ def is_positive_definite(matrices: Floats) -> bool:
 
 def _root(gram: Floats) -> Floats:
     """Return L with `L @ L.T == gram`."""
-    unused = np.diag(gram) == 0
+    unused = np.diag(gram.diagonal() == 0)
     try:
-        root: Floats = np.linalg.cholesky(gram + np.diag(unused)) - np.diag(unused)
+        root: Floats = np.linalg.cholesky(gram + unused) - unused
     except np.linalg.LinAlgError:
         eigenvalues, vectors = np.linalg.eigh(gram)
         root = vectors * np.sqrt(np.maximum(eigenvalues, 0))

@@ -127,11 +127,7 @@ class SparsePlusLowRank:
     def gram_of_rows(self, rows: Indices) -> Floats:
         """Return the inner products of some rows, given in rising order, from their cells alone."""
         left, right, row_scale, column_scale = self._parts
-        taken, left, scale = (
-            self.cells.take(rows),
-            left[rows],
-            row_scale[rows, None],
-        )
+        taken, left, scale = self.cells.take(rows), left[rows], row_scale[rows, None]
         out, by_column = np.zeros((len(rows), len(rows))), taken.T
         columns = by_column.indptr, by_column.indices, by_column.values
         taken.run(entries.multiply_rows, *columns, column_scale, Written(out))
@@ -150,10 +146,8 @@ class SparsePlusLowRank:
             scaled = (block * column_scale[:, None]).astype(block.dtype, copy=False)
             mixing = (right.T @ block).astype(block.dtype, copy=False)
         else:
-            scaled, mixing = (
-                padded(block),
-                aligned_zeros(right.shape[1], block.shape[1], block.dtype),
-            )
+            scaled = padded(block)
+            mixing = np.zeros((right.shape[1], scaled.shape[1]), block.dtype)
             if self.column_scale is not None or len(mixing):
                 source, scaled = scaled, aligned_zeros(len(block), block.shape[1], block.dtype)
                 products.scale_and_mix(source, column_scale, right, scaled, mixing)
@@ -169,7 +163,9 @@ class SparsePlusLowRank:
         m, n = self.shape
 
         def filled(part: Floats | None, *shape: int) -> Floats:
-            return np.ones(shape) if part is None else np.require(part, np.float64, ["C", "W"])
+            if part is None:
+                return np.ones(shape)
+            return part.astype(np.float64, "C", copy=not part.flags.writeable)
 
         low_rank = filled(self.left, m, 0), filled(self.right, n, 0)
         return *low_rank, filled(self.row_scale, m), filled(self.column_scale, n)

@@ -29,11 +29,11 @@ _AHEAD = 12  # How many cells before its use a factor row is fetched.
 class Regression:
     """The problem that each row's factors x solve, given the other side's factors y:
 
-        minimise  Σ_cells [c (t - y·x)² - u (y·x)²]  +  Σ_f (base_f + ridge shape_f) x_f²
+        minimise  Σ_cells [c (t - y·x)² - u (y·x)²]  +  xᵀ base x  +  ridge Σ_f shape_f x_f²
 
     On ratings, t is the cell's value, c = 1 and u = 0. With a `confidence`, t = 1,
     c = 1 + confidence × value and u = 1. That is implicit feedback, provided that YᵀY is
-    diagonal and is given as `base`: it accounts for every cell as a zero of weight 1.
+    given as `base`: it accounts for every cell as a zero of weight 1.
 
     Attributes
     ----------
@@ -41,6 +41,8 @@ class Regression:
         The y, laid out by `simd.padded`.
     popularity
         How many cells each y has. It guides the preconditioner only.
+    base
+        A matrix, or the diagonal of one that has nothing else, which saves width² for each row.
     shape
         Each factor's share of the ridge. Infinity holds that factor at its starting value.
     """
@@ -70,7 +72,13 @@ class Regression:
         dtype = self.other.dtype
         terms = np.zeros((4, self.other.shape[1]), dtype)
         is_free = np.isfinite(self.shape)
-        terms[0], terms[1], terms[2] = self.base, np.where(is_free, self.shape, 0), is_free
+        base, coupling = np.asarray(self.base), terms[:0]
+        if base.ndim == 2:
+            coupling = aligned_zeros(terms.shape[1], terms.shape[1], dtype)
+            coupling[: len(base), : len(base)] = base
+            base = coupling.diagonal().copy()
+            coupling.flat[:: len(base) + 1] = 0
+        terms[0], terms[1], terms[2] = base, np.where(is_free, self.shape, 0), is_free
         _weigh_squares(self.other, self.popularity, terms[3])
         objective: float = cells.run(
             _improve_rows,
@@ -78,6 +86,7 @@ class Regression:
             PerRow(np.full(len(factors), ridge, dtype)),
             self.other,
             terms,
+            coupling,
             -1.0 if self.confidence is None else float(self.confidence),
             steps,
             float(tol),
@@ -104,7 +113,8 @@ class Regression:
         else:
             weights, pulls = self.confidence * values, 1 + self.confidence * values
         normal = (own.T * weights) @ own
-        normal[np.diag_indices_from(normal)] += self.base + ridge * self.shape
+        normal += self.base if np.ndim(self.base) == 2 else self.base * np.eye(len(normal))
+        normal[np.diag_indices_from(normal)] += ridge * self.shape
         contributions: Floats = pulls * (own @ np.linalg.solve(normal, y.astype(np.float64)))
         return contributions
 
@@ -131,6 +141,7 @@ def _improve_rows(
     ridges: Floats,
     other: Floats,
     terms: Floats,
+    coupling: Floats,
     confidence: float,
     steps: int,
     tol: float,
@@ -154,7 +165,7 @@ def _improve_rows(
         loss, weight = _visit(
             start, stop, indices, values, other, confidence, direction, residual, True, True
         )
-        objective += loss + total(penalty)
+        objective += loss + total(penalty) + _couple(coupling, direction, residual)
 
         # Jacobi preconditioner, with each factor's typical square in place of this row's own.
         progress, size = zeros(other), zeros(other)
@@ -190,7 +201,7 @@ def _improve_rows(
                 False,
                 not is_last,
             )
-            curvature += total(penalty)
+            curvature += total(penalty) + _couple(coupling, direction, image)
             if not curvature > 0:
                 break
             length = remaining / curvature
@@ -209,6 +220,23 @@ def _improve_rows(
         for f in range(0, width, n_lanes):
             store(factors, row + f, load(factors, row + f) + relaxation * load(move, f))
     return objective
+
+
+@inlined
+def _couple(coupling: Floats, x: Floats, out: Floats) -> float:
+    """Take `coupling @ x` from `out`, and return its product with `x`. It may have no rows."""
+    width, product = len(coupling), zeros(x)
+    for f in range(0, width, lanes(x)):
+        a, b, c, d = zeros(x), zeros(x), zeros(x), zeros(x)
+        for k in range(0, width, 4):
+            a += at(x, k) * load(coupling, k * width + f)
+            b += at(x, k + 1) * load(coupling, (k + 1) * width + f)
+            c += at(x, k + 2) * load(coupling, (k + 2) * width + f)
+            d += at(x, k + 3) * load(coupling, (k + 3) * width + f)
+        image = (a + b) + (c + d)
+        store(out, f, load(out, f) - image)
+        product += image * load(x, f)
+    return float(total(product))
 
 
 @inlined

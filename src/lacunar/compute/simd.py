@@ -27,22 +27,21 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 def padded_width(width: int, dtype: DTypeLike) -> int:
     """Round `width` up to a whole number of vectors, at least one."""
     n_lanes = LINE // np.dtype(dtype).itemsize
-    return max(1, -(-width // n_lanes)) * n_lanes
+    return (-(-width // n_lanes) or 1) * n_lanes
 
 
 def aligned_zeros(n_rows: int, width: int, dtype: DTypeLike) -> Floats:
     """Return zeros whose rows are padded to whole vectors and start on cache lines."""
-    width, itemsize = padded_width(width, dtype), np.dtype(dtype).itemsize
-    buffer: Floats = np.zeros(n_rows * width + LINE // itemsize, dtype)
-    start = -buffer.ctypes.data % LINE // itemsize
-    return buffer[start : start + n_rows * width].reshape(n_rows, width)
+    width = padded_width(width, dtype)
+    buffer = np.zeros(n_rows * width + LINE // 4, dtype)
+    return np.ndarray((n_rows, width), dtype, buffer, -buffer.ctypes.data % LINE)
 
 
 def padded(matrix: Floats, dtype: DTypeLike | None = None) -> Floats:
     """Return `matrix` laid out as `aligned_zeros` does, copying only if it is not already."""
     dtype = np.dtype(dtype or matrix.dtype)
     n_rows, width = matrix.shape
-    fits = matrix.dtype == dtype and width == padded_width(width, dtype)
+    fits = matrix.dtype == dtype and width > 0 and width * dtype.itemsize % LINE == 0
     if fits and matrix.flags.carray and matrix.ctypes.data % LINE == 0:
         return matrix
     out = aligned_zeros(n_rows, width, dtype)

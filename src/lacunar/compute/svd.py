@@ -117,15 +117,19 @@ def _run_lanczos(
     basis = np.empty((n, capacity), start.dtype, order="F")
     projected = np.zeros((capacity, capacity))  # basis.T @ G @ basis, its upper triangle.
     size, next_check, largest = 0, rank + 3 * block, 0.0
+    coupled = 0  # But for rounding, the next image is orthogonal to the vectors before this one.
     newest = _orthonormalise(start, basis[:, :0], 0.0, random)
     for step in track(range(_MAX_STEPS), "Singular vectors", open_ended=True):
         basis[:, size : size + block] = newest
         size += block
         known = basis[:, :size]
         image = matrix.gram_product(newest)
-        overlap = projected[:size, size - block : size] = dense.cross(known, image)
+        overlap = projected[coupled:size, size - block : size] = dense.cross(
+            known[:, coupled:], image
+        )
         largest = max(largest, np.abs(overlap).max())
-        dense.add_product(image, known, -overlap)
+        dense.add_product(image, known[:, coupled:], -overlap)
+        coupled = size - block
         newest = _orthonormalise(image, known, noise * largest, random)
         is_full, is_last = size + block > capacity, step == _MAX_STEPS - 1
         if size < next_check and not is_full and not is_last:
@@ -145,9 +149,10 @@ def _run_lanczos(
         elif is_full:
             size = rank + (capacity - rank) // 3
             basis[:, :size] = dense.times(known, vectors[:, :size])[:, :size]
-            projected[:size, :size] = np.diag(squares[:size])
+            projected, coupled = np.diag(np.pad(squares[:size], (0, capacity - size))), 0
+        n_steps_left = max(int(np.log10(np.max(errors / (allowed + 1e-300))) / 1.5), 1)  # At the least.
         is_check_cheap = size**3 < matrix.cells.size
-        next_check = size + (block if is_check_cheap else max(3 * block, size // 4))
+        next_check = size + (n_steps_left * block if is_check_cheap else max(3 * block, size // 4))
     return squares[:rank], dense.times(known, vectors[:, :rank])[:, :rank]
 
 

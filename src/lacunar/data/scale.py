@@ -42,10 +42,12 @@ class Scale:
         parts = cells.run(_summarise, max(1, cells.size // _SAMPLE))
         sizes, lows, highs, means, variances = np.array([part[0] for part in parts]).T
         sample = np.concatenate([part[1] for part in parts])
-        mean = np.average(means, weights=sizes)
-        spread = np.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))
+        shares = sizes / cells.size
+        mean = shares @ means
+        spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
         lowest, highest = float(lows.min()), float(highs.max())
-        is_short = len(np.unique(sample)) <= SHORT_SCALE
+        sample.sort()
+        is_short = bool(np.count_nonzero(sample[1:] != sample[:-1]) < SHORT_SCALE)
         liked = lowest + 0.75 * (highest - lowest)
         if not is_short:
             liked = min(liked, float(np.quantile(sample, 0.75)))
@@ -58,5 +60,7 @@ def _summarise(
     block = values[indptr[0] : indptr[-1]].astype(np.float64)
     if not len(block):
         return []
-    moments = [len(block), block.min(), block.max(), block.mean(), block.var()]
+    mean = block.sum() / len(block)
+    departures = block - mean
+    moments = [len(block), block.min(), block.max(), mean, departures @ departures / len(block)]
     return [(moments, block[::stride].copy())]

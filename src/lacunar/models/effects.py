@@ -57,7 +57,7 @@ class Effects:
         """Fit rows and columns in turn, by ridge.
 
         "auto" takes each side's shrinkage from the data, as the variance of the residuals over
-        that of its effects (empirical Bayes, by MacKay's fixed point).
+        that of its effects (empirical Bayes, by Fisher's scoring).
         """
         is_auto = isinstance(shrinkage, str)
         first = 5.0 if isinstance(shrinkage, str) else float(shrinkage)
@@ -173,16 +173,18 @@ class Effects:
         )
 
     def _with_estimated_shrinkage(self, cells: Cells, squares: float, least: float) -> "Effects":
-        sides = (
-            (cells, self.rows, self.row_shrinkage),
-            (cells.T, self.columns, self.column_shrinkage),
-        )
-        freedoms = [np.sum(side.counts / (side.counts + shrinkage)) for side, _, shrinkage in sides]
-        noise = max(squares, 0) / max(cells.size - sum(freedoms), 1)
-        rows, columns = (
-            float(np.clip(noise * freedom / max(effects @ effects, 1e-100), least, _MOST_SHRINKAGE))
-            for freedom, (_, effects, _) in zip(freedoms, sides, strict=True)
-        )
+        sides = (cells, self.row_shrinkage), (cells.T, self.column_shrinkage)
+        kept = [side.counts / (side.counts + shrinkage) for side, shrinkage in sides]
+        noise = max(squares, 0) / max(cells.size - sum(shares.sum() for shares in kept), 1)
+
+        def estimate(shares: Floats, effects: Floats, shrinkage: float) -> float:
+            variance = noise / shrinkage
+            variance += (effects @ effects - variance * shares.sum()) / (shares @ shares)
+            ratio = noise / variance if variance * _MOST_SHRINKAGE > noise else _MOST_SHRINKAGE
+            return float(max(ratio, least))
+
+        rows = estimate(kept[0], self.rows, self.row_shrinkage)
+        columns = estimate(kept[1], self.columns, self.column_shrinkage)
         return replace(self, row_shrinkage=rows, column_shrinkage=columns)
 
 

@@ -1,8 +1,8 @@
 """Weighted matrix factorisation for purchases, plays and likings."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 
 _RELAXATION = 1.3
+_CELLS_A_TURN, _SELDOM = 20, 9
 _MOST_TRIAL_CELLS = 25_000_000
 
 
@@ -48,7 +49,9 @@ class _Weights:
 
     def ridge(self, cells: Cells) -> Floats:
         """Return each row's penalty, which may grow with the total weight of its cells."""
-        weight = (cells.shape[1] + self.confidence * cells.counts) / np.sqrt(np.prod(self.shape))
+        weight = (cells.shape[1] + self.confidence * cells.counts) / math.sqrt(
+            math.prod(self.shape)
+        )
         ridge: Floats = self.penalty * weight**self.exponent
         return ridge
 
@@ -133,7 +136,7 @@ class ImplicitALS(FactorModel):
     def _choose_weights(
         self, cells: Cells, start: _Factors, random: np.random.Generator
     ) -> _Weights:
-        is_auto = self.penalty == "auto", self.confidence == "auto"
+        is_auto = self._is_auto
         if not any(is_auto):
             return self._grid(cells)((0, 0))
         sample = cells
@@ -156,7 +159,7 @@ class ImplicitALS(FactorModel):
 
     def _grid(self, cells: Cells) -> Callable[[Point], _Weights]:
         """Return the weights at each point of a grid whose origin usually suits such a table."""
-        is_auto = self.penalty == "auto", self.confidence == "auto"
+        is_auto = self._is_auto
         typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
         # About the top singular value of a random table with as many cells.
         noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
@@ -175,34 +178,25 @@ class ImplicitALS(FactorModel):
         return interactions(cells, self.liked_, graded=True)
 
     def _fold_in(self, histories: Cells) -> Floats:
-        return self._regress(histories, self.column_factors_, self._item_basis)
+        return self._regress(histories, self.column_factors_, self.item_gram_)
 
     def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
-        self.column_factors_[columns] = self._regress(
-            cells, self.row_factors_, _eigenbasis(self.user_gram_)
-        )
+        self.column_factors_[columns] = self._regress(cells, self.row_factors_, self.user_gram_)
 
-    def _regress(self, cells: Cells, other: Floats, basis: tuple[Floats, Floats]) -> Floats:
-        cells, (squares, rotation) = self._graded(cells), basis
+    def _regress(self, cells: Cells, other: Floats, gram: Floats) -> Floats:
+        cells = self._graded(cells)
         ridge, (cells, used) = self._weights.ridge(cells), cells.compacted()
-        rotated = dense.times(other[used], rotation)
-        base = padded(squares[None], np.float32)[0]
-        factors = Regression(rotated, cells.column_counts(), base, confidence=self.confidence_).fit(
-            cells, ridge
+        regression = Regression(
+            padded(other[used]), cells.column_counts(), gram, confidence=self.confidence_
         )
-        return dense.times(factors[:, : len(squares)], rotation.T)[:, : len(squares)]
+        return regression.fit(cells, ridge)[:, : len(gram)]
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        cells, (squares, rotation) = self._graded(user.histories), self._item_basis
-        own, item = (
-            self.column_factors_[cells.indices] @ rotation,
-            self.column_factors_[column] @ rotation,
-        )
-        regression = Regression(own, cells.counts, squares, confidence=self.confidence_)
-        positions, ridge = np.arange(cells.size, dtype=np.int32), self._weights.ridge(cells)[0]
-        return Reasons(
-            {}, cells.indices, regression.contributions(positions, cells.values, ridge, item)
-        )
+        cells, items = self._graded(user.histories), self.column_factors_
+        regression = Regression(items, cells.counts, self.item_gram_, confidence=self.confidence_)
+        ridge = self._weights.ridge(cells)[0]
+        parts = regression.contributions(cells.indices, cells.values, ridge, items[column])
+        return Reasons({}, cells.indices, parts)
 
     def _settled(self) -> Self:
         return self.clone(penalty=self.penalty_, confidence=self.confidence_)
@@ -216,18 +210,12 @@ class ImplicitALS(FactorModel):
         return {"penalty": self.penalty_, "confidence": self.confidence_, "sweeps": self.n_iter_}
 
     @property
+    def _is_auto(self) -> tuple[bool, bool]:
+        return self.penalty == "auto", self.confidence == "auto"
+
+    @property
     def _weights(self) -> _Weights:
         return _Weights(self.penalty_, self.confidence_, self.frequency_exponent, self.table_.shape)
-
-    @cached_property
-    def _item_basis(self) -> tuple[Floats, Floats]:
-        return _eigenbasis(self.item_gram_)
-
-
-def _eigenbasis(gram: Floats) -> tuple[Floats, Floats]:
-    """Return the diagonal form of a Gram matrix, which stands for absent cells, and its basis."""
-    squares, rotation = np.linalg.eigh(gram)
-    return np.maximum(squares[::-1], 0), rotation[:, ::-1]
 
 
 def _diagonalised(
@@ -238,7 +226,8 @@ def _diagonalised(
     Under an even penalty they are also balanced, which lowers that penalty for nothing.
     """
     if weights.exponent or not factors.rows.any():
-        squares, to_rows = _eigenbasis(dense.cross(factors.columns, factors.columns))
+        squares, rotation = np.linalg.eigh(dense.cross(factors.columns, factors.columns))
+        squares, to_rows = np.maximum(squares[::-1], 0), rotation[:, ::-1]
         to_columns = to_rows
     else:
         to_rows, to_columns, squares = dense.balance(*factors)
@@ -251,14 +240,22 @@ def _diagonalised(
 def _alternate(
     cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
 ) -> tuple[_Factors, Stop]:
+    sides = [(side, weights.ridge(side)) for side in (cells, cells.T)]
+    # On a small table, a change of basis takes longer than several sweeps.
+    is_turning_cheap = cells.size > _CELLS_A_TURN * factors.rows.shape[1] ** 2
+
     def sweep(number: int) -> float:
         nonlocal factors
-        for side in cells, cells.T:
-            factors, regression = _diagonalised(factors, side, weights)
-            ridge, relaxation = weights.ridge(side), _RELAXATION if number else 1.0
+        relaxation = _RELAXATION if number else 1.0
+        for half, (side, ridge) in enumerate(sides):
+            if is_turning_cheap or (2 * number + half) % _SELDOM == 2:
+                factors, regression = _diagonalised(factors, side, weights)
+            else:
+                other, gram = factors.columns, dense.cross(factors.columns, factors.columns)
+                regression = Regression(other, side.T.counts, gram, confidence=weights.confidence)
             objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)
             factors = _Factors(factors.columns, factors.rows)
-        return objective + _penalty(factors.rows, weights.ridge(cells))
+        return objective + _penalty(factors.rows, sides[0][1])
 
     stop = converge(sweep, "ImplicitALS", max_iter, tol)
     return factors, stop

@@ -40,11 +40,9 @@ class Similarity:
     def all_nearest(self, k: int, above: float) -> Top:
         """Return every entity's `k` most similar, wherever the cells live."""
         weights, form, shrinkage = self._own_weights, self._form, self.shrinkage
-        scales, own_scales = (
-            self._scales(weights, power) for power in (1.0, self.popularity_exponent)
-        )
-
-        is_symmetric = np.array_equal(scales, own_scales)
+        scales = self._scales(weights, 1.0)
+        is_symmetric = self.name != "conditional" or self.popularity_exponent == 1
+        own_scales = scales if is_symmetric else self._scales(weights, self.popularity_exponent)
 
         def search(asking: Cells, rows: slice, among: Cells, others: slice) -> Top:
             if rows == others and is_symmetric and is_worth_mirroring(asking):

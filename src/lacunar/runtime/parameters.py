@@ -51,10 +51,11 @@ hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_
 
 
 def check_fields(record: Any) -> None:
-    """Check each argument of a dataclass against its annotation."""
-    for name in (entry.name for entry in fields(record) if entry.init):
-        hint = hints(type(record))[name]
-        check_value(f"{type(record).__name__}'s {name}", getattr(record, name), hint)
+    """Check each argument that a dataclass was given against its annotation."""
+    for entry in fields(record):
+        if entry.init and (value := getattr(record, entry.name)) is not entry.default:
+            hint = hints(type(record))[entry.name]
+            check_value(f"{type(record).__name__}'s {entry.name}", value, hint)
 
 
 def check_value(name: str, value: Any, hint: Any) -> None:

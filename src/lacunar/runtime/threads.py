@@ -98,21 +98,24 @@ class _SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas_libraries().limit(limits=1)
+                self._before = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
+                for blas, _ in self._before:
+                    blas.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for blas, n_threads in self._before:
+                    blas.set_num_threads(n_threads)
 
 
 @cache
 def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  SciPy has its own BLAS, found only once it is loaded.
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _single_threaded_blas = _SingleThreadedBlas()

@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lacunar.data.fields.dates import is_date
 from lacunar.data.fields.numbers import is_missing, is_number
+from lacunar.data.grid import is_text
 from lacunar.data.labels import spelling
 
 _LINES = 1000
@@ -57,6 +59,9 @@ class Content:
     @cached_property
     def is_whole(self) -> bool:
         """It holds whole numbers from 0 up, with few gaps, as a field of ids would."""
+        first = self.field[:_LINES]
+        if is_text(first) and pc.all(pc.ascii_is_decimal(first), skip_nulls=False).as_py():
+            return True
         present = [cell for cell in self.cells if cell and not is_missing(cell)]
         if not self.is_numeric or 10 * len(present) < 7 * len(self.cells):
             return False

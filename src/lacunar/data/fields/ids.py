@@ -15,6 +15,8 @@ from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.threads import spans
 
+_PIECE = 1 << 16  # NumPy indexes by int64: convert within the cache.
+
 
 class Ids(NamedTuple):
     """Sorted labels, and for each line its position among them, or `UNKNOWN` if it has none."""
@@ -30,7 +32,7 @@ def to_ids(field: pa.ChunkedArray, at: Callable[[int], str]) -> Ids:
     codes, distinct = _tidied(field, at)
     labels = _in_order(distinct.drop_null().unique())
     positions = pc.index_in(distinct, labels).fill_null(UNKNOWN).to_numpy()
-    return Ids(positions.take(codes), Labels(labels))
+    return Ids(_recoded(codes, positions), Labels(labels))
 
 
 def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.Array:
@@ -57,18 +59,23 @@ def _small_whole_ids(field: pa.ChunkedArray) -> Ids | None:
     values = field.to_numpy()
     if not (values.min() >= 0 and values.max() < min(4 * len(values), 2**31)):
         return None
-    pieces = spans(len(values), 1 << 16)  # NumPy indexes by int64: convert within the cache.
     is_used, codes = np.zeros(int(values.max()) + 1, np.bool_), np.empty(len(values), np.int32)
-    for piece in pieces:
+    for piece in spans(len(values), _PIECE):
         codes[piece] = whole = values[piece].astype(np.int64, copy=False)
         if values.dtype.kind == "f" and (whole != values[piece]).any():
             return None
         is_used[whole] = True
     positions = np.cumsum(is_used, dtype=np.int32) - 1
-    for piece in pieces:
-        codes[piece] = positions.take(codes[piece])
     label_type = field.type if pa.types.is_integer(field.type) else pa.int64()
-    return Ids(codes, Labels(pa.array(np.flatnonzero(is_used)).cast(label_type)))
+    labels = pa.array(np.flatnonzero(is_used)).cast(label_type)
+    return Ids(_recoded(codes, positions), Labels(labels))
+
+
+def _recoded(codes: Indices, positions: Indices) -> Indices:
+    """Overwrite each code with its position."""
+    for piece in spans(len(codes), _PIECE):
+        codes[piece] = positions.take(codes[piece])
+    return codes
 
 
 def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, pa.Array]:
@@ -87,13 +94,14 @@ def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, 
         return codes, distinct if np.nansum(values % 1) else distinct.cast(pa.int64())
     if not is_text(distinct):
         return codes, distinct
-    distinct = tidy_text(distinct)
+    is_tidy = pc.all(pc.ascii_is_decimal(distinct)).as_py()
+    distinct = distinct if is_tidy else tidy_text(distinct)
     if (long := flags(pc.greater(pc.utf8_length(distinct), LONGEST_LABEL))).any():
         raise TableError(
             f"{at(int(long[codes].argmax()))} holds a label of more than {LONGEST_LABEL:,} "
             "characters, which is the limit. Check the field and its quotes."
         )
-    return codes, _as_numeric_ids(_with_plain_spaces(distinct))
+    return codes, distinct if is_tidy else _as_numeric_ids(_with_plain_spaces(distinct))
 
 
 def _with_plain_spaces(texts: pa.Array) -> pa.Array:

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +57,10 @@ def is_missing(text: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark that most of the telling cells use, if there are any."""
-    votes = [_marks(cell) for cell in cells if not cell.isdecimal()]
-    points, commas = votes.count("."), votes.count(",")
+    votes = Counter[str]()
+    for cell, n_uses in Counter(filterfalse(str.isdecimal, cells)).items():
+        votes[_marks(cell)] += n_uses
+    points, commas = votes["."], votes[","]
     return None if points == commas else "." if points > commas else ","
 
 

@@ -114,9 +114,9 @@ def _read_plain(
 def _sample(text: Text) -> Iterator[Record]:
     n_lines = n_cells = 0
     for record in text.records():
-        if n_lines or any(record.cells):
+        if (is_filled := any(record.cells)) or n_lines:
             yield record
-            n_lines, n_cells = n_lines + any(record.cells), n_cells + len(record.cells)
+            n_lines, n_cells = n_lines + is_filled, n_cells + len(record.cells)
         if n_lines >= SAMPLE_LINES or (n_lines >= 12 and n_cells > _SAMPLE_CELLS):
             return
 

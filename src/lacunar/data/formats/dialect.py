@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;]*(?=[\r\n])')
 
 _STAND_IN = "\x1f"  # Arrow takes separators of one byte only.
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
+_SHORT_LINES = re.compile(rb"(?:[^\r\n]{0,5000}+(?>\r\n?|\n|\Z)){200}")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -158,6 +159,8 @@ def too_long(where: str) -> TableError:
 
 def _head(data: bytes, source: str) -> bytes:
     """Return the first lines, whole."""
+    if usual := _SHORT_LINES.match(data):
+        return usual[0]
     stop = 0
     for number, line in enumerate(islice(_LINE.finditer(data, 0, 2 * LONGEST_LINE), 200), 1):
         if line.end() - line.start() > LONGEST_LINE:
@@ -177,15 +180,17 @@ def _checked(separator: str) -> str:
 
 def _find_separator(head: bytes) -> str:
     """Return the separator that cuts the most lines into the same number of fields."""
-    unquoted = re.sub(rb'(?<![^\s,;|:])(?:%s|"[^"]*+\Z)' % _QUOTED, b"q", head).decode()
-    lines = [line for line in re.split("[\r\n]+", unquoted) if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")] or lines
+    if b'"' in head:
+        head = re.sub(rb'(?<![^\s,;|:])(?:%s|"[^"]*+\Z)' % _QUOTED, b"q", head)
+    unquoted = head.decode()
+    lines = list(filter(str.strip, unquoted.replace("\r", "\n").split("\n")))
+    lines = [line for line in lines if line[0] != "#"] or lines
     spaced = [line.split(None, 20)[:20] for line in lines[-5:] if "\t" not in line]
     if spaced and all(len(cells) > 1 and all(map(is_number, cells)) for cells in spaced):
         return " "  # Any commas are decimal ones.
     agreeing: dict[str, int] = {}
-    for separator in SEPARATORS.values():
-        counts = Counter(n for line in lines if (n := line.count(separator)))
+    for separator in filter(unquoted.__contains__, SEPARATORS.values()):
+        counts = Counter(filter(None, map(str.count, lines, repeat(separator))))
         if 4 * counts.total() >= len(lines) > 0 and not (separator == " " and agreeing):
             agreeing[separator] = max(counts.values())
     best = max(agreeing.values(), default=0)

@@ -117,7 +117,8 @@ class Objective:
         sample = factors.rows[:: 1 + is_only_a_start * len(factors.rows) // 1000]
         typical = dense.column_sums(sample)[:rank] / len(sample)
         prior = self.per_cell * PRIOR_CELLS
-        matrix, linear = prior * np.eye(rank), -prior * typical
+        matrix, linear = np.zeros((rank, rank)), -prior * typical
+        matrix.flat[:: rank + 1] = prior
         if any(self.rows):
             matrix[:k, :k] += self.rows.matrix(k)
             linear[:k] += self.rows.l1

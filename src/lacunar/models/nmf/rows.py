@@ -1,6 +1,6 @@
 """Half a sweep: each row's own problem, with the other side held."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,11 +43,16 @@ class RowProblem:
     def with_zeros(self, other: Floats, sign: int = 1) -> "RowProblem":
         """Count a cell of value 0 for each row of `other`, or with `sign=-1` no longer."""
         rank = len(self.linear)
-        matrix = self.matrix + sign * self.per_cell * len(other) * np.eye(rank)
+        matrix, linear = self.matrix, self.linear
+        if self.per_cell:
+            matrix = matrix + sign * self.per_cell * len(other) * np.eye(rank)
         if self.loss == "kl":
-            linear = self.linear + sign * dense.column_sums(other)[:rank]
-            return replace(self, matrix=matrix, linear=linear)
-        return replace(self, matrix=matrix + sign * dense.cross(other, other)[:rank, :rank])
+            linear = linear + sign * dense.column_sums(other)[:rank]
+        else:
+            matrix = matrix + sign * dense.cross(other, other)[:rank, :rank]
+        return RowProblem(
+            self.loss, self.per_cell, self.n_free, self.size, matrix, linear, self.typical
+        )
 
     def improve(self, target: Target, own: Floats, other: Floats, solver: int) -> float:
         """Move `own` towards the solution, and return the gain to first order.
@@ -55,6 +60,8 @@ class RowProblem:
         For a complete `target`, the problem must already count its zeros.
         """
         shared = self._shared(other)
+        if self.loss == "frobenius" and target.is_complete and target.surplus is None:
+            return nonnegative.improve_alike(own, target.product(other), shared, solver)
         ridges = (self.per_cell * (not target.is_complete) * target.counts).astype(own.dtype)
         if self.loss == "kl":
             surplus = target.surplus
@@ -65,11 +72,9 @@ class RowProblem:
                 return divergence.rescale(own, pulls, costs, ridges, shared)
             cells = target.weighted
             return divergence.descend(cells, own, other, costs, ridges, shared, solver, floor)
-        if target.weights is None and not target.is_complete:
+        if target.weights is None or target.surplus is None:
             return nonnegative.improve_each(target.cells, own, other, None, ridges, shared, solver)
         pulls = target.product(other)
-        if target.surplus is None:
-            return nonnegative.improve_alike(own, pulls, shared, solver)
         return nonnegative.improve_each(target.surplus, own, other, pulls, ridges, shared, solver)
 
     def solve(self, target: Target, other: Floats) -> Floats:

@@ -66,7 +66,7 @@ class Target:
             return Target(Cells.empty(*self.shape[::-1]), True, matrix=self.matrix.T)
         return Target(self.cells.T, self.is_complete, self.weights and self.weights.T)
 
-    @property
+    @cached_property
     def counts(self) -> Offsets:
         """The number of cells that count in each row."""
         return np.full(self.shape[0], self.shape[1]) if self.is_complete else self.cells.counts
