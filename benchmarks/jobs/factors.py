@@ -55,6 +55,8 @@ def soft_impute():
     peer = Side("softImpute", "soft_impute.R", "r")
     ours = Side("lacunar", our_soft_impute)
     race(ours, [peer], arguments, judge=lambda a: float(a["objective"]), measure="objective")
+    run = run_once(ours, [*arguments, 1e-3])  # The default tolerance goes well past R's objective.
+    print(f"\nWith tol=1e-3: {run.seconds:.3g} s, to {float(run.answer['objective']):,.0f}.")
 
 
 def implicit_model():

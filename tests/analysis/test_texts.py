@@ -130,7 +130,7 @@ def test_the_speeches(data):
         ({"text": ["x"]}, {"group": "author"}, "no field 'author'"),
         (["1 2 3"], {}, "No word is left"),
         (["a b"], {"min_count": 5}, "No word is left"),
-        (["a b"], {"min_count": 0}, "1 or more"),
+        (["a b"], {"min_count": 0}, "--min-count must be a whole number of at least 1"),
         (["a b"], {"stop_words": "englsh"}, "Did you mean 'english'"),
         (["a b"], {"stem": "klingon"}, "no stemmer"),
     ],

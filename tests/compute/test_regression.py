@@ -54,6 +54,24 @@ def test_a_few_steps_lower_the_objective_that_they_report(matrix, confidence, re
     assert reported < before
 
 
+@given(holed_matrices(), st.sampled_from([1, 50]))
+def test_a_full_gram_matrix_stands_for_the_absent_cells(matrix, steps):
+    random = np.random.default_rng(0)
+    cells, other = cells_of(matrix), padded(random.normal(size=(matrix.shape[1], 9)))
+    factors = padded(random.normal(size=(len(matrix), 9)))
+    gram = (other.T @ other)[:9, :9]
+    weights, targets = weights_and_targets(matrix, 2.0)
+
+    reported = Regression(other, cells.T.counts, gram, confidence=2.0).improve(
+        cells, factors, 0.7, steps=steps
+    )
+
+    errors = targets - factors @ other.T
+    assert reported == pytest.approx(np.sum(weights * errors**2) + 0.7 * np.sum(factors**2))
+    if steps > 1:
+        np.testing.assert_allclose(weights * errors @ other, 0.7 * factors, atol=1e-7)
+
+
 def test_an_infinite_shape_holds_a_factor():
     other = padded(np.array([[1.0, 10], [1, 20]]))
     factors, shape = padded(np.array([[0.0, 1]])), np.r_[0, np.inf, np.ones(6)]

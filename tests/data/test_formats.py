@@ -159,6 +159,17 @@ def test_sheets(saved):
         lc.read(path, sheet=2)
 
 
+@pytest.mark.parametrize("above", [[], [["Sales in May"], []], [["Item 1", "Item 2", "Item 3"]]])
+def test_baskets_in_a_sheet_are_those_of_the_text(saved, cells, above):
+    baskets = [["tea"], ["milk", "eggs"], [], ["jam", "tea", "milk"]] * 12
+    text = "\n".join(map(",".join, baskets)).encode()
+
+    table = lc.read(saved(workbook(Sales=above + baskets)))
+
+    assert table.shape == (36, 4)
+    assert cells(table) == cells(lc.read(saved(text)))
+
+
 def test_an_error_in_a_sheet_is_no_zero(saved):
     with pytest.raises(lc.TableError, match="row 3, field 'a' is missing"):
         lc.read(saved(workbook(A=[[None, "a", "b"], ["x", 1, 2], ["y", "#N/A", 4]])), kind="counts")

@@ -140,12 +140,12 @@ class Components(Analysis):
         self, kind: str | None = None, path: PathLike | None = None, **options: Any
     ) -> "Figure":
         """Draw "loadings", "variance" or "scores", and write it to `path` if that is given."""
-        figure: Figure = from_report("factor_pages", "plot")(self, kind, path, **options)
+        figure: Figure = from_report("factor_plots", "plot")(self, kind, path, **options)
         return figure
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page."""
-        from_report("factor_pages", "write_report")(self, path, title)
+        from_report("factor_page", "write_report")(self, path, title)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags

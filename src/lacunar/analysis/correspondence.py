@@ -279,7 +279,9 @@ class Correspondence(Analysis):
             default are drawn if it is installed.
         """
         with self._working():
-            from_report("correspondence", "write_report")(self, path, clusters, title, interactive)
+            from_report("correspondence_page", "write_report")(
+                self, path, clusters, title, interactive
+            )
 
     def summary(self) -> str:
         """Describe the table, the test and the axes in a few lines."""

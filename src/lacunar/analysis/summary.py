@@ -6,6 +6,7 @@ import numpy as np
 
 from lacunar.analysis.base import SIDES, Side
 from lacunar.analysis.sparsity import Sparsity
+from lacunar.compute.kernel import Floats, Offsets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,6 +73,11 @@ def named_sides(analysis: "Correspondence") -> tuple[Side, ...]:
     return ("columns",) if analysis.counts_per_observation > 1 else SIDES
 
 
+def largest(weights: Floats, n: int) -> Offsets:
+    """Return the positions of up to `n` non-zero weights, the largest in size first."""
+    return np.argsort(-np.abs(weights), kind="stable")[: min(n, np.count_nonzero(weights))]
+
+
 def poles(analysis: "Correspondence", side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
     """Name up to `n` main contributors at the negative end of an axis, and at the positive end.
 
@@ -81,9 +87,9 @@ def poles(analysis: "Correspondence", side: Side, axis: int, n: int) -> tuple[li
     weights = points.vectors[:, axis]
     floor = np.sqrt(0.5 / points.margin.size) * (np.count_nonzero(weights) == points.margin.size)
 
-    def strongest(signed: Any) -> list[str]:
+    def strongest(signed: Floats) -> list[str]:
         positions = np.flatnonzero(signed >= max(min(floor, signed.max()), 1e-9))
-        return analysis.names(side, positions[np.argsort(-signed[positions], kind="stable")[:n]])
+        return analysis.names(side, positions[largest(signed[positions], n)])
 
     return strongest(-weights), strongest(weights)
 

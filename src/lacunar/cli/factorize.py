@@ -162,13 +162,13 @@ class FactorOutputOptions(DrawnOutputOptions):
         if self.output is not None and self.suffix in MODELS:
             model.save(self.output)
         elif self.output is not None and self.suffix in (*PAGES, *FIGURES):
-            from lacunar.report import factor_pages
+            from lacunar.report import factor_page, factor_plots
 
             if self.suffix in PAGES:
                 name = "the table" if source == "-" else Path(source).name.removeprefix("example:")
-                factor_pages.write_report(model, self.output, self.title or f"Factors of {name}")
+                factor_page.write_report(model, self.output, self.title or f"Factors of {name}")
             else:
-                factor_pages.plot(model, self.plot, self.output)
+                factor_plots.plot(model, self.plot, self.output)
         else:
             frame = view.to_frame(self.side)
             is_screen = self.output is None and self.format is None and sys.stdout.isatty()

@@ -150,7 +150,9 @@ def _run_lanczos(
             size = rank + (capacity - rank) // 3
             basis[:, :size] = dense.times(known, vectors[:, :size])[:, :size]
             projected, coupled = np.diag(np.pad(squares[:size], (0, capacity - size))), 0
-        n_steps_left = max(int(np.log10(np.max(errors / (allowed + 1e-300))) / 1.5), 1)  # At the least.
+        n_steps_left = max(
+            int(np.log10(np.max(errors / (allowed + 1e-300))) / 1.5), 1
+        )  # At the least.
         is_check_cheap = size**3 < matrix.cells.size
         next_check = size + (n_steps_left * block if is_check_cheap else max(3 * block, size // 4))
     return squares[:rank], dense.times(known, vectors[:, :rank])[:, :rank]

@@ -4,7 +4,9 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from operator import ne
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -22,7 +24,7 @@ from lacunar.data.formats.sources import Matrix, open_source, within_memory
 from lacunar.data.grid import Grid
 from lacunar.data.holed import Holed
 from lacunar.data.kinds import as_kind
-from lacunar.data.layouts.choice import Fields
+from lacunar.data.layouts.choice import LONGEST_RECORD, Fields
 from lacunar.data.layouts.wide import Wide, read_wide
 from lacunar.data.options import Decision, Options, option
 from lacunar.data.read import as_table
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
 
 Form = Literal["text", "workbook", "parquet", "other"]
 
-_LONGEST_RECORD = 4
 _DIGITS = 6  # Of a filled cell, counted from the first of its column's standard deviation.
 _DIGIT = re.compile(r"\d")
 _DRESS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
@@ -120,7 +121,7 @@ class MatrixFile:
                 frame.insert(0, "", self.table.rows.to_pandas())
             return frame
         fields = dict(enumerate(self.grid.fields)) | self._changed_fields(values, everywhere)
-        order = sorted(fields, key=lambda j: self.grid is None or j != self.grid.index)
+        order = sorted(fields, key=partial(ne, self.grid.index))  # The row labels come first.
         names = [self.grid.names[j] for j in order]
         names = [f"{name}.{k}" if name in names[:k] else name for k, name in enumerate(names)]
         table = pa.table([fields[j] for j in order], names)
@@ -176,7 +177,7 @@ def _is_long(grid: Grid, options: Options) -> bool:
     """Say whether each line is one cell. With more fields than a record has, it never is."""
     if options.layout or options.column is not None or options.value is not None:
         return options.layout != "wide"
-    if len(grid.usable(options.skip)) > _LONGEST_RECORD:
+    if len(grid.usable(options.skip)) > LONGEST_RECORD:
         return False
     try:
         is_long = Fields(grid, options).layout() == "long"

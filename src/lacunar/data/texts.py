@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,8 @@ from lacunar.data.formats.sources import within_memory
 from lacunar.data.labels import Labels
 from lacunar.data.options import FieldName, decided, option
 from lacunar.data.table import Table
-from lacunar.runtime.errors import ParameterError, TableError, counted
+from lacunar.runtime.errors import TableError, counted
+from lacunar.runtime.parameters import Count, Range, check_value, hints
 from lacunar.runtime.progress import track
 
 _BATCH_BYTES = 16 << 20
@@ -135,21 +135,14 @@ class _Counts(NamedTuple):
 
 
 class _Limits(NamedTuple):
-    min_count: int
-    min_documents: int
-    max_share: float
-    max_words: int | None
+    min_count: Count
+    min_documents: Count
+    max_share: Annotated[float, Range(0, 1, open=True)]
+    max_words: Count | None
 
     def check(self) -> None:
-        for name in "min_count", "min_documents", "max_words":
-            value = getattr(self, name)
-            is_count = isinstance(value, Integral) and int(value) >= 1
-            if not is_count and (name, value) != ("max_words", None):
-                raise ParameterError(f"{option(name)} must be 1 or more, not {value!r}.")
-        if not (isinstance(self.max_share, int | float) and 0 < self.max_share <= 1):
-            raise ParameterError(
-                f"{option('max_share')} must be above 0 and at most 1, not {self.max_share!r}."
-            )
+        for name, value in self._asdict().items():
+            check_value(option(name), value, hints(type(self))[name])
 
     def keep(self, counts: _Counts) -> Flags:
         totals = counts.totals()

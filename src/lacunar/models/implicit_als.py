@@ -120,7 +120,10 @@ class ImplicitALS(FactorModel):
         weights = self._choose_weights(cells, factors, random)
         self.penalty_, self.confidence_ = weights.penalty, weights.confidence
 
-        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol)
+        # On a small table, a change of basis takes longer than several sweeps. Weights from
+        # a search, which needs it at every step, are best served by the same solver.
+        every = 1 if any(self._is_auto) or cells.size > _CELLS_A_TURN * rank**2 else _SELDOM
+        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol, every)
         stop.warn_if_short(self.tol)
         self.n_iter_ = stop.n_iter
         # A user's factors end exactly as those that the same history would be given.
@@ -238,17 +241,16 @@ def _diagonalised(
 
 
 def _alternate(
-    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
+    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float, every: int = 1
 ) -> tuple[_Factors, Stop]:
+    """Sweep, and diagonalise before one half sweep in `every`."""
     sides = [(side, weights.ridge(side)) for side in (cells, cells.T)]
-    # On a small table, a change of basis takes longer than several sweeps.
-    is_turning_cheap = cells.size > _CELLS_A_TURN * factors.rows.shape[1] ** 2
 
     def sweep(number: int) -> float:
         nonlocal factors
         relaxation = _RELAXATION if number else 1.0
         for half, (side, ridge) in enumerate(sides):
-            if is_turning_cheap or (2 * number + half) % _SELDOM == 2:
+            if (2 * (number - 1) + half) % every == 0:
                 factors, regression = _diagonalised(factors, side, weights)
             else:
                 other, gram = factors.columns, dense.cross(factors.columns, factors.columns)

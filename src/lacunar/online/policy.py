@@ -20,6 +20,7 @@ from lacunar.runtime.parameters import Count
 
 LARGEST_REWARD = 1e15
 
+_NUMBERS = float, int, Real, np.bool_  # The quick tests come first.
 _KEY_STRIDE, _KEY_BITS = 0x2545F4914F6CDD1D, 2**63 - 1  # Odd, so that no key repeats.
 
 
@@ -117,7 +118,7 @@ class Policy(Estimator):
     def check_reward(self, reward: Any) -> float:
         """Return a reward as a float, or refuse it as `update` would."""
         low, high = self._reward_limits
-        is_number = type(reward) is float or isinstance(reward, int | Real | np.bool_)
+        is_number = isinstance(reward, _NUMBERS)
         if is_number and low <= reward <= high:
             return float(reward)
         advice = "" if high == LARGEST_REWARD or not is_number else self._range_advice()

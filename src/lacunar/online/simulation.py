@@ -78,7 +78,7 @@ class Simulation:
 
     def plot(self) -> "Figure":
         """Draw the curves and their bands."""
-        figure: Figure = from_report("regret", "regret_curves")(self)
+        figure: Figure = from_report("regret_plot", "regret_curves")(self)
         return figure
 
     def __repr__(self) -> str:

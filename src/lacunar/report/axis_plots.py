@@ -12,12 +12,10 @@ from lacunar.analysis.base import SIDES, Analysis, Side
 from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.sparse_svd import SparseSVD
 from lacunar.analysis.sparsity import Sparsity
-from lacunar.analysis.summary import percent
+from lacunar.analysis.summary import largest, percent
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report import style
 from lacunar.runtime.parameters import Count, check_value
-
-_LINE = 0.165  # Inches for one bar.
 
 
 def scree(analysis: Analysis, *, n: int = 10) -> Figure:
@@ -103,8 +101,8 @@ def _panels(
     check_value("n", n, Count)
     check_value("side", sides[0], Side)
     positions = analysis.axis_positions(axes or (1, 2)[: analysis.n_components_])
-    tops = [[_largest(analysis.unit_vectors(s)[:, k], n) for k in positions] for s in sides]
-    heights = [0.2 + _LINE * max(map(len, row)) for row in tops]
+    tops = [[largest(analysis.unit_vectors(s)[:, k], n) for k in positions] for s in sides]
+    heights = [0.2 + style.LINE * max(map(len, row)) for row in tops]
     figure = style.new_figure(4.6 * len(positions), 0.2 + sum(heights) + 0.75 * len(sides))
     grid = figure.subplots(len(sides), len(positions), squeeze=False, height_ratios=heights)
     for panels, row in zip(grid, tops, strict=True):
@@ -119,10 +117,6 @@ def _panels(
 
 def _as_percent(share: float, _: object) -> str:
     return f"{100 * share:.4g}%"
-
-
-def _largest(vector: Floats, n: int) -> Offsets:
-    return np.argsort(-np.abs(vector), kind="stable")[: min(n, np.count_nonzero(vector))]
 
 
 def _bars(ax: Axes, lengths: Floats, signs: Floats, names: list[str]) -> None:

@@ -1,25 +1,82 @@
-"""Figures that suit any factorisation: its heaviest columns, heat maps, and a map of the rows."""
+"""The plots of a factorisation: its heaviest columns, heat maps, ranks, and a map of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lacunar.analysis.base import SIDES, Side
+from lacunar.analysis.components import Components
+from lacunar.analysis.sparse_pca import SparsePCA
+from lacunar.analysis.sparse_svd import SparseSVD
 from lacunar.analysis.summary import percent
-from lacunar.compute.kernel import Floats
+from lacunar.models.nmf.model import NMF
 from lacunar.report import style
-from lacunar.report.factor_map import Label, place_labels
-from lacunar.report.factor_view import FactorView
-from lacunar.runtime.errors import ParameterError
+from lacunar.report.axis_plots import share_bars
+from lacunar.report.factor_view import Factorisation, FactorView
+from lacunar.report.map_plot import Label, place_labels
+from lacunar.report.plots import Plots, draw
+from lacunar.report.tuning_plot import tuning
+from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
 MOST_PANELS = 24
 
-_LINE = 0.17  # Inches for one bar, or one labelled line of a heat map.
 _MOST_LINES, _MOST_POINTS = 400, 3000
+
+
+def plot(model: Factorisation, kind: str | None, path: PathLike | None, **options: Any) -> Figure:
+    """Draw one of the plots that suit a model. Each function's docstring has its options."""
+    heaviest = _on_view(bars)
+    plots: Plots = {"columns": heaviest, "heatmap": _on_view(heatmap), "ranks": ranks}
+    if not isinstance(model, NMF):
+        plots = {"loadings": heaviest, "variance": variance, "scores": _on_view(scores)}
+    if isinstance(model, SparsePCA | SparseSVD):
+        plots["tuning"] = tuning
+    if not FactorView.of(model).fields:
+        raise TableError("There is no factor to show: the baseline explains every cell.")
+    return draw(plots, model, kind, path, options)
+
+
+def _on_view(function: Callable[..., Figure]) -> Callable[..., Figure]:
+    return wraps(function)(lambda model, **options: function(FactorView.of(model), **options))
+
+
+def ranks(model: NMF, *, survey: pd.DataFrame | None = None) -> Figure:
+    """Draw the held-out error against the rank, and with `NMF.survey`'s frame the stability too.
+
+    By default it shows the ranks that "auto" tried, or else runs the survey.
+    """
+    if survey is None:
+        survey = model.path_ if len(model.path_) else model.survey()
+    error = "RMSE" if model.loss == "frobenius" else "root mean deviance"
+    names = {
+        "error": f"Held-out {error}",
+        "cophenetic": "Cophenetic correlation",
+        "dispersion": "Dispersion of the consensus",
+    }
+    fields = [field for field in names if field in survey]
+    figure = style.new_figure(max(3.1 * len(fields), 6.5), 3)
+    for ax, field in zip(figure.subplots(1, len(fields), squeeze=False)[0], fields, strict=True):
+        style.curve(ax, survey["rank"].to_numpy(), survey[field].to_numpy(), model.n_components_)
+        style.tidy(ax, names[field], "Rank", grid="y")
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    style.footnote(figure, f"The dashed line is at the fitted rank, {model.n_components_}.")
+    return figure
+
+
+def variance(model: Factorisation) -> Figure:
+    """Draw each axis's share, beside that of plain PCA where it compares."""
+    view = FactorView.of(model)
+    if isinstance(model, Components):
+        series = {"Added by this component": view.shares, "Plain PCA": model.plain_variance_}
+        return share_bars(series, view.whole)
+    return share_bars({"": view.shares}, view.whole)
 
 
 def bars(view: FactorView, *, n: int = 12, side: Side = "columns") -> Figure:
@@ -30,7 +87,7 @@ def bars(view: FactorView, *, n: int = 12, side: Side = "columns") -> Figure:
     tops = [view.heaviest(side, k, n) for k in range(min(len(view.fields), MOST_PANELS))]
     across = 2 if len(tops) == 4 else min(len(tops), 3)
     heights = [
-        0.3 + _LINE * max(map(len, tops[k : k + across])) for k in range(0, len(tops), across)
+        0.3 + style.LINE * max(map(len, tops[k : k + across])) for k in range(0, len(tops), across)
     ]
     figure = style.new_figure(max(3.1 * across, 4.5), sum(heights) + 0.6 * len(heights))
     grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
@@ -62,7 +119,7 @@ def heatmap(view: FactorView, *, n: int = 40) -> Figure:
         else np.unique(favourites),
     }
     n_lines = max(len(shown["columns"]), len(rows) if len(rows) <= n + 10 else 0)
-    figure = style.new_figure(9.4, 1.1 + _LINE * max(n_lines, 10))
+    figure = style.new_figure(9.4, 1.1 + style.LINE * max(n_lines, 10))
     for ax, side in zip(figure.subplots(1, 2), SIDES, strict=True):
         parts, total = masses[side][shown[side]], len(masses[side])
         shares = parts / np.maximum(parts.sum(axis=1, keepdims=True), np.finfo(parts.dtype).tiny)
@@ -79,9 +136,7 @@ def heatmap(view: FactorView, *, n: int = 40) -> Figure:
         ticks = range(0, len(view.fields), 1 + len(view.fields) // 17)
         ax.set_xticks(ticks, [view.fields[k].rpartition("_")[2] for k in ticks])
     bar = figure.colorbar(image, ax=figure.axes, shrink=0.5, format=PercentFormatter(1))
-    bar.set_label("Share of its fitted total", size=9.5, color=style.INK)
-    bar.ax.tick_params(color=style.RULE, labelcolor=style.MUTED, labelsize=8.5)
-    bar.ax.spines[:].set_visible(False)
+    style.tidy_key(bar, "Share of its fitted total")
     return figure
 
 
@@ -112,10 +167,3 @@ def scores(view: FactorView, *, axes: Sequence[int] = (1, 2), n: int = 40) -> Fi
             ax, [Label("rows", style.shown(name, 22), at, style.INK) for name, at in names]
         )
     return figure
-
-
-def curve(ax: Axes, x: Floats, y: Floats, chosen: float | None = None) -> None:
-    """Draw a line through some points, and a rule at the `chosen` x."""
-    ax.plot(x, y, "o-", color=style.BLUE, markersize=4, linewidth=1.3)
-    if chosen is not None:
-        ax.axvline(chosen, color=style.ORANGE, linewidth=1, linestyle="--", label="Chosen")

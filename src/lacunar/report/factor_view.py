@@ -10,6 +10,7 @@ from lacunar.analysis.base import Side, axis_names
 from lacunar.analysis.components import Components
 from lacunar.analysis.simple_components import SimpleComponents
 from lacunar.analysis.sparse_svd import SparseSVD
+from lacunar.analysis.summary import largest
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.margins import sum_of_squares
 from lacunar.data.table import Table
@@ -81,7 +82,7 @@ class FactorView:
     def heaviest(self, side: Side, factor: int, n: int) -> Offsets:
         """Return the `n` largest non-zero entries of a factor, from the highest to the lowest."""
         values = self.of_side(side)[:, factor]
-        top = np.argsort(-np.abs(values), kind="stable")[: min(n, np.count_nonzero(values))]
+        top = largest(values, n)
         return top[np.argsort(-values[top], kind="stable")]
 
     def to_frame(self, side: Side) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from lacunar.analysis.correspondence import Correspondence
 from lacunar.analysis.sparsity import Sparsity
 from lacunar.report.axis_plots import contributions, scree, weights
 from lacunar.report.dendrogram import dendrogram
-from lacunar.report.factor_map import factor_map
+from lacunar.report.map_plot import factor_map
 from lacunar.report.saving import figure_format, measuring_text, save_figure
 from lacunar.report.tuning_plot import tuning
 from lacunar.runtime.errors import ParameterError, listed, suggestion

@@ -8,7 +8,10 @@ from typing import Any
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+
+from lacunar.compute.kernel import Floats
 
 INK, MUTED, RULE, FAINT = "#1f2933", "#616e7c", "#cbd2d9", "#eef1f4"
 BLUE, ORANGE = "#1d64a8", "#c8501e"
@@ -17,6 +20,9 @@ PALETTE = (
     *("#c43d7d", "#1693b0", "#5d7a1f", "#7a5138", "#4d5866"),
 )
 """Colours for groups. All are dark enough to serve as text on white."""
+
+LINE = 0.17
+"""Inches for one bar, or one labelled line of a heat map."""
 
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 
@@ -47,6 +53,20 @@ def tidy(ax: Axes, title: str = "", x: str = "", y: str = "", *, grid: Any = Non
     ax.set_axisbelow(True)
     if grid:
         ax.grid(axis=grid, color=FAINT)
+
+
+def tidy_key(bar: Colorbar, name: str) -> None:
+    """Give a heat map's key its name, and the look of a panel."""
+    bar.set_label(name, size=9.5, color=INK)
+    bar.ax.tick_params(color=RULE, labelcolor=MUTED, labelsize=8.5)
+    bar.ax.spines[:].set_visible(False)
+
+
+def curve(ax: Axes, x: Floats, y: Floats, chosen: float | None = None) -> None:
+    """Draw a line through some points, and a rule at the `chosen` x."""
+    ax.plot(x, y, "o-", color=BLUE, markersize=4, linewidth=1.3)
+    if chosen is not None:
+        ax.axvline(chosen, color=ORANGE, linewidth=1, linestyle="--", label="Chosen")
 
 
 def name_lines(ax: Axes, names: list[str], colours: list[str] | None = None) -> None:

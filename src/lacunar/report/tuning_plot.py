@@ -56,10 +56,7 @@ def _heat_map(ax: Axes, surface: Surface, criterion: Criterion) -> None:
         for side, by_count in zip(SIDES, surface.by_count, strict=True)
     )
     style.tidy(ax, f"Axis {surface.axis}", x, y)
-    bar = ax.figure.colorbar(image, ax=ax)
-    bar.set_label(_NAMES[criterion], size=9.5, color=style.INK)
-    bar.ax.tick_params(color=style.RULE, labelcolor=style.MUTED, labelsize=8.5)
-    bar.ax.spines[:].set_visible(False)
+    style.tidy_key(ax.figure.colorbar(image, ax=ax), _NAMES[criterion])
 
 
 def _curves(by_bound: Axes, by_count: Axes, surface: Surface, criterion: Criterion) -> None:

@@ -139,7 +139,7 @@ class Evaluation:
 
     def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
         """Write one HTML page, with plots, that needs no network."""
-        from_report("leaderboard", "write_report")(self, path, title)
+        from_report("leaderboard_page", "write_report")(self, path, title)
 
     def __repr__(self) -> str:
         return f"<Evaluation of {listed(list(self.records))} on {self.n_test_cells:,} cells>"

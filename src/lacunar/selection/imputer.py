@@ -160,12 +160,12 @@ class Imputer(Estimator):
 
     def plot(self, kind: str = "path", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "path", "columns" or "holes", and write it to `path` if that is given."""
-        figure: Figure = from_report("completion", "plot")(self, kind, path, **options)
+        figure: Figure = from_report("completion_plots", "plot")(self, kind, path, **options)
         return figure
 
     def report(self, path: PathLike, *, title: str = "Completion") -> None:
         """Write a self-contained HTML page."""
-        from_report("completion", "write_report")(self, path, title)
+        from_report("completion_page", "write_report")(self, path, title)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted imputer to one file. A `model` that was given is stored by its name."""

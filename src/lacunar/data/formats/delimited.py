@@ -51,7 +51,11 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     lines = [record.cells for record in sample]
     is_free = options.layout is None and all(getattr(options, r) is None for r in ROLES[1:])
     if options.layout == "baskets" or (is_free and looks_like_baskets(lines)):
-        return read_lists(text, options.header).noting(*notes)
+        require_room(5 * len(text.data), source)  # Python strings are large.
+        lists = read_lists(
+            text.records(), source, lambda at: f"line {text.line_number(at):,}", options.header
+        )
+        return lists.noting(*notes)
     outline = find_outline(lines, source, options.header)
     width = len(outline.names)
     start = sample[outline.first].start if outline.first < len(sample) else len(text.data)

@@ -1,13 +1,13 @@
-"""Text whose lines are lists of any length, such as baskets."""
+"""Text or a sheet whose lines are lists of any length, such as baskets."""
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 
 import pyarrow as pa
 
-from lacunar.data.formats.dialect import Record, Text, is_filler
-from lacunar.data.formats.files import require_room
+from lacunar.data.formats.dialect import Record, is_filler
 from lacunar.data.formats.outline import SAMPLE_LINES, skipped_lines
 from lacunar.data.grid import Grid
 from lacunar.data.options import decided
@@ -16,24 +16,26 @@ from lacunar.runtime.errors import TableError
 _MOST_TITLES, _TELLING = 3, 30
 
 
-def read_lists(text: Text, header: bool | None) -> Grid:
-    """Return the lines as one field of lists."""
-    require_room(5 * len(text.data), text.source)  # Python strings are large.
-    records = [record for record in text.records() if not is_filler(record.cells)]
+def read_lists(
+    lines: Iterable[Record], source: str, place: Callable[[int], str], header: bool | None
+) -> Grid:
+    """Return the lines as one field of lists. `place` words where a record starts."""
+    records = [record for record in lines if not is_filler(record.cells)]
     if not records:
-        raise TableError(f"{text.source} is empty.")
+        raise TableError(f"{source} is empty.")
     titles = [] if header is False else _titles(records)
     records = records[len(titles) :]
     if header is None:
-        header = all(re.fullmatch(r"(?i)(item|product)[ _]?\d+", c) for c in records[0].cells[1:3])
-        header = header and records[0].cells[1:2] != [] and _heads_alone(records)
+        first = list(filter(None, records[0].cells))
+        header = all(re.fullmatch(r"(?i)(item|product)[ _]?\d+", c) for c in first[1:3])
+        header = header and len(first) > 1 and _heads_alone(records)
     starts = [record.start for record in records[header:]]
     lists = pa.array([record.cells for record in records[header:]], pa.large_list(pa.string()))
     return Grid(
-        text.source,
+        source,
         ["items"],
         [pa.chunked_array([lists])],
-        lambda line: f"line {text.line_number(starts[line]):,}",
+        lambda line: place(starts[line]),
         notes=(
             decided("The first line is a header" if header else "There is no header", "header"),
             *skipped_lines([record.cells for record in titles], "above"),

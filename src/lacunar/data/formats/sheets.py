@@ -10,7 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from lacunar.data.fields.names import names_roles
+from lacunar.data.formats.dialect import Record
 from lacunar.data.formats.files import refusing_damage, require_room
+from lacunar.data.formats.lists import read_lists
 from lacunar.data.formats.outline import (
     SAMPLE_LINES,
     Line,
@@ -48,24 +50,28 @@ def read_sheet(data: bytes, source: str, options: Options) -> Grid:
     top = next((i for i, line in enumerate(lines) if any(line)), 0)
     left = next((j for j, field in enumerate(zip(*lines, strict=True)) if any(field)), 0)
     lines = [line[left:] for line in lines[top:]]
-    is_lists = options.layout == "baskets" or (
+    note = decided(f"The sheet is {name!r}", "sheet")
+
+    def place(line: int) -> str:
+        return f"sheet {name!r}, row {top + line + 1:,}"
+
+    if options.layout == "baskets" or (
         options.layout is None and looks_like_baskets(lines[:SAMPLE_LINES])
-    )
-    header = bool(options.header) if is_lists else options.header
-    outline = find_outline(lines[:SAMPLE_LINES], f"{source}, sheet {name!r},", header)
-    first = int(bool(header)) if is_lists else outline.first
-    body = lines[first:]
-    n_notes, notes = (0, ()) if is_lists else find_footer(body[-SAMPLE_LINES:], len(outline.names))
-    body = body[: len(body) - n_notes]
+    ):
+        records = map(Record._make, enumerate(lines))
+        return read_lists(records, source, place, options.header).noting(note)
+    outline = find_outline(lines[:SAMPLE_LINES], f"{source}, sheet {name!r},", options.header)
+    body, width = lines[outline.first :], len(outline.names)
+    n_notes, footer_notes = find_footer(body[-SAMPLE_LINES:], width)
     grid = Grid(
         source,
-        ["items"] if is_lists else outline.names,
-        [pa.chunked_array([body])] if is_lists and body else _fields(body, len(outline.names)),
-        lambda line: f"sheet {name!r}, row {top + first + line + 1:,}",
+        outline.names,
+        _fields(body[: len(body) - n_notes], width),
+        lambda line: place(outline.first + line),
         has_header=outline.has_header,
         index=outline.index,
-        notes=(decided(f"The sheet is {name!r}", "sheet"), *(() if is_lists else outline.notes)),
-    ).noting(*notes)
+        notes=(note, *outline.notes, *footer_notes),
+    )
     return grid.without_blank_lines() if outline.has_header else grid
 
 

@@ -15,7 +15,7 @@ from lacunar.data.options import NO_FIELD, ROLES, Layout, Options, option
 from lacunar.runtime.errors import TableError, listed
 
 _FEW_LINES = 20  # Below this, a field may well have no repeats by chance.
-_LONGEST_RECORD = 4  # User, item, value and time.
+LONGEST_RECORD = 4  # User, item, value and time.
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Fields:
         names = [grid.names[j] for j in self.proper]
         if 2 * sum(name.isdecimal() for name in names) > len(names):
             return False  # Years or item ids head the fields.
-        if len(names) > 2 * _LONGEST_RECORD and self._is_matrix():
+        if len(names) > 2 * LONGEST_RECORD and self._is_matrix():
             # Among many words or measures, some will be called "user", "item" or "time".
             ids = [j for j in (*rows, *self._named("column")) if is_id_name(grid.names[j])]
             return len({self._role(j) for j in ids}) > 1 and len(self._named("column")) < 3
@@ -158,7 +158,7 @@ class Fields:
                 return True
         if len(names) == 2 and len(self._named("value")) == 1 and not self._is_matrix():
             return True  # It lacks a field, and the message will say which.
-        if len(names) in (2, 3, _LONGEST_RECORD) and all(map(is_id_name, names[:2])):
+        if len(names) in (2, 3, LONGEST_RECORD) and all(map(is_id_name, names[:2])):
             return True
         return None
 
@@ -168,14 +168,14 @@ class Fields:
             return False
         first, second, *rest = (content[j] for j in self.proper)
         is_timed = 0 < sum(field.is_time for field in rest) < 3 and not second.is_time
-        if is_timed and not grid.has_header and len(rest) <= _LONGEST_RECORD:
+        if is_timed and not grid.has_header and len(rest) <= LONGEST_RECORD:
             return first.is_label or None
         if not (first.is_label and second.is_label):
             return False
         numbers = [field for field in rest if field.is_numeric and not field.is_time]
         if not first.is_numeric and not second.is_numeric:
             return len(numbers) < 2 or not first.is_distinct
-        if len(numbers) > 1 or len(self.proper) > _LONGEST_RECORD:
+        if len(numbers) > 1 or len(self.proper) > LONGEST_RECORD:
             # These could be two fields of ids and one of ratings, with some more.
             is_rated = len(numbers) == 2 and 3 * numbers[0].variety < second.variety
             is_bare = not grid.has_header and (is_rated or not second.is_numeric)
@@ -223,7 +223,7 @@ class Fields:
         texts = [field for field in self.content.values() if not field.is_numeric]
         if texts:
             return len(texts) == 1 and texts[0].is_distinct and not texts[0].is_date
-        return len(self.content) > 2 * _LONGEST_RECORD
+        return len(self.content) > 2 * LONGEST_RECORD
 
     def _role(self, field: int) -> str | None:
         meaning = meaning_of(self.grid.names[field])
@@ -260,7 +260,7 @@ class Fields:
                 f"{option('separator')} and {option('layout')}."
             )
         ids = [j for j in labels if is_id_name(self.grid.names[j])]
-        if len(ids or labels) > _LONGEST_RECORD:
+        if len(ids or labels) > LONGEST_RECORD:
             raise self._undecided(role, ids or labels)
         return (ids if len(ids) == 1 and role == "column" else labels or free)[0]
 

@@ -249,12 +249,12 @@ class NMF(FactorModel):
 
     def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
-        figure: Figure = from_report("factor_pages", "plot")(self, kind, path, **options)
+        figure: Figure = from_report("factor_plots", "plot")(self, kind, path, **options)
         return figure
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page."""
-        from_report("factor_pages", "write_report")(self, path, title)
+        from_report("factor_page", "write_report")(self, path, title)
 
     def check_params(self) -> None:
         """Also refuse the one combination that has no minimum."""

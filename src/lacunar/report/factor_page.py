@@ -1,13 +1,7 @@
-"""The plots and the page of each factorisation."""
-
-from collections.abc import Callable
-from functools import wraps
-from typing import Any
+"""The page that presents a factorisation."""
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from lacunar.analysis.base import Caveat
 from lacunar.analysis.components import Components
@@ -17,13 +11,9 @@ from lacunar.analysis.sparse_svd import SparseSVD
 from lacunar.analysis.summary import percent
 from lacunar.data.options import Decision
 from lacunar.models.nmf.model import NMF
-from lacunar.report import factor_plots, style
-from lacunar.report.axis_plots import share_bars
+from lacunar.report.factor_plots import MOST_PANELS, plot
 from lacunar.report.factor_view import Factorisation, FactorView
 from lacunar.report.page import Block, Facts, Listing, Notes, Picture, Section, write_page
-from lacunar.report.plots import Plots, draw
-from lacunar.report.tuning_plot import tuning
-from lacunar.runtime.errors import TableError
 from lacunar.runtime.files import PathLike
 
 _METHODS = {
@@ -39,57 +29,6 @@ _METHODS = {
     "a block, as proposed by Rousson and Gasser (2004).",
 }
 _MOST_CORRELATIONS = 12
-
-
-def plot(model: Factorisation, kind: str | None, path: PathLike | None, **options: Any) -> Figure:
-    """Draw one of the plots that suit a model. Each function's docstring has its options."""
-    bars = _on_view(factor_plots.bars)
-    plots: Plots = {"columns": bars, "heatmap": _on_view(factor_plots.heatmap), "ranks": ranks}
-    if not isinstance(model, NMF):
-        plots = {"loadings": bars, "variance": variance, "scores": _on_view(factor_plots.scores)}
-    if isinstance(model, SparsePCA | SparseSVD):
-        plots["tuning"] = tuning
-    if not FactorView.of(model).fields:
-        raise TableError("There is no factor to show: the baseline explains every cell.")
-    return draw(plots, model, kind, path, options)
-
-
-def _on_view(function: Callable[..., Figure]) -> Callable[..., Figure]:
-    return wraps(function)(lambda model, **options: function(FactorView.of(model), **options))
-
-
-def ranks(model: NMF, *, survey: pd.DataFrame | None = None) -> Figure:
-    """Draw the held-out error against the rank, and with `NMF.survey`'s frame the stability too.
-
-    By default it shows the ranks that "auto" tried, or else runs the survey.
-    """
-    if survey is None:
-        survey = model.path_ if len(model.path_) else model.survey()
-    error = "RMSE" if model.loss == "frobenius" else "root mean deviance"
-    names = {
-        "error": f"Held-out {error}",
-        "cophenetic": "Cophenetic correlation",
-        "dispersion": "Dispersion of the consensus",
-    }
-    fields = [field for field in names if field in survey]
-    figure = style.new_figure(max(3.1 * len(fields), 6.5), 3)
-    for ax, field in zip(figure.subplots(1, len(fields), squeeze=False)[0], fields, strict=True):
-        factor_plots.curve(
-            ax, survey["rank"].to_numpy(), survey[field].to_numpy(), model.n_components_
-        )
-        style.tidy(ax, names[field], "Rank", grid="y")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.footnote(figure, f"The dashed line is at the fitted rank, {model.n_components_}.")
-    return figure
-
-
-def variance(model: Factorisation) -> Figure:
-    """Draw each axis's share, beside that of plain PCA where it compares."""
-    view = FactorView.of(model)
-    if isinstance(model, Components):
-        series = {"Added by this component": view.shares, "Plain PCA": model.plain_variance_}
-        return share_bars(series, view.whole)
-    return share_bars({"": view.shares}, view.whole)
 
 
 def write_report(model: Factorisation, path: PathLike, title: str | None = None) -> None:
@@ -119,7 +58,7 @@ def _method_name(model: Factorisation) -> str:
         return (
             "Sparse principal components" if isinstance(model, SparsePCA) else "Simple components"
         )
-    return f"{'Sparse s' if _is_sparse(model) else 'S'}ingular value decomposition"
+    return f"{'sparse ' * _is_sparse(model)}singular value decomposition".capitalize()
 
 
 def _is_sparse(model: Factorisation) -> bool:
@@ -165,7 +104,7 @@ def _factors(model: Factorisation, view: FactorView) -> Section:
         not isinstance(model, NMF) and np.count_nonzero(view.columns, axis=0).max(initial=0) <= 25
     )
     n = 25 if is_short else 12
-    part = f" of the first {factor_plots.MOST_PANELS}" * (len(positions) > factor_plots.MOST_PANELS)
+    part = f" of the first {MOST_PANELS}" * (len(positions) > MOST_PANELS)
     what = "The non-zero weights" if is_short else f"The {n} heaviest columns"
     picture = Picture.of(plot(model, None, None, n=n), "Weights", f"{what}{part}.")
     return Section(heading, [text, Listing.of(lines, {"Share": ".1%"}, caption), picture])
