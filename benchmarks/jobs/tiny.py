@@ -39,11 +39,11 @@ def races():
         factors.ONE_BLAS_THREAD,
         python("scikit-learn", factorization.scikit_learn_nmf),
     )
-    yield (  # At R's tolerance. By default so small a table is solved to rounding error.
+    yield (
         "soft-impute",
         factors.our_soft_impute,
         Side("softImpute", "soft_impute.R", "r"),
-        [ratings, 6, 60, 1e-5],
+        [ratings, 6, 60],
     )
     yield "implicit-als", factors.our_implicit_als, python("irspack", factors.irspack_als), [path]
     yield (

@@ -193,6 +193,15 @@ def test_standard_input_and_a_closed_pipe():
     assert (run.returncode, run.stderr) == (141, b"")
 
 
+def test_the_result_is_written_though_nobody_reads_the_notes():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [*LACUNAR, "recommend", "ratings.csv", "--model", "popular", "-o", "lists.csv"]
+
+    assert subprocess.run(words, stderr=writer).returncode == 0
+    assert Path("lists.csv").read_text().startswith("user,rank,item")
+
+
 def test_a_terminal_gets_a_table_and_progress_bars():
     ours, theirs = pty.openpty()
     words = [*LACUNAR, "recommend", "ratings.csv", "--user", "u001", "--model", "implicit-als"]

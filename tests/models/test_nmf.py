@@ -178,10 +178,11 @@ def test_an_l1_penalty_makes_zeros_and_cannot_be_dodged(side, solver, loss):
 def test_factors_are_normalised_and_ordered(loss):
     model = lc.NMF(n_components=4, loss=loss).fit(counts())
 
-    w, h = (np.linalg.norm(f, 1 if loss == "kl" else 2, axis=0) for f in parts_of(model))
-    np.testing.assert_allclose(h, 1)
-    assert list(w) == sorted(w, reverse=True)
-    assert model.shares_.sum() == pytest.approx(1)
+    w, h = parts_of(model)
+    np.testing.assert_allclose(np.linalg.norm(h, 1 if loss == "kl" else 2, axis=0), 1)
+    sums = w.sum(axis=0) * h.sum(axis=0)
+    assert list(sums) == sorted(sums, reverse=True)
+    np.testing.assert_allclose(model.shares_, sums / sums.sum())
 
 
 def parts_of(model):

@@ -10,7 +10,7 @@ from typing import cast
 from cyclopts import App, CycloptsError, Parameter
 
 from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
-from lacunar.cli.output import note
+from lacunar.cli.output import discard, note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
 
@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        discard(sys.stdout)
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -243,6 +243,7 @@ def ca(
     """
     from lacunar.analysis.base import Caveat
     from lacunar.analysis.contingency import tells_of_total
+    from lacunar.data.options import Decision
 
     writing.check(data)
     with running.working():
@@ -250,7 +251,14 @@ def ca(
         content, source = _read(data, analysing, texts, reading)
         analysis = analysing.model(content=content, settings=running.parameters())
         notes = (source.table if content == "survey" else source).notes
-        # The fit warns of totals itself.
+        # The fit warns of totals itself, and `describe` has the reader's usual decisions.
+        notes = [
+            note
+            for note in notes
+            if not (
+                isinstance(note, Decision) and (content == "table" or note.flag in _FORMAT_OPTIONS)
+            )
+        ]
         running.tell([note for note in notes if not tells_of_total(note)])
         analysis.fit(source)
         warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}

@@ -25,6 +25,8 @@ Repeated = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
+_COMPILING = "Compiling steps that have not run here before. Later runs reuse them."
+
 
 @Parameter(name="*", group="Model")
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +71,7 @@ class RunOptions:
 
         check_value("--threads", self.threads, Count | None)
         with (
-            announcing_compilation(lambda: self.tell(["Compiling for this processor, once only."])),
+            announcing_compilation(lambda: self.tell([_COMPILING])),
             using_threads(self.threads),
             showing_progress(not self.quiet and sys.stderr.isatty()),
         ):

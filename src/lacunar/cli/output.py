@@ -1,10 +1,11 @@
 """Results to standard output or a file, and notes to standard error."""
 
+import os
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, TextIO
 
 from cyclopts import Parameter
 
@@ -134,5 +135,13 @@ def printable(text: str) -> str:
 
 def note(*lines: str) -> None:
     """Tell the user something, on standard error."""
-    for line in lines:
-        print(printable(line), file=sys.stderr)
+    try:
+        for line in lines:
+            print(printable(line), file=sys.stderr)
+    except BrokenPipeError:  # Whoever read the notes has left, but the result is still wanted.
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere, so that flushing it at exit cannot fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

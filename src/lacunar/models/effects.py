@@ -74,6 +74,8 @@ class Effects:
             effects, squares = effects._fit_rows(cells)
             if spreads:
                 effects = effects._with_pooled_spread(cells)
+            elif first:
+                effects = effects._with_least_penalty(cells)
             if is_auto and center:
                 effects = effects._with_estimated_shrinkage(cells, squares, least)
             moved = np.abs(effects.rows - before.rows).max() / (scale.spread or 1)
@@ -158,6 +160,14 @@ class Effects:
         spreads = np.sqrt((squares / self.spread**2 + prior) * reciprocal(cells.counts + prior))
         spreads[spreads < 1e-9] = 1
         return replace(self, rows=rows, row_spreads=spreads), float(squares.sum())
+
+    def _with_least_penalty(self, cells: Cells) -> "Effects":
+        """Move a constant from the columns to the rows. No cell notices, so sweeps do it slowly."""
+        rows, columns = cells.counts > 0, cells.T.counts > 0
+        by_rows, by_columns = self.row_shrinkage, self.column_shrinkage
+        excess = by_columns * self.columns.sum() - by_rows * self.rows.sum()
+        shift = excess / (by_rows * rows.sum() + by_columns * columns.sum() or 1)
+        return replace(self, rows=self.rows + shift * rows, columns=self.columns - shift * columns)
 
     def _with_pooled_spread(self, cells: Cells) -> "Effects":
         """Move the overall size of the spreads to `spread`, so that 1 is a typical one."""

@@ -32,7 +32,8 @@ from lacunar.validation.hold_out import HoldOut, hold_out
 if TYPE_CHECKING:
     import pandas as pd
 
-_USUAL_TOL, _FINE_TOL = 2e-5, 1e-14
+_USUAL_TOL, _FINE_TOL, _EXACT_TOL = 2e-5, 1e-7, 1e-14
+_MOST_EXACT_CELLS = 1000
 _USUAL_RANK = 64
 
 
@@ -68,8 +69,8 @@ class SoftImpute(FactorModel):
         Grow the rank until the sum of squared errors on the observed cells is at most this. The
         rank found is an upper bound on the lowest that would do. An "auto" penalty becomes 0.
     tol
-        Stop when an iteration lowers the objective by less than this share. "auto" is 2e-5, but
-        a table of up to 20,000 cells with a given penalty is solved to rounding error.
+        Stop when an iteration lowers the objective by less than this share. "auto" is 2e-5. With a
+        given penalty it is 1e-7 on up to 20,000 cells, and rounding error on up to 1,000.
 
     Attributes
     ----------
@@ -144,15 +145,8 @@ class SoftImpute(FactorModel):
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
         is_chosen = self.penalty == "auto" and self.max_error is None
-        is_small = table.cells.is_small
-        tol = (
-            self.tol
-            if self.tol != "auto"
-            else _FINE_TOL
-            if is_small and not is_chosen
-            else _USUAL_TOL
-        )
-        dtype = np.float64 if is_small or tol < 1e-6 else np.float32
+        tol = self._tol(is_chosen)
+        dtype = np.float64 if table.cells.is_small or tol < 1e-6 else np.float32
         random = np.random.default_rng(self.random_state)
 
         cells, scale = self._take_out_units(table)
@@ -174,6 +168,14 @@ class SoftImpute(FactorModel):
         else:
             solution = self._grow_rank(solver, penalty, tol, self.max_error)
         self._keep(solver.cells, solution, penalty, tol)
+
+    def _tol(self, is_penalty_chosen: bool) -> float:
+        cells = self.table_.cells
+        if self.tol != "auto":
+            return self.tol
+        if is_penalty_chosen or not cells.is_small:
+            return _USUAL_TOL
+        return _EXACT_TOL if cells.size <= _MOST_EXACT_CELLS else _FINE_TOL
 
     def _take_out_units(self, table: Table) -> tuple[Cells, Scale]:
         is_scaled = self.scale != "both" and bool(self.scale)

@@ -157,6 +157,8 @@ def _sparse_map(analysis: SparseCA, interactive: bool) -> Section:
     table = inertia_table(analysis).drop(columns="cumulative").rename(columns=str.capitalize)
     counts = {side.capitalize(): f"{analysis.noun(side).capitalize()} kept" for side in SIDES}
     caption = "The adjusted share counts once the inertia that axes have in common."
+    if analysis.is_sparse("rows") and analysis.is_sparse("columns"):
+        caption += f" It covers all the {analysis.nouns[0]}, so it may be the larger."
     if analysis.n_components_ > 1:
         cosine = analysis.orthogonality_["cosine"].abs().max()
         caption += f" The largest cosine between two axes is {cosine:.2f}, and 0 is orthogonal."

@@ -174,7 +174,7 @@ class Objective:
     def finish(
         self, target: Target, factors: Factors, *, has_zeros: bool, exactly: bool
     ) -> tuple[Factors, RowProblem]:
-        """Return the factors normalised, largest first, and the problem of a new row.
+        """Return the factors normalised, largest sum first, and the problem of a new row.
 
         W first takes one more step, or `exactly` becomes what folding its rows in would give.
         """
@@ -219,7 +219,7 @@ class Objective:
     def _normalised(self, factors: Factors) -> Factors:
         k, measure = self.n_parts, _sums if self.loss == "kl" else _lengths
         rows, columns = (measure(side, k) for side in factors)
-        order = np.argsort(-rows * columns, kind="stable")
+        order = np.argsort(-_sums(factors.rows, k) * _sums(factors.columns, k), kind="stable")
         scales = np.ones((2, k))
         if not (any(self.rows) or any(self.columns) or self.per_cell):
             unit = np.where(columns > 0, columns, 1)

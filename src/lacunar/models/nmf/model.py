@@ -93,8 +93,8 @@ class NMF(FactorModel):
     Attributes
     ----------
     row_factors_, column_factors_
-        The largest factor comes first. With no penalty, each of H's has unit length, or under
-        the KL loss sums to 1.
+        The factor with the largest share comes first. With no penalty, each of H's has unit
+        length, or under the KL loss sums to 1.
     penalty_, objective_, n_iter_
         The penalty that was used, and where the fit ended.
 
