@@ -214,6 +214,14 @@ def test_a_title_above_baskets_is_no_basket(read_text, cells, title):
     assert read_text(title + baskets, header=False).shape[0] > 36
 
 
+def test_a_blank_line_sets_a_title_off_from_baskets_that_look_like_it(read_text, cells):
+    baskets = "saffron\nmilk,eggs\njam,tea,milk\ncapers\ntea,jam\n"
+
+    assert cells(read_text("Till 4,,\n,,\n" + baskets)) == cells(read_text(baskets))
+    assert read_text(baskets).shape == (5, 6)
+    assert read_text(baskets.replace("\n", "\n\n")).shape == (5, 6)
+
+
 def test_baskets_in_memory(cells):
     frame = pd.DataFrame({"user": ["ann", "bob"], "items": [[1, 2], [2]]})
     assert set(cells(lc.read(frame))) == {("ann", 1), ("ann", 2), ("bob", 2)}

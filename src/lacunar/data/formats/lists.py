@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import takewhile
+from itertools import chain, groupby, takewhile
 
 import pyarrow as pa
 
@@ -20,10 +20,12 @@ def read_lists(
     lines: Iterable[Record], source: str, place: Callable[[int], str], header: bool | None
 ) -> Grid:
     """Return the lines as one field of lists. `place` words where a record starts."""
-    records = [record for record in lines if not is_filler(record.cells)]
-    if not records:
+    runs = groupby(lines, lambda record: is_filler(record.cells))
+    paragraphs = [list(run) for is_blank, run in runs if not is_blank]
+    if not (records := list(chain.from_iterable(paragraphs))):
         raise TableError(f"{source} is empty.")
-    titles = [] if header is False else _titles(records)
+    n_set_off = len(paragraphs[0]) if len(paragraphs) == 2 else 0
+    titles = [] if header is False else _titles(records, n_set_off)
     records = records[len(titles) :]
     if header is None:
         first = list(filter(None, records[0].cells))
@@ -49,13 +51,17 @@ def _heads_alone(records: list[Record]) -> bool:
     return not any(c.startswith(stem) for record in records[1:SAMPLE_LINES] for c in record.cells)
 
 
-def _titles(records: list[Record]) -> list[Record]:
-    """Return the first lines that hold one entry, unlike any other, in a file where that is odd."""
+def _titles(records: list[Record], n_set_off: int) -> list[Record]:
+    """Return the first lines that hold one entry, unlike any other, in a file where that is odd.
+
+    It is odd enough if they are the `n_set_off` lines above the file's only gap.
+    """
     lone = list(takewhile(lambda r: sum(map(bool, r.cells)) == 1, records[:_MOST_TITLES]))
-    if not lone or len(records) < _TELLING:
+    if not lone:
         return []
     uses = Counter(cell for record in records for cell in record.cells)
-    rest = records[len(lone) :]
+    titles, rest = list(takewhile(lambda r: uses[r.cells[0]] == 1, lone)), records[len(lone) :]
+    if 0 < n_set_off <= len(titles) and len(records) > n_set_off + _MOST_TITLES:
+        return titles[:n_set_off]
     n_alike = sum(uses[r.cells[0]] == 1 for r in rest if sum(map(bool, r.cells)) == 1)
-    is_odd = n_alike <= len(rest) / 1000
-    return list(takewhile(lambda record: is_odd and uses[record.cells[0]] == 1, lone))
+    return titles if len(records) >= _TELLING and n_alike <= len(rest) / 1000 else []
