@@ -25,6 +25,7 @@ def test_a_table_gives_coordinates_and_a_summary(command, colours):
     assert_allclose(rows[["axis_1", "axis_2"]], ca.row_coordinates_, atol=1e-6)
     assert rows["cluster"].tolist() == ca.clusters(3).labels.tolist()
     assert "chi-square" in run.err
+    assert "--separator" not in run.err
 
 
 def test_standard_input_and_long_labels_are_a_table(command, hair_eye, monkeypatch):

@@ -59,3 +59,13 @@ def test_rows_that_do_not_differ_get_no_effect():
     matrix -= np.nanmean(matrix - np.nanmean(matrix, axis=0), axis=1, keepdims=True) / 2
 
     assert np.abs(fitted(matrix, "auto").rows).max() < 1e-4
+
+
+def test_a_large_constant_table_has_no_spread_and_no_effects():
+    table = lc.read(np.full((701, 311), 3.0), kind="ratings")
+
+    effects = Effects.fit(table.cells, table.scale)
+
+    assert (table.scale.mean, table.scale.spread) == (3, 0)
+    assert not effects.rows.any()
+    assert not effects.columns.any()

@@ -242,8 +242,6 @@ def ca(
         "-" is standard input. Try example:colours or example:state-of-the-union.
     """
     from lacunar.analysis.base import Caveat
-    from lacunar.analysis.contingency import tells_of_total
-    from lacunar.data.options import Decision
 
     writing.check(data)
     with running.working():
@@ -251,19 +249,21 @@ def ca(
         content, source = _read(data, analysing, texts, reading)
         analysis = analysing.model(content=content, settings=running.parameters())
         notes = (source.table if content == "survey" else source).notes
-        # The fit warns of totals itself, and `describe` has the reader's usual decisions.
-        notes = [
-            note
-            for note in notes
-            if not (
-                isinstance(note, Decision) and (content == "table" or note.flag in _FORMAT_OPTIONS)
-            )
-        ]
-        running.tell([note for note in notes if not tells_of_total(note)])
+        running.tell([note for note in notes if _is_news(note, content)])
         analysis.fit(source)
         warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}
         running.tell([line for line in analysis.summary().split("\n") if line not in warned])
         writing.deliver(analysis, analysing, running)
+
+
+def _is_news(note: str, content: Content) -> bool:
+    """The fit warns of totals itself, and `describe` has the reader's usual decisions."""
+    from lacunar.analysis.contingency import tells_of_total
+    from lacunar.data.options import Decision
+
+    if isinstance(note, Decision):
+        return content != "table" and note.flag not in _FORMAT_OPTIONS
+    return not tells_of_total(note)
 
 
 def _read(

@@ -88,8 +88,6 @@ class Cells:
             local = [a.array[rows] if isinstance(a, PerRow) else a for a in arguments]
             return task(self.indptr[rows.start : rows.stop + 1], self.indices, self.values, *local)
 
-        if len(self._blocks) == 1:  # On a small table, slicing would cost as much as the task.
-            return task(*self.arrays, *[a.array if isinstance(a, PerRow) else a for a in arguments])
         results = parallel_map(run_block, self._blocks)
         return None if results[0] is None else reduce(add, results)
 

@@ -16,6 +16,7 @@ from lacunar.runtime.threads import spans, using_threads
 
 _MAX_STEPS = 2000
 _ALWAYS_DIRECT = 128
+_MOST_DIGITS_A_STEP = 1.5
 
 
 class Decomposition(NamedTuple):
@@ -124,9 +125,8 @@ def _run_lanczos(
         size += block
         known = basis[:, :size]
         image = matrix.gram_product(newest)
-        overlap = projected[coupled:size, size - block : size] = dense.cross(
-            known[:, coupled:], image
-        )
+        overlap = dense.cross(known[:, coupled:], image)
+        projected[coupled:size, size - block : size] = overlap
         largest = max(largest, np.abs(overlap).max())
         dense.add_product(image, known[:, coupled:], -overlap)
         coupled = size - block
@@ -150,9 +150,8 @@ def _run_lanczos(
             size = rank + (capacity - rank) // 3
             basis[:, :size] = dense.times(known, vectors[:, :size])[:, :size]
             projected, coupled = np.diag(np.pad(squares[:size], (0, capacity - size))), 0
-        n_steps_left = max(
-            int(np.log10(np.max(errors / (allowed + 1e-300))) / 1.5), 1
-        )  # At the least.
+        n_digits_short = np.log10(np.max(errors / (allowed + 1e-300)))
+        n_steps_left = max(int(n_digits_short / _MOST_DIGITS_A_STEP), 1)
         is_check_cheap = size**3 < matrix.cells.size
         next_check = size + (n_steps_left * block if is_check_cheap else max(3 * block, size // 4))
     return squares[:rank], dense.times(known, vectors[:, :rank])[:, :rank]

@@ -42,9 +42,8 @@ class Scale:
         parts = cells.run(_summarise, max(1, cells.size // _SAMPLE))
         sizes, lows, highs, means, variances = np.array([part[0] for part in parts]).T
         sample = np.concatenate([part[1] for part in parts])
-        shares = sizes / cells.size
-        mean = shares @ means
-        spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
+        mean = sizes @ means / cells.size
+        spread = np.sqrt(sizes @ (variances + (means - mean) ** 2) / cells.size)
         lowest, highest = float(lows.min()), float(highs.max())
         sample.sort()
         is_short = bool(np.count_nonzero(sample[1:] != sample[:-1]) < SHORT_SCALE)
@@ -61,6 +60,5 @@ def _summarise(
     if not len(block):
         return []
     mean = block.sum() / len(block)
-    departures = block - mean
-    moments = [len(block), block.min(), block.max(), mean, departures @ departures / len(block)]
+    moments = [len(block), block.min(), block.max(), mean, ((block - mean) ** 2).sum() / len(block)]
     return [(moments, block[::stride].copy())]

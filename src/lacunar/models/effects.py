@@ -78,7 +78,8 @@ class Effects:
                 effects = effects._with_least_penalty(cells)
             if is_auto and center:
                 effects = effects._with_estimated_shrinkage(cells, squares, least)
-            moved = np.abs(effects.rows - before.rows).max() / (scale.spread or 1)
+            moves = effects.rows - before.rows, effects.columns - before.columns
+            moved = np.abs(np.concatenate(moves)).max() / (scale.spread or 1)
             if max(moved, np.abs(effects.row_spreads - before.row_spreads).max()) <= tol:
                 break
         return effects.refit_rows(cells)

@@ -49,10 +49,8 @@ class _Weights:
 
     def ridge(self, cells: Cells) -> Floats:
         """Return each row's penalty, which may grow with the total weight of its cells."""
-        weight = (cells.shape[1] + self.confidence * cells.counts) / math.sqrt(
-            math.prod(self.shape)
-        )
-        ridge: Floats = self.penalty * weight**self.exponent
+        weight = cells.shape[1] + self.confidence * cells.counts
+        ridge: Floats = self.penalty * (weight / math.sqrt(math.prod(self.shape))) ** self.exponent
         return ridge
 
 
