@@ -43,7 +43,7 @@ def read_matrix_market(data: bytes, source: str) -> Any:
         require_shape((n_rows, n_columns), min(n_cells, len(data)), source)
         if n_cells > len(data):
             raise ValueError(f"its header claims {n_cells:,} cells, which it cannot hold")
-        return mmread(io.BytesIO(data))
+        return mmread(io.BytesIO(data), spmatrix=False)
 
 
 def read_numpy(data: bytes, source: str) -> Any:
