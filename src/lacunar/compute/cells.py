@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Blocks are large enough to repay their dispatch, and small enough to share out and to interrupt.
 _SMALLEST_BLOCK, _LARGEST_BLOCK, _USUAL_BLOCKS = 24_000, 250_000, 16
+_CELLS_A_COLUMN = 8  # In a wide table a block may grow, so that what it fetches is used again.
 _LONG_ROW = 100  # Such a row is quicker to copy as a slice than cell by cell.
 
 
@@ -242,7 +243,8 @@ class Cells:
     def _blocks(self) -> list[slice]:
         n_rows = self.shape[0]
         work = self.size + 4 * n_rows  # A row costs about as much as four cells.
-        per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+        largest = max(_LARGEST_BLOCK, _CELLS_A_COLUMN * self.shape[1])
+        per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), largest)
         n_blocks = work // per_block
         if n_blocks <= 1:
             return [slice(0, n_rows)]

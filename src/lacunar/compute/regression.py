@@ -1,6 +1,7 @@
 """One small ridge regression for each row, by conjugate gradients."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from lacunar.compute.simd import (
 )
 
 _CACHE = 256 << 10  # A row whose factors take more bytes than this is fetched anew in each pass.
+_OUTER_CACHE, _TILE = 32 << 20, 2 << 20
+_CELLS_A_VISIT = 32  # Fewer would not repay the jump from one row to the next.
 _AHEAD = 12  # How many cells before its use a factor row is fetched.
 
 
@@ -91,6 +94,7 @@ class Regression:
             steps,
             float(tol),
             float(relaxation),
+            self.other.nbytes // _TILE if self.other.nbytes > _OUTER_CACHE else 1,
         )
         return objective
 
@@ -146,96 +150,138 @@ def _improve_rows(
     steps: int,
     tol: float,
     relaxation: float,
+    most_tiles: int,
 ) -> float:
+    """Solve the rows one by one or, if `other` outgrows the cache, all of them in step.
+
+    In step, each pass takes `other` a tile at a time, and one fetch of it serves every row.
+    """
     width, n_lanes = other.shape[1], lanes(other)
-    work = np.empty((6, width), other.dtype)
+    n_tiles = min(most_tiles, (indptr[-1] - indptr[0]) // (_CELLS_A_VISIT * len(indptr)))
+    n_tiles, n_together = (n_tiles, len(factors)) if n_tiles > 1 else (1, 1)
+    work = np.empty((6, n_together, width), other.dtype)
     diagonal, inverse, residual = work[0], work[1], work[2]
     direction, image, move = work[3], work[4], work[5]
-    objective = 0.0
-    for i in range(len(factors)):
-        start, stop, row = indptr[i], indptr[i + 1], i * width
-        penalty = zeros(other)
-        for f in range(0, width, n_lanes):
-            x, d = load(factors, row + f), load(terms, f) + ridges[i] * load(terms, width + f)
-            store(diagonal, f, d)
-            store(direction, f, x)
-            store(residual, f, zeros(other) - d * x)
-            store(move, f, zeros(other))
-            penalty += d * x * x
-        loss, weight = _visit(
-            start, stop, indices, values, other, confidence, direction, residual, True, True
-        )
-        objective += loss + total(penalty) + _couple(coupling, direction, residual)
+    figures, cursors = np.empty((4, n_together)), np.empty(n_together, np.int64)
+    losses, weights, remaining, enough = figures[0], figures[1], figures[2], figures[3]
+    problem, objective = (indices, values, other, confidence), 0.0
+    for first in range(0, len(factors), n_together):
+        for k in range(n_together):
+            own, row, penalty = k * width, (first + k) * width, zeros(other)
+            for f in range(0, width, n_lanes):
+                x = load(factors, row + f)
+                d = load(terms, f) + ridges[first + k] * load(terms, width + f)
+                store(diagonal, own + f, d)
+                store(direction, own + f, x)
+                store(residual, own + f, zeros(other) - d * x)
+                store(move, own + f, zeros(other))
+                penalty += d * x * x
+            losses[k] = total(penalty) + _couple(coupling, direction, residual, own)
+            weights[k], cursors[k] = 0, indptr[first + k]
+        rows = indptr, first, cursors, n_tiles, losses, weights
+        _visit_rows(rows, problem, direction, residual, True, True)
 
         # Jacobi preconditioner, with each factor's typical square in place of this row's own.
-        progress, size = zeros(other), zeros(other)
-        for f in range(0, width, n_lanes):
-            scale = load(diagonal, f) + weight * load(terms, 3 * width + f)
-            x, r = load(direction, f), load(residual, f)
-            m = load(terms, 2 * width + f) * scale / (scale * scale + 1e-30)
-            store(inverse, f, m)
-            store(direction, f, m * r)
-            progress += m * r * r
-            size += scale * x * x
-        remaining = total(progress)
-        enough = tol * tol * (total(size) + remaining) + 1e-30
+        for k in range(n_together):
+            own, progress, size = k * width, zeros(other), zeros(other)
+            for f in range(0, width, n_lanes):
+                scale = load(diagonal, own + f) + weights[k] * load(terms, 3 * width + f)
+                x, r = load(direction, own + f), load(residual, own + f)
+                m = load(terms, 2 * width + f) * scale / (scale * scale + 1e-30)
+                store(inverse, own + f, m)
+                store(direction, own + f, m * r)
+                progress += m * r * r
+                size += scale * x * x
+            objective += losses[k]
+            remaining[k] = total(progress)
+            enough[k] = tol * tol * (total(size) + remaining[k]) + 1e-30
 
         for step in range(steps):
-            if remaining <= enough:
+            n_moving = 0
+            for k in range(n_together):
+                cursors[k] = indptr[first + k + (remaining[k] <= enough[k])]
+                if remaining[k] <= enough[k]:
+                    continue
+                own, penalty, n_moving = k * width, zeros(other), n_moving + 1
+                for f in range(own, own + width, n_lanes):
+                    p = load(direction, f)
+                    store(image, f, zeros(other) - load(diagonal, f) * p)
+                    penalty += load(diagonal, f) * p * p
+                losses[k] = total(penalty) + _couple(coupling, direction, image, own)
+            if not n_moving:
                 break
-            is_last = step == steps - 1  # The last step needs the curvature alone.
-            penalty = zeros(other)
-            for f in range(0, width, n_lanes):
-                p = load(direction, f)
-                store(image, f, zeros(other) - load(diagonal, f) * p)
-                penalty += load(diagonal, f) * p * p
-            curvature, _ = _visit(
-                start,
-                stop,
-                indices,
-                values,
-                other,
-                confidence,
-                direction,
-                image,
-                False,
-                not is_last,
-            )
-            curvature += total(penalty) + _couple(coupling, direction, image)
-            if not curvature > 0:
-                break
-            length = remaining / curvature
-            objective -= relaxation * (2 - relaxation) * length * remaining
-            progress = zeros(other)
-            for f in range(0, width, n_lanes):
-                r = load(residual, f) + length * load(image, f)
-                store(move, f, load(move, f) + length * load(direction, f))
-                store(residual, f, r)
-                progress += load(inverse, f) * r * r
-            momentum, remaining = total(progress) / remaining, total(progress)
-            for f in range(0, width, n_lanes):
-                p = load(inverse, f) * load(residual, f) + momentum * load(direction, f)
-                store(direction, f, p)
+            # The last step needs the curvature alone.
+            _visit_rows(rows, problem, direction, image, False, step < steps - 1)
+            for k in range(n_together):
+                if remaining[k] <= enough[k] or not losses[k] > 0:
+                    remaining[k] = 0
+                    continue
+                own, length, progress = k * width, remaining[k] / losses[k], zeros(other)
+                objective -= relaxation * (2 - relaxation) * length * remaining[k]
+                for f in range(own, own + width, n_lanes):
+                    r = load(residual, f) + length * load(image, f)
+                    store(move, f, load(move, f) + length * load(direction, f))
+                    store(residual, f, r)
+                    progress += load(inverse, f) * r * r
+                momentum, remaining[k] = total(progress) / remaining[k], total(progress)
+                for f in range(own, own + width, n_lanes):
+                    p = load(inverse, f) * load(residual, f) + momentum * load(direction, f)
+                    store(direction, f, p)
 
-        for f in range(0, width, n_lanes):
-            store(factors, row + f, load(factors, row + f) + relaxation * load(move, f))
+        for f in range(0, n_together * width, n_lanes):
+            row = first * width + f
+            store(factors, row, load(factors, row) + relaxation * load(move, f))
     return objective
 
 
 @inlined
-def _couple(coupling: Floats, x: Floats, out: Floats) -> float:
+def _visit_rows(
+    rows: Any, problem: Any, x: Floats, out: Floats, is_first: bool, accumulate: bool
+) -> None:
+    """`_visit` each row from its cursor on, tile by tile, and add to its loss and its weight."""
+    indptr, first, cursors, n_tiles, losses, weights = rows
+    indices, values, other, _ = problem
+    for tile in range(1, n_tiles + 1):
+        edge = len(other) * tile // n_tiles
+        for k in range(len(cursors)):
+            start, stop = cursors[k], indptr[first + k + 1]
+            if tile < n_tiles:
+                stop = cursors[k] = _first_beyond(edge, indices, start, stop)
+                soon = cursors[min(k + 2, len(cursors) - 1)]
+                for p in range(soon, soon + 64, 16):
+                    prefetch(indices, p)
+                    prefetch(values, p)
+            is_far = is_first or n_tiles > 1 or (stop - start) * other.strides[0] > _CACHE
+            own = k * other.shape[1]
+            loss, weight = _visit(start, stop, problem, x, out, own, is_first, accumulate, is_far)
+            losses[k] += loss
+            weights[k] += weight
+
+
+@inlined
+def _first_beyond(edge: int, indices: Indices, start: int, stop: int) -> int:
+    """Return about where a row reaches column `edge`, in whole groups of four cells."""
+    while start + 16 < stop and at(indices, start + 16) < edge:
+        start += 16
+    while start + 4 <= stop and at(indices, start) < edge:
+        start += 4
+    return start
+
+
+@inlined
+def _couple(coupling: Floats, x: Floats, out: Floats, own: int) -> float:
     """Take `coupling @ x` from `out`, and return its product with `x`. It may have no rows."""
     width, product = len(coupling), zeros(x)
     for f in range(0, width, lanes(x)):
         a, b, c, d = zeros(x), zeros(x), zeros(x), zeros(x)
         for k in range(0, width, 4):
-            a += at(x, k) * load(coupling, k * width + f)
-            b += at(x, k + 1) * load(coupling, (k + 1) * width + f)
-            c += at(x, k + 2) * load(coupling, (k + 2) * width + f)
-            d += at(x, k + 3) * load(coupling, (k + 3) * width + f)
+            a += at(x, own + k) * load(coupling, k * width + f)
+            b += at(x, own + k + 1) * load(coupling, (k + 1) * width + f)
+            c += at(x, own + k + 2) * load(coupling, (k + 2) * width + f)
+            d += at(x, own + k + 3) * load(coupling, (k + 3) * width + f)
         image = (a + b) + (c + d)
-        store(out, f, load(out, f) - image)
-        product += image * load(x, f)
+        store(out, own + f, load(out, own + f) - image)
+        product += image * load(x, own + f)
     return float(total(product))
 
 
@@ -243,24 +289,24 @@ def _couple(coupling: Floats, x: Floats, out: Floats) -> float:
 def _visit(
     start: int,
     stop: int,
-    indices: Indices,
-    values: Floats,
-    other: Floats,
-    confidence: float,
+    problem: Any,
     x: Floats,
     out: Floats,
+    own: int,
     is_first: bool,
     accumulate: bool,
+    is_far: bool,
 ) -> tuple[float, float]:
     """Pass over one row's cells, four at a time. Return their loss at `x`, and their weight.
 
     With `accumulate`, add minus half the loss's gradient to `out`. Unless `is_first` the targets
     count as 0, which makes these the curvature along `x`, and minus the normal matrix times `x`.
+    The row starts at `own` in both. Factors that are `is_far` from the cache are fetched ahead.
     """
+    indices, values, other, confidence = problem
     width, last, is_implicit = other.shape[1], stop - 1, confidence >= 0
     none, ones = four(other, 0, 0, 0, 0), four(other, 1, 1, 1, 1)
     losses, weights = none, none
-    is_uncached = is_first or (stop - start) * width * other.itemsize > _CACHE
     for p in range(start, stop, 4):
         q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
         if p + 4 <= stop:
@@ -270,14 +316,14 @@ def _visit(
             value = four(other, at(values, p), at(values, q), at(values, r), at(values, s))
         a, b = at(indices, p) * width, at(indices, q) * width
         c, d = at(indices, r) * width, at(indices, s) * width
-        if is_uncached and p + _AHEAD + 4 <= len(indices):
+        if is_far and p + _AHEAD + 4 <= len(indices):
             for f in range(0, width, lanes(other)):
                 for k in range(_AHEAD, _AHEAD + 4):
                     prefetch(other, at(indices, p + k) * width + f)
 
         dot_a, dot_b, dot_c, dot_d = zeros(other), zeros(other), zeros(other), zeros(other)
         for f in range(0, width, lanes(other)):
-            part = load(x, f)
+            part = load(x, own + f)
             dot_a += part * load(other, a + f)
             dot_b += part * load(other, b + f)
             dot_c += part * load(other, c + f)
@@ -298,8 +344,8 @@ def _visit(
 
         if accumulate:
             for f in range(0, width, lanes(other)):
-                part = load(out, f) + lane(pull, 0) * load(other, a + f)
+                part = load(out, own + f) + lane(pull, 0) * load(other, a + f)
                 part += lane(pull, 1) * load(other, b + f)
                 part += lane(pull, 2) * load(other, c + f)
-                store(out, f, part + lane(pull, 3) * load(other, d + f))
+                store(out, own + f, part + lane(pull, 3) * load(other, d + f))
     return total(losses), total(weights)
