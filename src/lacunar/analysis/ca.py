@@ -36,21 +36,25 @@ class PrincipalAxes(Correspondence):
         )
         # Blocks give equal eigenvalues of 1, of which an iterative solver can miss some.
         n_known = 0 if self._response else min(int(blocks.rows.max()), n_axes)
+        if not n_known:
+            return oriented(self._leading_axes(matrix, n_axes))
         left, right = map(_block_contrasts, self._margins, blocks, [n_known] * 2)
         values = np.ones(n_known)
         if n_axes > n_known:
-            rest = matrix.plus(-left, right) if n_known else matrix
-            found = truncated_svd(rest, n_axes - n_known, tol=self.tol, seed=self.random_state)
-            real = found.values > NOISE
-            left = np.hstack([left, found.left[:, real] * self._active_rows[:, None]])
-            right = np.hstack([right, found.right[:, real] * self._active_columns[:, None]])
-            values = np.append(values, found.values[real])
+            rest = self._leading_axes(matrix.plus(-left, right), n_axes - n_known)
+            left, right = np.hstack([left, rest.left]), np.hstack([right, rest.right])
+            values = np.append(values, rest.values)
         return oriented(Decomposition(left, values, right))
 
+    def _leading_axes(self, matrix: SparsePlusLowRank, n_axes: int) -> Decomposition:
+        left, values, right = truncated_svd(matrix, n_axes, tol=self.tol, seed=self.random_state)
+        real = values > NOISE
+        rows, columns = self._active_rows[:, None], self._active_columns[:, None]
+        return Decomposition(left[:, real] * rows, values[real], right[:, real] * columns)
+
     def _name_rare_owners(self, sides: tuple[Side, ...]) -> None:
-        n_known = int(np.sum(self.singular_values_ == 1))
-        for points in map(self.points, sides):
-            vectors = points.vectors * (np.arange(self.n_components_) >= n_known)
+        for points in map(self._points.of, sides):
+            vectors = points.vectors * (self.singular_values_ != 1)
             for note in rare_owners(points.labels, points.margin, vectors, points.side)[:3]:
                 self._warn(note)
 

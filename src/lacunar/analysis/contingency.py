@@ -123,9 +123,9 @@ def describe_blocks(table: Table, blocks: Sides[Offsets]) -> str:
 def rare_owners(labels: Labels, margin: Margin, vectors: Floats, side: Side) -> list[str]:
     """Word a note for each axis that one light row, or column, makes mostly by itself."""
     notes = []
-    for axis, owner in enumerate(np.abs(vectors).argmax(axis=0)):
+    for axis, owner in np.argwhere(vectors.T**2 > _OWNING_SHARE).tolist():
         share, mass = vectors[owner, axis] ** 2, margin.masses[owner]
-        if share > _OWNING_SHARE and mass < _RARE_MASS:
+        if mass < _RARE_MASS:
             label = labels[owner]
             notes.append(
                 f"The rare {side[:-1]} {listed([label])} ({100 * mass:.2g}% of the counts) makes "

@@ -145,11 +145,10 @@ class Cells:
 
     def restricted(self, rows: Flags, columns: Flags) -> "Cells":
         """Return only the flagged rows and columns."""
-        kept = np.repeat(rows, self.counts) & columns[self.indices]
-        before = np.concatenate([[0], np.cumsum(kept)])[self.indptr]
+        kept = self.keep(np.repeat(rows, self.counts) & columns[self.indices])
         positions = np.cumsum(columns, dtype=np.int32) - 1
-        indptr, n_columns = before[np.append(rows, True)], int(np.count_nonzero(columns))
-        return Cells(indptr, positions[self.indices[kept]], self.values[kept], n_columns)
+        indptr, n_columns = kept.indptr[np.append(rows, True)], int(np.count_nonzero(columns))
+        return Cells(indptr, positions[kept.indices], kept.values, n_columns)
 
     def gathered(self) -> "Cells":
         """Return the cells in this process."""
@@ -277,8 +276,8 @@ class Cells:
             _scatter_by_column(rows.start, rows.stop, *source, cursors[number], indices, values)
 
         parallel_map(count, blocks)
-        indptr = np.concatenate([[0], np.cumsum(cursors.sum(axis=0))])
-        cursors[:] = np.cumsum(cursors, axis=0) - cursors + indptr[:-1]
+        indptr = np.zeros(n_columns + 1, np.int64)
+        _start_cursors(cursors, indptr)
         parallel_map(scatter, blocks)
         return Cells(indptr, indices, values, n_rows)
 
@@ -298,6 +297,16 @@ def _count_kept(
 def _count_indices(indices: Indices, counts: Offsets) -> None:
     for index in indices:
         counts[np.uint32(index)] += 1
+
+
+@kernel
+def _start_cursors(counts: Offsets, indptr: Offsets) -> None:
+    """Turn each block's count in each column into the place at which it starts to write."""
+    place = 0
+    for j in range(counts.shape[1]):
+        for block in range(len(counts)):
+            counts[block, j], place = place, place + counts[block, j]
+        indptr[j + 1] = place
 
 
 @kernel

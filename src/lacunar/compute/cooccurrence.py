@@ -80,7 +80,7 @@ class Cooccurrence:
             shortlist.unpack(keys, order[piece], *top)
 
         pairs_each = self.by_feature.size * cells.size / max(math.prod(cells.shape), 1) + 20 * k
-        size = n_lanes * int(np.clip(_PIECE_PAIRS / 8 / n_lanes / pairs_each, 1, 32))
+        size = n_lanes * min(int(_PIECE_PAIRS / 8 / n_lanes / pairs_each) or 1, 32)
         pieces = spans(len(order), size)
         steps = spans(len(pieces), _PIECES_A_STEP)
         for step in track(steps, "Neighbours") if len(steps) > 1 else steps:
@@ -220,8 +220,8 @@ def _search(
                 lane = lowest_bit(bits)
                 bits &= bits - 1
                 score = denoised(at(found, lane), noise)
-                if j != own[rows[first + lane]] and score > np.float32(above):
-                    name = names[j] if len(names) else j
+                if j != at(own, at(rows, first + lane)) and score > np.float32(above):
+                    name = at(names, j) if len(names) else j
                     shortlist.add(candidates, sizes, floors, lane, k, score, name)
 
         for lane in range(min(n_lanes, len(rows) - first)):

@@ -31,8 +31,8 @@ _FEWEST_PAIRS, _PAIRS_AN_ENTRY = 2e6, 4
 
 def is_worth_mirroring(entities: Cells) -> bool:
     """Say whether so many pairs co-occur that a visit to every entry of the matrix costs little."""
-    n_pairs = np.square(entities.column_counts(), dtype=np.float64).sum()
-    return bool(n_pairs >= max(_PAIRS_AN_ENTRY * entities.shape[0] ** 2, _FEWEST_PAIRS))
+    counts = entities.column_counts().astype(np.float64)
+    return bool(counts @ counts >= max(_PAIRS_AN_ENTRY * entities.shape[0] ** 2, _FEWEST_PAIRS))
 
 
 def nearest_each_other(

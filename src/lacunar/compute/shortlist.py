@@ -22,10 +22,10 @@ def add(
     keys: Offsets, sizes: Offsets, floors: Floats, row: int, k: int, score: np.float32, index: int
 ) -> None:
     """Add a candidate. If that fills the row, keep the best `k`, and raise its floor to match."""
-    keys[row, sizes[row]] = _pack(score, index)
-    sizes[row] += 1
-    if sizes[row] == keys.shape[1]:
-        worst = _score_of(_move_best_first(keys, row, sizes[row], k))
+    size = at(sizes, row)
+    keys[np.uint64(row), np.uint64(size)], sizes[np.uint64(row)] = _pack(score, index), size + 1
+    if size + 1 == keys.shape[1]:
+        worst = _score_of(_move_best_first(keys, row, size + 1, k))
         floors[row], sizes[row] = max(worst - 2e-7 * abs(worst), floors[row]), k
 
 
@@ -76,8 +76,9 @@ def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
 def unpack(keys: Offsets, rows: Offsets, indices: Indices, scores: Floats) -> None:
     """Write sorted keys to some rows of a `Top`."""
     for i in range(len(rows)):
+        row = np.uint64(rows[i])
         for place in range(keys.shape[1]):
-            key = keys[i, keys.shape[1] - 1 - place]
+            key = at(keys, (i + 1) * keys.shape[1] - 1 - place)
             if key == NO_KEY:
                 break
-            indices[rows[i], place], scores[rows[i], place] = EMPTY - (key & EMPTY), _score_of(key)
+            indices[row, place], scores[row, place] = EMPTY - (key & EMPTY), _score_of(key)

@@ -99,6 +99,9 @@ def gram_matrix(matrix: SparsePlusLowRank, dtype: DTypeLike = np.float64) -> Flo
     """Return `matrix.T @ matrix` as a dense array, a few columns at a time."""
     identity = np.eye(matrix.shape[1], dtype=dtype)
     parts = spans(len(identity), 16 * max(4096 // matrix.shape[0], 1))
+    if len(parts) == 1:
+        whole = matrix @ identity
+        return whole.T @ whole
     return np.hstack([matrix.T @ (matrix @ identity[:, part]) for part in parts])
 
 

@@ -1,10 +1,11 @@
 """The options of the reader, and how messages and notes name them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from lacunar.runtime.errors import ParameterError, listed, suggestion
+from lacunar.runtime.parameters import parameters_of
 
 Layout = Literal["long", "wide", "baskets"]
 FieldName = str | int
@@ -48,7 +49,7 @@ class Options:
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """Check the options that a user passed."""
-        known = [field.name for field in fields(cls)]
+        known = parameters_of(cls)
         given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():
             if name not in known:

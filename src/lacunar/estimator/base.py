@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
 
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
-from lacunar.runtime.parameters import Count, Natural, check_fields
+from lacunar.runtime.parameters import Count, Natural, check_fields, parameters_of
 from lacunar.runtime.progress import showing_progress
 from lacunar.runtime.threads import using_threads
 
@@ -41,7 +41,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters by name."""
-        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.init}
+        return {name: getattr(self, name) for name in parameters_of(type(self))}
 
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters. They are checked by the next `fit`."""
@@ -56,7 +56,8 @@ class Estimator:
 
     def clone(self, **changes: Any) -> Self:
         """Return an unfitted copy, with `changes` to its parameters."""
-        return type(self)(**self.get_params()).set_params(**changes)
+        copy = type(self)(**self.get_params())
+        return copy.set_params(**changes) if changes else copy
 
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
@@ -119,7 +120,7 @@ class Estimator:
         return copy
 
     def _forget_caches(self) -> None:
-        for name in list(vars(self)):
+        for name in vars(self).keys() - self.__dataclass_fields__.keys():
             if isinstance(getattr(type(self), name, None), cached_property):
                 del vars(self)[name]
 

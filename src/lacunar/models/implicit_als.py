@@ -12,7 +12,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
-from lacunar.compute.spectrum import spectral_norm
+from lacunar.compute.spectrum import noise_level, spectral_norm
 from lacunar.compute.top_n import Catalogue
 from lacunar.data.interactions import interactions
 from lacunar.data.scale import Scale
@@ -25,12 +25,12 @@ from lacunar.estimator.state import learned
 from lacunar.models.alternation import Stop, converge
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
+from lacunar.validation.hold_out import trial_rows
 from lacunar.validation.ranking_trial import RankingTrial
 from lacunar.validation.search import Point, climb
 
 _RELAXATION = 1.3
 _CELLS_A_TURN, _SELDOM = 20, 9
-_MOST_TRIAL_CELLS = 25_000_000
 
 
 class _Factors(NamedTuple):
@@ -140,10 +140,7 @@ class ImplicitALS(FactorModel):
         is_auto = self._is_auto
         if not any(is_auto):
             return self._grid(cells)((0, 0))
-        sample = cells
-        if cells.size > _MOST_TRIAL_CELLS:
-            kept = random.random(cells.shape[0]) < _MOST_TRIAL_CELLS / cells.size
-            sample = cells.restricted(kept, np.ones(cells.shape[1], np.bool_))
+        if (sample := trial_rows(cells, random)) is not cells:
             start = _Factors(padded(start.rows[: sample.shape[0]]), start.columns)
         weights_at = self._grid(cells)
         on_sample = weights_at if sample is cells else self._grid(sample)
@@ -162,13 +159,11 @@ class ImplicitALS(FactorModel):
         """Return the weights at each point of a grid whose origin usually suits such a table."""
         is_auto = self._is_auto
         typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
-        # About the top singular value of a random table with as many cells.
-        noise_level = sum(np.sqrt(max(cells.size, 1) / length) for length in cells.shape)
         top_value = (spectral_norm(cells.apply(np.ones_like), 0.01) or 1.0) if is_auto[0] else 1.0
 
         def weights_at(point: Point) -> _Weights:
             confidence = 8 * 2.0 ** point[1] / typical if is_auto[1] else float(self.confidence)
-            usual = (1 + confidence * typical) ** 0.75 * noise_level
+            usual = (1 + confidence * typical) ** 0.75 * noise_level(cells)
             ceiling = 0.7 * (1 + confidence * typical) * top_value  # Near 1, every factor is 0.
             penalty = min(usual * 1.5 ** point[0], ceiling) if is_auto[0] else self.penalty
             return _Weights(float(penalty), confidence, self.frequency_exponent, cells.shape)

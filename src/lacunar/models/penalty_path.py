@@ -9,7 +9,8 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats
 from lacunar.compute.margins import sum_of_squares
 from lacunar.compute.pairs import residuals
-from lacunar.compute.spectrum import spectral_norm
+from lacunar.compute.simd import aligned_zeros
+from lacunar.compute.spectrum import noise_level, spectral_norm
 from lacunar.models.nuclear_norm import ROUGH, LowRank, Solver, debiasing_gains
 from lacunar.runtime.progress import track
 from lacunar.validation.hold_out import HoldOut
@@ -25,6 +26,13 @@ class Path(NamedTuple):
     steps: Floats
     penalty: float
     start: LowRank
+
+    def carried_over(self, sample: Cells, cells: Cells) -> "Path":
+        """Return the path for all of `cells`, having walked it on a `sample` of their rows."""
+        growth = noise_level(cells) / noise_level(sample)
+        left = aligned_zeros(cells.shape[0], self.start.left.shape[1], self.start.left.dtype)
+        start = self.start._replace(left=left)
+        return Path(self.steps * [growth, 1, 1], self.penalty * growth, start)
 
 
 def walk(

@@ -12,7 +12,7 @@ from lacunar.compute.margins import margin, standardised, sum_of_squares
 from lacunar.compute.pairs import residuals
 from lacunar.compute.regression import Regression
 from lacunar.compute.simd import padded
-from lacunar.compute.spectrum import spectral_norm
+from lacunar.compute.spectrum import noise_level, spectral_norm
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
 from lacunar.data.table import Kind, Table
@@ -27,7 +27,7 @@ from lacunar.models.effects import Effects, have_different_units
 from lacunar.models.nuclear_norm import ROUGH, LowRank, Solution, Solver
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, warn
 from lacunar.runtime.parameters import Automatic, Count, NonNegative
-from lacunar.validation.hold_out import HoldOut, hold_out
+from lacunar.validation.hold_out import HoldOut, hold_out, trial_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,10 +49,11 @@ class SoftImpute(FactorModel):
     ----------
     penalty
         The λ of R's softImpute; texts that omit the ½ have one twice as large. "auto" walks down
-        from the λ₀ at which Z is 0, and stops when the error on held-out cells turns up.
+        from the λ₀ at which Z is 0, and stops when the error on held-out cells turns up. Beyond 25
+        million cells it does so on a sample of the rows, and scales the penalty to the whole.
     n_components
         A cap on the rank. With None, a given penalty alone decides, and "auto" works within
-        the more of 64 and `cells / 2 (rows + columns)`.
+        the more of 64 and `cells / 2 (rows + columns)`, rounded down to a multiple of 16.
     solver
         Both reach the same optimum: "als" by ridge regressions, much faster on sparse tables,
         and "svd" by repeated imputation.
@@ -133,8 +134,8 @@ class SoftImpute(FactorModel):
         """Try each shrinkage along a falling path of penalties around the level of the noise."""
         cells, scale = (probe := self.clone())._take_out_units(table)
         spread = 1.0 if probe.scale == "both" else scale.spread or 1.0
-        noise_level = spread * sum(np.sqrt(cells.size / length) for length in cells.shape)
-        penalties = noise_level * np.geomspace(1.6, 0.1 if cells.is_small else 0.45, 9)
+        multiples = np.geomspace(1.6, 0.1 if cells.is_small else 0.45, 9)
+        penalties = spread * noise_level(cells) * multiples
         return {
             "shrinkage": ["auto", 15] if self.center else ["auto"],
             "penalty": penalties.tolist(),
@@ -205,15 +206,18 @@ class SoftImpute(FactorModel):
         cap = self.n_components
         if cap is None and self.penalty == "auto" and self.max_error is None:
             # Further components would have under two cells a parameter: they fit noise, slowly.
-            cap = max(_USUAL_RANK, self.table_.n_cells // (2 * sum(cells.shape)))
+            supported = self.table_.n_cells // (2 * sum(self.table_.shape))
+            cap = max(_USUAL_RANK, supported // 16 * 16)  # A part of a vector costs a whole one.
         max_rank = min(*cells.shape, cap or min(cells.shape))
         return Solver(cells, self.solver, max_rank, self.max_iter, random)
 
     def _choose_penalty(
         self, cells: Cells, scale: Scale, dtype: type, random: np.random.Generator
     ) -> penalty_path.Path:
+        sample = trial_rows(cells, random)
+
         def standardised_fold() -> HoldOut:
-            split = hold_out(cells, min(0.1, 200_000 / cells.size), random)
+            split = hold_out(sample, min(0.1, 200_000 / sample.size), random)
             effects = self._fit_effects(split.train, scale)
             return HoldOut(*(effects.standardise(part, dtype, self.unit_) for part in split))
 
@@ -222,9 +226,10 @@ class SoftImpute(FactorModel):
             everything = self.effects_.standardise(cells, dtype, self.unit_)
             penalty = spectral_norm(everything, ROUGH) / 2
             return penalty_path.Path(np.empty((0, 3)), penalty, LowRank.zero(everything))
-        return penalty_path.walk(
-            folds, lambda train: self._solver(train, random), cells.size, debias=self.debias
+        path = penalty_path.walk(
+            folds, lambda train: self._solver(train, random), sample.size, debias=self.debias
         )
+        return path if sample is cells else path.carried_over(sample, cells)
 
     def _grow_rank(self, solver: Solver, penalty: float, tol: float, max_error: float) -> Solution:
         effects, n_rows = self.effects_, solver.cells.shape[0]

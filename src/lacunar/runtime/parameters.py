@@ -50,12 +50,18 @@ hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_
 """Return the annotations of a class and its bases, ranges included."""
 
 
+parameters_of: Callable[[type], dict[str, Any]] = cache(
+    lambda cls: {entry.name: entry.default for entry in fields(cls) if entry.init}
+)
+"""Return the arguments that a dataclass takes, with their defaults."""
+
+
 def check_fields(record: Any) -> None:
     """Check each argument that a dataclass was given against its annotation."""
-    for entry in fields(record):
-        if entry.init and (value := getattr(record, entry.name)) is not entry.default:
-            hint = hints(type(record))[entry.name]
-            check_value(f"{type(record).__name__}'s {entry.name}", value, hint)
+    cls = type(record)
+    for name, default in parameters_of(cls).items():
+        if (value := getattr(record, name)) is not default:
+            check_value(f"{cls.__name__}'s {name}", value, hints(cls)[name])
 
 
 def check_value(name: str, value: Any, hint: Any) -> None:
@@ -78,6 +84,10 @@ def alternatives(hint: Any) -> tuple[Any, ...]:
 
 def matches(value: Any, hint: Any) -> bool:
     """Say whether `value` is of the type `hint`. NumPy's scalars and arrays count too."""
+    if hint is int:
+        return not isinstance(value, bool) and isinstance(value, Integral)
+    if hint is float:
+        return not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         return any(matches(value, kind) for kind in arguments)
@@ -90,10 +100,6 @@ def matches(value: Any, hint: Any) -> bool:
         return is_list and all(matches(element, arguments[0]) for element in value)
     if isinstance(value, bool | np.bool_):
         return hint in (bool, Any)
-    if hint is int:
-        return isinstance(value, Integral)
-    if hint is float:
-        return isinstance(value, Real) and math.isfinite(value)
     return hint is Any or isinstance(value, origin or hint)
 
 

@@ -8,6 +8,8 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Offsets
 from lacunar.compute.sampling import pick_cells
 
+_MOST_TRIAL_CELLS, _CELLS_A_COLUMN = 25_000_000, 50
+
 
 class HoldOut(NamedTuple):
     """Cells of one shape, with none in common. The test cells are in this process."""
@@ -34,6 +36,15 @@ def hold_out(
         )
 
     return HoldOut(part(False), part(True).gathered())
+
+
+def trial_rows(cells: Cells, random: np.random.Generator) -> Cells:
+    """Return `cells`, or of a huge table enough random rows to choose a penalty by."""
+    enough = max(_MOST_TRIAL_CELLS, _CELLS_A_COLUMN * cells.shape[1])
+    if cells.size <= enough:
+        return cells
+    kept = random.random(cells.shape[0]) < enough / cells.size
+    return cells.restricted(kept, np.ones(cells.shape[1], np.bool_))
 
 
 def share_of_rows(cells: Cells, share: float, random: np.random.Generator) -> Offsets:
