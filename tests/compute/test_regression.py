@@ -72,6 +72,30 @@ def test_a_full_gram_matrix_stands_for_the_absent_cells(matrix, steps):
         np.testing.assert_allclose(weights * errors @ other, 0.7 * factors, atol=1e-7)
 
 
+@pytest.mark.parametrize("confidence", [None, 2.0])
+@pytest.mark.parametrize("steps", [1, 2, 60])
+@pytest.mark.parametrize("n_tiles", [2, 5, 1000])
+def test_rows_in_step_over_tiles_end_where_single_rows_do(monkeypatch, confidence, steps, n_tiles):
+    random = np.random.default_rng(0)
+    shares = np.r_[0, 0.002, 1, random.random(20), 0][:, None]
+    matrix = np.where(random.random((24, 900)) < shares, random.random((24, 900)), np.nan)
+    cells, regression = problem(matrix, 9, confidence, np.float64)
+    start = random.normal(size=(24, 9))
+
+    def improved():
+        factors = padded(start)
+        return regression.improve(cells, factors, 0.7, steps=steps, tol=1e-9), factors
+
+    objective, factors = improved()
+    monkeypatch.setattr("lacunar.compute.regression._OUTER_CACHE", 0)
+    monkeypatch.setattr("lacunar.compute.regression._TILE", regression.other.nbytes // n_tiles)
+    tiled_objective, tiled = improved()
+
+    assert not np.array_equal(tiled, factors), "The sums should have run in another order."
+    assert tiled_objective == pytest.approx(objective, rel=1e-10)
+    np.testing.assert_allclose(tiled, factors, atol=1e-7)
+
+
 def test_an_infinite_shape_holds_a_factor():
     other = padded(np.array([[1.0, 10], [1, 20]]))
     factors, shape = padded(np.array([[0.0, 1]])), np.r_[0, np.inf, np.ones(6)]

@@ -230,3 +230,27 @@ def test_accuracy_on_movielens_100k(data):
     ]
 
     assert -np.mean([lc.SoftImpute().fit(train).score(test) for train, test in folds]) <= 0.918
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_huge_table_finds_its_penalty_on_a_sample_of_rows(monkeypatch, solver):
+    full, holed = low_rank((6000, 40), noise=1, hidden=0.5)
+    whole = lc.SoftImpute(solver=solver).fit(holed)
+    monkeypatch.setattr("lacunar.validation.hold_out._MOST_TRIAL_CELLS", whole.table_.n_cells // 4)
+
+    sampled = whole.clone().fit(holed)
+
+    def error(model):
+        return np.sqrt(np.mean((model.complete() - full)[np.isnan(holed)] ** 2))
+
+    assert sampled.penalty_ != whole.penalty_
+    assert sampled.path_["penalty"].min() <= sampled.penalty_ <= sampled.path_["penalty"].max()
+    assert error(sampled) < 1.005 * error(whole)
+
+
+def test_a_huge_table_of_thin_columns_is_not_sampled(monkeypatch):
+    holed = low_rank((300, 200), noise=1, hidden=0.7)[1]
+    whole = lc.SoftImpute().fit(holed)
+    monkeypatch.setattr("lacunar.validation.hold_out._MOST_TRIAL_CELLS", 1000)
+
+    assert whole.clone().fit(holed).penalty_ == whole.penalty_

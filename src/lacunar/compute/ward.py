@@ -15,6 +15,9 @@ from lacunar.runtime.threads import spans
 
 _LEAF_SIZE = 32
 _MERGES_AT_ONCE = 2000
+_SHORT_CHAIN = (
+    12  # Dropped after a merge, lest an outlier at its root keep all merges in one place.
+)
 
 
 def ward(points: Floats, weights: Floats) -> Floats:
@@ -80,15 +83,17 @@ def _merge(
     if first == 0:
         for leaf in range(n_leaves):
             _refit(n_leaves + leaf, centres, lightness, boxes, True)
-    seed = 0
+    seed = pairs[first - 1, 0] if first else 0
     for merge in range(first, stop):
         while True:
             # Among near-duplicates, rounding can bring a chain back to a link that it then merges.
             length = chain[0]
             ends = lightness[chain[length]], lightness[chain[max(length - 1, 1)]]
             if length in (0, len(chain) - 1) or min(ends) == 0:
+                # Chains start all over in turn: boxes prune well only among like weights.
+                seed = (seed + 1) % len(lightness)
                 while lightness[seed] == 0:
-                    seed += 1
+                    seed = (seed + 1) % len(lightness)
                 chain[0], chain[1] = 1, seed
             tip = chain[chain[0]]
             behind = chain[chain[0] - 1] if chain[0] > 1 else -1
@@ -97,7 +102,7 @@ def _merge(
                 break
             chain[0] += 1
             chain[chain[0]] = nearest
-        chain[0] -= 2
+        chain[0] = chain[0] - 2 if chain[0] > _SHORT_CHAIN else 0
         # The heavier keeps its slot, since the new centre is nearer to it.
         kept, gone = (tip, behind) if lightness[tip] <= lightness[behind] else (behind, tip)
         share = lightness[kept] / (lightness[kept] + lightness[gone])

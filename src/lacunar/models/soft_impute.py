@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _USUAL_TOL, _FINE_TOL, _EXACT_TOL = 2e-5, 1e-7, 1e-14
 _MOST_EXACT_CELLS = 1000
 _USUAL_RANK = 64
+_SETTLING_CELLS = 500  # With fewer for each column, a sample wants another penalty than the whole.
 
 
 @estimator
@@ -214,7 +215,7 @@ class SoftImpute(FactorModel):
     def _choose_penalty(
         self, cells: Cells, scale: Scale, dtype: type, random: np.random.Generator
     ) -> penalty_path.Path:
-        sample = trial_rows(cells, random)
+        sample = trial_rows(cells, random, per_column=_SETTLING_CELLS)
 
         def standardised_fold() -> HoldOut:
             split = hold_out(sample, min(0.1, 200_000 / sample.size), random)

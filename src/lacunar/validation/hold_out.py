@@ -8,7 +8,7 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Offsets
 from lacunar.compute.sampling import pick_cells
 
-_MOST_TRIAL_CELLS, _CELLS_A_COLUMN = 25_000_000, 50
+_MOST_TRIAL_CELLS = 25_000_000
 
 
 class HoldOut(NamedTuple):
@@ -38,9 +38,12 @@ def hold_out(
     return HoldOut(part(False), part(True).gathered())
 
 
-def trial_rows(cells: Cells, random: np.random.Generator) -> Cells:
-    """Return `cells`, or of a huge table enough random rows to choose a penalty by."""
-    enough = max(_MOST_TRIAL_CELLS, _CELLS_A_COLUMN * cells.shape[1])
+def trial_rows(cells: Cells, random: np.random.Generator, *, per_column: int = 0) -> Cells:
+    """Return `cells`, or of a huge table enough random rows to choose a penalty by.
+
+    The columns keep at least `per_column` cells on average.
+    """
+    enough = max(_MOST_TRIAL_CELLS, per_column * cells.shape[1])
     if cells.size <= enough:
         return cells
     kept = random.random(cells.shape[0]) < enough / cells.size
