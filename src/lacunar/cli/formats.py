@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from rich.cells import cell_len, set_cell_size
 
 from lacunar.cli.output import printable
+from lacunar.runtime.threads import parallel_map, spans
 
-_LINES_AT_ONCE = 100_000
+_LINES_AT_ONCE, _BATCHES_AT_ONCE = 100_000, 8
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 
@@ -56,21 +57,25 @@ def write_delimited(frame: pd.DataFrame, stream: BinaryIO, separator: str = ",")
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
 
-    def write(columns: list[pa.Array]) -> None:
+    def as_lines(columns: list[pa.Array]) -> pa.Buffer:
         fields = [_field(column, separator, stream.isatty()) for column in columns]
         lines = _joined(_joined(*fields, separator), "", "\n")
         _, offsets, text = lines.buffers()
-        stream.write(text[: int(np.frombuffer(offsets, np.int64)[len(lines)])])
+        return text[: int(np.frombuffer(offsets, np.int64)[len(lines)])]
 
-    write([pa.array([str(name)]) for name in frame.columns])
-    for batch in _to_arrow(frame).to_batches(_LINES_AT_ONCE):
-        write(batch.columns)
+    stream.write(as_lines([pa.array([str(name)]) for name in frame.columns]))
+    batches = [batch.columns for batch in _to_arrow(frame).to_batches(_LINES_AT_ONCE)]
+    for some in spans(len(batches), _BATCHES_AT_ONCE):
+        stream.writelines(parallel_map(as_lines, batches[some]))
 
 
 def _field(column: pa.Array, separator: str, on_terminal: bool) -> pa.Array:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.large_string()).fill_null("")
-    encoded = column.cast(pa.large_string()).fill_null("").dictionary_encode()
+    column = column.cast(pa.large_string())
+    if pc.all(pc.ascii_is_alnum(column)).as_py():  # As most ids are.
+        return column.fill_null("")
+    encoded = column.fill_null("").dictionary_encode()
     text = encoded.dictionary
     if on_terminal:
         text = pa.array(map(printable, text.to_pylist()), text.type)

@@ -144,6 +144,7 @@ def predict(
     """
     from lacunar.data.labels import UNKNOWN
     from lacunar.data.pairs import read_pairs
+    from lacunar.estimator.items import ItemFinder
     from lacunar.estimator.lists import to_frame
 
     writing.check(source, pairs, reading.titles)
@@ -152,12 +153,12 @@ def predict(
         model = modelling.obtain(source, reading, "ratings")
         predictions = model.predict(users, items, clip=not no_clip)
     table = model.table_
-    columns = table.columns.find(items)
+    columns = ItemFinder(table.columns, table.titles).find(items)
     if n_cold := int(((table.rows.find(users) == UNKNOWN) | (columns == UNKNOWN)).sum()):
         modelling.tell([f"The user or item is not in the data for {counted(n_cold, 'pair')}."])
     if table.kind == "ratings" and not model.predicts_ratings:
         modelling.tell([f"{type(model).__name__} ranks items: its scores are not ratings."])
-    fields = {"user": users, "item": items}
+    fields = {"user": users.dictionary_decode(), "item": items.dictionary_decode()}
     if table.titles is not None:
         import pyarrow as pa
 

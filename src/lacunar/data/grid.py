@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,12 @@ from lacunar.compute.kernel import Flags, Indices
 from lacunar.data.fields.names import key_of
 from lacunar.data.options import FieldName, Layout, option
 from lacunar.runtime.errors import TableError, listed, suggestion
+from lacunar.runtime.threads import parallel_map
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +128,10 @@ class Grid:
     def spelled(self, fields: Iterable[int]) -> "Grid":
         """Return a grid in which `fields` can serve as labels, reading it again if need be."""
         return self.as_text() if self.as_text and self.respelled.intersection(fields) else self
+
+    def map(self, task: Callable[[T], R], parts: Sequence[T]) -> list[R]:
+        """Do `task` on each of `parts`, on the pool if there are enough lines to repay that."""
+        return parallel_map(task, parts) if len(self) > _WORTH_THREADS else list(map(task, parts))
 
     def noting(self, *notes: str) -> "Grid":
         """Return the grid with more notes."""

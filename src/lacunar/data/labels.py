@@ -46,7 +46,8 @@ class Labels(Sequence[Any]):
         """Return the position of each label, or `UNKNOWN`."""
         if isinstance(labels, list | tuple) and len(labels) < 1000:
             return self._find_each(labels)
-        encoded = label_array(labels).dictionary_encode()
+        is_encoded = isinstance(labels, pa.DictionaryArray)
+        encoded: Any = labels if is_encoded else label_array(labels).dictionary_encode()
         distinct = encoded.dictionary
         positions = np.append(self._find_each(distinct.to_pylist()), np.int32(UNKNOWN))
         found: Indices = positions[encoded.indices.fill_null(len(distinct)).to_numpy()]

@@ -18,18 +18,15 @@ from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError
 
 
-def read_pairs(source: Any, **options: Any) -> tuple[pa.Array, pa.Array]:
+def read_pairs(source: Any, **options: Any) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
     """Return the user and the item on each line of a file or frame. A missing one is null.
 
     The fields are found by name, or else they are the first two. Others are ignored.
     """
     grid = read_grid(source, **options)
     roles = Fields(grid, Options.of(**options | {"layout": "long"})).pair_roles()
-    users, items = (
-        to_labels(grid.fields[j], partial(grid.at, field=j))
-        for j in (roles["row"], roles["column"])
-        if j is not None
-    )
+    fields = [j for j in (roles["row"], roles["column"]) if j is not None]
+    users, items = grid.map(lambda j: to_labels(grid.fields[j], partial(grid.at, field=j)), fields)
     return users, items
 
 

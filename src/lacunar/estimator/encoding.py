@@ -190,7 +190,7 @@ class Decoder:
         _require((cells.counts >= 0).all(), "offsets fall")
         _require(_all_within(indices, cells.shape[1]), "a cell is outside the table")
         falls = np.flatnonzero(indices[1:] <= indices[:-1]) + 1
-        _require(np.isin(falls, indptr).all(), "cells are out of order")
+        _require((indptr[np.searchsorted(indptr, falls)] == falls).all(), "cells are out of order")
         _require(np.isfinite(values).all(), "a cell is not finite")
         return cells
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lacunar.compute.kernel import Indices
-from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, spelling
+from lacunar.compute.kernel import Indices, Offsets
+from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, spelling
 from lacunar.runtime.errors import (
     ParameterError,
     UnknownLabelError,
@@ -60,16 +60,14 @@ class ItemFinder:
         """Return the position of each item, or `UNKNOWN`."""
         positions = self._labels.find(items)
         if self._titles is not None and (missed := np.flatnonzero(positions == UNKNOWN)).size:
-            names = _python_list(items)
-            positions[missed] = [self._find_title(names[k]) for k in missed]
+            positions[missed] = list(map(self._find_title, _picked(items, missed)))
         return positions
 
     def find_known(self, items: Any, where: str) -> Indices:
         """As `find`, and report the unknown items."""
         positions = self.find(items)
         if (missed := np.flatnonzero(positions == UNKNOWN)).size:
-            names = _python_list(items)
-            unknown = [names[k] for k in missed]
+            unknown = _picked(items, missed)
             how_many = counted(len(unknown), "unknown item")
             close = self._suggest(unknown[0]) if len(unknown) == 1 else ""
             warn(f"Skipped {how_many} in {where}: {listed(unknown)}.{close}")
@@ -78,8 +76,8 @@ class ItemFinder:
     def require(self, items: Any) -> Indices:
         """As `find`, and refuse an unknown item."""
         positions = self.find(items)
-        for k in np.flatnonzero(positions == UNKNOWN):
-            name = _python_list(items)[k]
+        if (missed := np.flatnonzero(positions == UNKNOWN)).size:
+            (name,) = _picked(items, missed[:1])
             hint = self._suggest(name) or f" Its items are {listed(self._labels)}."
             raise UnknownLabelError(f"The model has no item {listed([name])}.{hint}")
         return positions
@@ -124,9 +122,12 @@ class ItemFinder:
         return suggestion(name, (_YEAR.sub("", n) for n in names if isinstance(n, str)))
 
 
-def _python_list(items: Any) -> list[Any]:
-    convert = getattr(items, "to_pylist", None) or getattr(items, "tolist", None)
-    return list(convert() if convert else items)
+def _picked(items: Any, positions: Offsets) -> list[Any]:
+    """Return some of a collection of labels, as Python objects."""
+    if isinstance(items, pa.Array | pa.ChunkedArray):
+        return list(label_array(items.take(positions)).to_pylist())
+    names = list(items.tolist() if hasattr(items, "tolist") else items)
+    return [names[k] for k in positions]
 
 
 def _key(title: str) -> str:

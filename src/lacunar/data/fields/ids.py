@@ -35,10 +35,12 @@ def to_ids(field: pa.ChunkedArray, at: Callable[[int], str]) -> Ids:
     return Ids(_recoded(codes, positions), Labels(labels))
 
 
-def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.Array:
-    """Return the label on each line, tidied as `to_ids` does it, or null."""
-    codes, distinct = _tidied(field, at)
-    return distinct.take(codes)
+def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.DictionaryArray:
+    """Return the label on each line, tidied as `to_ids` does it, or null.
+
+    They stay encoded, so that a look-up works once on each distinct label.
+    """
+    return pa.DictionaryArray.from_arrays(*_tidied(field, at), safe=False)
 
 
 def tidy_text(texts: pa.Array) -> pa.Array:

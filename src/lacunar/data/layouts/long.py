@@ -23,10 +23,8 @@ from lacunar.data.layouts.total_line import without_total_line
 from lacunar.data.options import Options, decided, option
 from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError, counted, listed
-from lacunar.runtime.threads import parallel_map
 
 _CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
-_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,7 @@ def to_triples(
         partial(_values, grid, roles, options),
         partial(_times, grid, roles, options),
     ]
-    is_large = len(grid) > _WORTH_THREADS
-    converted = parallel_map(lambda task: task(), tasks) if is_large else [t() for t in tasks]
+    converted = grid.map(lambda task: task(), tasks)
     rows, columns, (values, unknown), (times, date_doubt, time_notes) = converted
     kept, drops = _complete_lines(grid, roles, rows, columns, values)
     titles = None if roles.title is None else _titles(grid.fields[roles.title], columns, kept)

@@ -114,7 +114,7 @@ def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]
     """Return the row labels, and the lines that have one."""
     if label is None:
         return Labels.numbered(len(grid)), np.ones(len(grid), np.bool_)
-    labels = to_labels(grid.fields[label], partial(grid.at, field=label))
+    labels = to_labels(grid.fields[label], partial(grid.at, field=label)).dictionary_decode()
     kept = flags(labels.is_valid())
     if 2 * kept.sum() < np.count_nonzero(~np.isnan(values).all(axis=1)) or not kept.any():
         raise TableError(
@@ -137,7 +137,9 @@ def _columns(grid: Grid, fields: list[int]) -> Labels:
         names = label_array([grid.typed_names[j] for j in fields])
     else:
         names = pa.array([grid.names[j] for j in fields], pa.large_string())
-    labels = to_labels(pa.chunked_array([names]), lambda _: f"The header of {grid.source}")
+    labels = to_labels(
+        pa.chunked_array([names]), lambda _: f"The header of {grid.source}"
+    ).dictionary_decode()
     if labels.null_count and is_text(names):  # Here even "NA" is a name.
         labels = labels.fill_null(names)
     repeat = _first_repeat(labels)
