@@ -74,6 +74,23 @@ def test_predict_keeps_every_pair_in_order(command, ratings):
     assert "1 pair" in run.err
 
 
+def test_predict_takes_titles_for_items(command, model):
+    Path("pairs.csv").write_text('user,item\nu009,"Film, i002"\nu009,i002\nu009,\n')
+
+    run = command("predict", "m.lacunar", "pairs.csv")
+
+    assert list(run.frame.prediction[:2]) == pytest.approx([*model.predict("u009", "i002")] * 2)
+    assert list(run.frame.title[:2]) == ["Film, i002"] * 2
+    assert "for 1 pair." in run.err
+
+
+def test_csv_in_many_batches_keeps_its_order(command, model, monkeypatch):
+    at_once = command("predict", "m.lacunar", "ratings.csv")
+    monkeypatch.setattr("lacunar.cli.formats._LINES_AT_ONCE", 7)
+
+    assert command("predict", "m.lacunar", "ratings.csv").out == at_once.out
+
+
 def test_similar_audience_and_explain(command, model):
     for words, expected in [
         (["similar", "m.lacunar", "Film, i001", "-n", "3"], model.similar("i001", 3)),

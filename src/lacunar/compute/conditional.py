@@ -12,9 +12,9 @@ from scipy.linalg import lapack
 
 from lacunar.compute.cells import Cells, Written
 from lacunar.compute.dense import scatter_rows
-from lacunar.compute.gram import factorise, solve_lower, solve_upper
+from lacunar.compute.gram import add_multiples, factorise, solve_lower, solve_upper, store_four_rows
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.simd import at, lanes, load, store, zeros
+from lacunar.compute.simd import at, lanes, load, zeros
 from lacunar.runtime.threads import spans
 
 _ENTRIES_AT_ONCE = 1 << 17
@@ -212,7 +212,7 @@ def _invert_transpose(root: Floats, size: int, inverses: Floats, lower: Floats) 
             b = (b + at(root, u + 1) * a) * -inverses[j + 1]
             c = (c + at(root, u + 2) * a + at(root, v + 2) * b) * -inverses[j + 2]
             d += at(root, u + 3) * a + at(root, v + 3) * b + at(root, w + 3) * c
-            _store_four(lower, j * width + f, width, (a, b, c, d * -inverses[j + 3]))
+            store_four_rows(lower, j * width + f, (a, b, c, d * -inverses[j + 3]))
 
 
 @inlined
@@ -221,24 +221,14 @@ def _multiply_out(lower: Floats, size: int, out: Floats) -> None:
     width = lower.shape[1]
     for j in range(0, size, 4):
         for f in range(0, j + 4, lanes(lower)):
-            _store_four(out, j * width + f, width, _combine_four(lower, j, lower, f, j, size))
+            store_four_rows(out, j * width + f, _combine_four(lower, j, lower, f, j, size))
 
 
 @inlined
 def _combine_four(weights: Floats, j: int, lines: Floats, f: int, start: int, stop: int) -> Any:
     """Sum a vector of some `lines`, with the weights of each of four columns from `j` on."""
-    width = lines.shape[1]
-    a, b, c, d = zeros(lines), zeros(lines), zeros(lines), zeros(lines)
+    width, nothing = lines.shape[1], zeros(lines)
+    sums = nothing, nothing, nothing, nothing
     for i in range(start, stop):
-        y, entry = load(lines, i * width + f), i * width + j
-        a += at(weights, entry) * y
-        b += at(weights, entry + 1) * y
-        c += at(weights, entry + 2) * y
-        d += at(weights, entry + 3) * y
-    return a, b, c, d
-
-
-@inlined
-def _store_four(out: Floats, position: int, width: int, vectors: Any) -> None:
-    for k in range(4):
-        store(out, position + k * width, vectors[k])
+        sums = add_multiples(sums, weights, i * width + j, load(lines, i * width + f))
+    return sums

@@ -3,13 +3,17 @@
 Matrices are square and padded to whole vectors. Only their upper triangles count.
 """
 
+from typing import Any
+
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices, kernel
-from lacunar.compute.simd import at, lanes, load, prefetch, store, total, zeros
+from lacunar.compute.kernel import Floats, Indices, inlined, kernel
+from lacunar.compute.simd import HAS_WIDE_REGISTERS, at, lanes, load, prefetch, store, total, zeros
 
 GATHERED = 64
 """The rows of the scratch array that `add_cells` takes."""
+
+_ROWS_AT_ONCE = 8 if HAS_WIDE_REGISTERS else 4  # Eight registers of sums hide their latency.
 
 
 @kernel
@@ -30,27 +34,54 @@ def add_cells(
         size = min(GATHERED, stop - first)
         for c in range(size):
             j, ahead = at(indices, first + c), at(indices, min(first + c + 12, stop - 1))
-            target = at(values, first + c) - at(offsets, j)
             for f in range(0, width, n_lanes):
                 prefetch(other, ahead * width + f)
-                y = load(other, j * width + f)
-                store(scratch, c * width + f, y)
-                store(pull, f, load(pull, f) + target * y)
-        for row in range(0, width, 4):
+                store(scratch, c * width + f, load(other, j * width + f))
+        for f in range(0, width, n_lanes):
+            sums = load(pull, f)
+            for c in range(size):
+                target = at(values, first + c) - at(offsets, at(indices, first + c))
+                sums += target * load(scratch, c * width + f)
+            store(pull, f, sums)
+        for row in range(0, width, _ROWS_AT_ONCE):
             for f in range(row - row % n_lanes, width, n_lanes):
                 corner = row * width + f
-                a, b = load(gram, corner), load(gram, corner + width)
-                c2, d = load(gram, corner + 2 * width), load(gram, corner + 3 * width)
+                upper = lower = _load_four_rows(gram, corner)
+                if _ROWS_AT_ONCE == 8:
+                    lower = _load_four_rows(gram, corner + 4 * width)
                 for c in range(size):
                     y, entry = load(scratch, c * width + f), c * width + row
-                    a += at(scratch, entry) * y
-                    b += at(scratch, entry + 1) * y
-                    c2 += at(scratch, entry + 2) * y
-                    d += at(scratch, entry + 3) * y
-                store(gram, corner, a)
-                store(gram, corner + width, b)
-                store(gram, corner + 2 * width, c2)
-                store(gram, corner + 3 * width, d)
+                    upper = add_multiples(upper, scratch, entry, y)
+                    if _ROWS_AT_ONCE == 8:
+                        lower = add_multiples(lower, scratch, entry + 4, y)
+                store_four_rows(gram, corner, upper)
+                if _ROWS_AT_ONCE == 8:
+                    store_four_rows(gram, corner + 4 * width, lower)
+
+
+@inlined
+def add_multiples(sums: Any, weights: Floats, first: int, y: Any) -> Any:
+    """Add to each of four vectors a multiple of `y`: those in `weights` from `first` on."""
+    return (
+        sums[0] + at(weights, first) * y,
+        sums[1] + at(weights, first + 1) * y,
+        sums[2] + at(weights, first + 2) * y,
+        sums[3] + at(weights, first + 3) * y,
+    )
+
+
+@inlined
+def store_four_rows(matrix: Floats, position: int, vectors: Any) -> None:
+    """Write four vectors, one below the other."""
+    for k in range(4):
+        store(matrix, position + k * matrix.shape[1], vectors[k])
+
+
+@inlined
+def _load_four_rows(matrix: Floats, position: int) -> Any:
+    width = matrix.shape[1]
+    a, b = load(matrix, position), load(matrix, position + width)
+    return a, b, load(matrix, position + 2 * width), load(matrix, position + 3 * width)
 
 
 @kernel

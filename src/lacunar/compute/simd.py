@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from lacunar.compute.kernel import Floats
 
 LINE = 64
+HAS_WIDE_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+"""Whether one register holds a full vector."""
+
 _FLAGS = ("reassoc", "contract")
 _INT = ir.IntType(32)
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic

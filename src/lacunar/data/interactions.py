@@ -1,9 +1,12 @@
 """From ratings or counts to the interactions that models of ranking learn from."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from lacunar.compute.cells import Cells
-from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.data.table import Table
 
 
@@ -30,5 +33,12 @@ def interactions(cells: Cells, threshold: float | None, *, graded: bool = False)
 
 def popularity(cells: Cells, threshold: float | None) -> Floats:
     """Return the share of the rows that have an interaction with each column."""
-    liked = cells.where(lambda values: is_interaction(values, threshold))
-    return liked.column_counts() / cells.shape[0]
+    shares: Floats = cells.run(_count_interactions, threshold, cells.shape[1]) / cells.shape[0]
+    return shares
+
+
+def _count_interactions(
+    indptr: Offsets, indices: Indices, values: Floats, threshold: float | None, n_columns: int
+) -> NDArray[Any]:
+    block = slice(indptr[0], indptr[-1])
+    return np.bincount(indices[block], is_interaction(values[block], threshold), n_columns)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lacunar.runtime.errors import ParameterError, listed, suggestion
-from lacunar.runtime.parameters import parameters_of
 
 Layout = Literal["long", "wide", "baskets"]
 FieldName = str | int
@@ -49,7 +48,7 @@ class Options:
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """Check the options that a user passed."""
-        known = parameters_of(cls)
+        known = cls.__dataclass_fields__
         given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():
             if name not in known:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self, TypeVar, dataclass_transform
 
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
@@ -15,10 +15,23 @@ from lacunar.runtime.threads import using_threads
 T = TypeVar("T")
 
 
+class _Unlearned:
+    """Stands on a class for a learned attribute, until a fit gives the model its own."""
+
+    def __get__(self, model: object, cls: type) -> Self:
+        if model is None:
+            return self
+        raise NotFittedError(f"This {cls.__name__} is not fitted. Call fit first.")
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def estimator(cls: type[T]) -> type[T]:
     """Make a class's annotated attributes its keyword-only parameters, or `learned` state."""
-    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+    made: Any = dataclass(kw_only=True, eq=False, repr=False)(cls)
+    for entry in fields(made):
+        if not entry.init and not hasattr(cls, entry.name):
+            setattr(cls, entry.name, _Unlearned())
+    return cls
 
 
 @estimator
@@ -84,15 +97,6 @@ class Estimator:
             return repr(list(value) if isinstance(value, tuple) else value)
 
         return {k: v for k, v in self.get_params().items() if spelled(v) != spelled(defaults[k])}
-
-    if not TYPE_CHECKING:  # Type checkers would accept any attribute.
-
-        def __getattr__(self, name: str) -> Any:
-            is_learned = name in self.__dataclass_fields__
-            is_fitted = any(key.endswith("_") for key in vars(self))
-            if is_learned or (hasattr(type(self), name) and not is_fitted):
-                raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
-            return object.__getattribute__(self, name)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
