@@ -28,8 +28,8 @@ def as_counts(source: Any, **options: Any) -> Table:
             "Correspondence analysis needs counts, and this table holds ratings. "
             f"To take an absent cell as zero, read it with {option('kind', 'counts')}."
         )
-    negative = table.cells.where(lambda values: values < 0)
-    if negative.size:
+    if table.cells.count(lambda values: values < 0):
+        negative = table.cells.where(lambda values: values < 0)
         row = np.flatnonzero(negative.counts)[:1].astype(np.int32)
         line = SparsePlusLowRank(negative).block(row, np.arange(table.shape[1], dtype=np.int32))[0]
         column = np.flatnonzero(line)[0]
@@ -88,7 +88,7 @@ def named(labels: Labels, flagged: Flags, limit: int = 5) -> str:
 
 def why_not_counts(table: Table, margins: Sides[Margin]) -> str | None:
     """Say why the cells cannot be numbers of observations, if so."""
-    is_whole = not table.cells.where(lambda values: values != np.floor(values)).size
+    is_whole = not table.cells.count(lambda values: values != np.floor(values))
     for side, own, other in zip(SIDES, margins, reversed(margins), strict=True):
         totals, slack = own.totals[own.active], min(0.005 * other.size, 0.03)
         for whole in (100,) if is_whole else (100, 1):

@@ -41,10 +41,10 @@ Rewrite = Callable[["Cells", slice], "Cells"]
 class Cells:
     """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
 
-    While fitting, use only `run`, `run_pairs`, `rewrite`, `map`, `apply`, `where`, `restricted`,
-    `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption about where the
-    cells live: this class runs them on the thread pool, and `SparkCells` on a cluster. No method
-    changes the cells.
+    While fitting, use only `run`, `run_pairs`, `rewrite`, `map`, `apply`, `where`, `count`,
+    `restricted`, `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption
+    about where the cells live: this class runs them on the thread pool, and `SparkCells` on a
+    cluster. No method changes the cells.
     """
 
     is_local = True
@@ -134,6 +134,10 @@ class Cells:
     def where(self, test: Callable[[Floats], Flags]) -> "Cells":
         """Return the cells whose values pass an element-wise `test`."""
         return self.keep(test(self.values))
+
+    def count(self, test: Callable[[Floats], Flags]) -> int:
+        """Return how many cells pass an element-wise `test`."""
+        return int(self.run(_count_passing, test))
 
     def keep(self, kept: Flags) -> "Cells":
         """Return the cells that `kept` flags, in the order of `values`."""
@@ -280,6 +284,12 @@ class Cells:
         _start_cursors(cursors, indptr)
         parallel_map(scatter, blocks)
         return Cells(indptr, indices, values, n_rows)
+
+
+def _count_passing(
+    indptr: Offsets, indices: Indices, values: Floats, test: Callable[[Floats], Flags]
+) -> int:
+    return int(np.count_nonzero(test(values[indptr[0] : indptr[-1]])))
 
 
 @kernel

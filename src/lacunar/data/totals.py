@@ -38,7 +38,7 @@ def _not_totals(labels: Labels, cells: Cells) -> Flags:
     if len(labels) < 3:
         return kept
     sums = cells.run(_sum_columns, width)
-    n_filled = cells.where(lambda values: values != 0).size
+    n_filled = cells.count(lambda values: values != 0)
 
     def line(position: int) -> tuple[Floats, Flags]:
         own = cells.take(np.array([position], np.int32))

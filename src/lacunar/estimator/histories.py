@@ -91,9 +91,7 @@ def on_columns(table: Table, rows: Indices, columns: Indices, values: Any, n_row
 
 def without_returns(table: Table) -> Table:
     """Drop and report the counts that total 0 or less, which are no sign of a liking."""
-    if table.kind != "counts":
+    if table.kind != "counts" or not (n_dropped := table.cells.count(lambda counts: counts <= 0)):
         return table
-    if (positive := table.cells.where(lambda counts: counts > 0)) is table.cells:
-        return table
-    kept = replace(table, cells=positive, times=None)
-    return kept.noting(f"Dropped {counted(table.n_cells - kept.n_cells, 'count')} of 0 or less.")
+    kept = replace(table, cells=table.cells.where(lambda counts: counts > 0), times=None)
+    return kept.noting(f"Dropped {counted(n_dropped, 'count')} of 0 or less.")
