@@ -1,7 +1,6 @@
 """One small ridge regression for each row, by conjugate gradients."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -94,7 +93,7 @@ class Regression:
             steps,
             float(tol),
             float(relaxation),
-            self.other.nbytes // _TILE if self.other.nbytes > _OUTER_CACHE else 1,
+            self.other.nbytes // _TILE if self.other.nbytes > _OUTER_CACHE else None,
         )
         return objective
 
@@ -150,83 +149,95 @@ def _improve_rows(
     steps: int,
     tol: float,
     relaxation: float,
-    most_tiles: int,
+    most_tiles: int | None,
 ) -> float:
     """Solve the rows one by one or, if `other` outgrows the cache, all of them in step.
 
     In step, each pass takes `other` a tile at a time, and one fetch of it serves every row.
     """
     width, n_lanes = other.shape[1], lanes(other)
-    n_tiles = min(most_tiles, (indptr[-1] - indptr[0]) // (_CELLS_A_VISIT * len(indptr)))
-    n_tiles, n_together = (n_tiles, len(factors)) if n_tiles > 1 else (1, 1)
+    n_tiles = n_together = 1
+    if most_tiles is not None:  # Numba compiles the other case apart, without these loops.
+        worthwhile = min(most_tiles, (indptr[-1] - indptr[0]) // (_CELLS_A_VISIT * len(indptr)))
+        if worthwhile > 1:
+            n_tiles, n_together = worthwhile, len(factors)
     work = np.empty((6, n_together, width), other.dtype)
     diagonal, inverse, residual = work[0], work[1], work[2]
     direction, image, move = work[3], work[4], work[5]
     figures, cursors = np.empty((4, n_together)), np.empty(n_together, np.int64)
     losses, weights, remaining, enough = figures[0], figures[1], figures[2], figures[3]
-    problem, objective = (indices, values, other, confidence), 0.0
+    objective = 0.0
     for first in range(0, len(factors), n_together):
         for k in range(n_together):
-            own, row, penalty = k * width, (first + k) * width, zeros(other)
+            remaining[k], enough[k] = np.inf, 0
             for f in range(0, width, n_lanes):
-                x = load(factors, row + f)
-                d = load(terms, f) + ridges[first + k] * load(terms, width + f)
-                store(diagonal, own + f, d)
-                store(direction, own + f, x)
-                store(residual, own + f, zeros(other) - d * x)
-                store(move, own + f, zeros(other))
-                penalty += d * x * x
-            losses[k] = total(penalty) + _couple(coupling, direction, residual, own)
-            weights[k], cursors[k] = 0, indptr[first + k]
-        rows = indptr, first, cursors, n_tiles, losses, weights
-        _visit_rows(rows, problem, direction, residual, True, True)
+                ridge = ridges[first + k] * load(terms, width + f)
+                store(diagonal, k * width + f, load(terms, f) + ridge)
+                store(direction, k * width + f, load(factors, (first + k) * width + f))
+                store(move, k * width + f, zeros(other))
 
-        # Jacobi preconditioner, with each factor's typical square in place of this row's own.
-        for k in range(n_together):
-            own, progress, size = k * width, zeros(other), zeros(other)
-            for f in range(0, width, n_lanes):
-                scale = load(diagonal, own + f) + weights[k] * load(terms, 3 * width + f)
-                x, r = load(direction, own + f), load(residual, own + f)
-                m = load(terms, 2 * width + f) * scale / (scale * scale + 1e-30)
-                store(inverse, own + f, m)
-                store(direction, own + f, m * r)
-                progress += m * r * r
-                size += scale * x * x
-            objective += losses[k]
-            remaining[k] = total(progress)
-            enough[k] = tol * tol * (total(size) + remaining[k]) + 1e-30
-
-        for step in range(steps):
+        for n_steps in range(steps + 1):  # The first pass finds the residual, and takes no step.
             n_moving = 0
             for k in range(n_together):
-                cursors[k] = indptr[first + k + (remaining[k] <= enough[k])]
                 if remaining[k] <= enough[k]:
                     continue
-                own, penalty, n_moving = k * width, zeros(other), n_moving + 1
+                own, penalty, cursors[k] = k * width, zeros(other), indptr[first + k]
                 for f in range(own, own + width, n_lanes):
                     p = load(direction, f)
                     store(image, f, zeros(other) - load(diagonal, f) * p)
                     penalty += load(diagonal, f) * p * p
                 losses[k] = total(penalty) + _couple(coupling, direction, image, own)
+                weights[k], n_moving = 0, n_moving + 1
             if not n_moving:
                 break
-            # The last step needs the curvature alone.
-            _visit_rows(rows, problem, direction, image, False, step < steps - 1)
+
+            is_first, accumulate = n_steps == 0, n_steps < steps  # The last needs curvature alone.
+            for tile in range(1, n_tiles + 1):
+                for k in range(n_together):
+                    if remaining[k] <= enough[k]:
+                        continue
+                    start, stop = cursors[k], indptr[first + k + 1]
+                    if most_tiles is not None and tile < n_tiles:
+                        edge = len(other) * tile // n_tiles
+                        stop = cursors[k] = _first_beyond(edge, indices, start, stop)
+                        _fetch_cells(indices, values, cursors[min(k + 2, n_together - 1)])
+                    is_far = is_first or n_tiles > 1 or (stop - start) * other.strides[0] > _CACHE
+                    loss, weight = _visit(
+                        start, stop, indices, values, other, confidence,
+                        direction, image, k * width, is_first, accumulate, is_far,
+                    )  # fmt: skip
+                    losses[k] += loss
+                    weights[k] += weight
+
             for k in range(n_together):
-                if remaining[k] <= enough[k] or not losses[k] > 0:
+                own, progress, size = k * width, zeros(other), zeros(other)
+                if is_first:
+                    # Jacobi preconditioner, with each factor's typical square for this row's own.
+                    for f in range(0, width, n_lanes):
+                        scale = load(diagonal, own + f) + weights[k] * load(terms, 3 * width + f)
+                        x, r = load(direction, own + f), load(image, own + f)
+                        m = load(terms, 2 * width + f) * scale / (scale * scale + 1e-30)
+                        store(inverse, own + f, m)
+                        store(residual, own + f, r)
+                        store(direction, own + f, m * r)
+                        progress += m * r * r
+                        size += scale * x * x
+                    objective, remaining[k] = objective + losses[k], total(progress)
+                    enough[k] = tol * tol * (total(size) + remaining[k]) + 1e-30
+                elif remaining[k] > enough[k] and losses[k] > 0:
+                    length = remaining[k] / losses[k]
+                    objective -= relaxation * (2 - relaxation) * length * remaining[k]
+                    for f in range(own, own + width, n_lanes):
+                        r = load(residual, f) + length * load(image, f)
+                        store(move, f, load(move, f) + length * load(direction, f))
+                        store(residual, f, r)
+                        progress += load(inverse, f) * r * r
+                    momentum, remaining[k] = total(progress) / remaining[k], total(progress)
+                    for f in range(own, own + width, n_lanes):
+                        p = load(inverse, f) * load(residual, f) + momentum * load(direction, f)
+                        store(direction, f, p)
+                else:
                     remaining[k] = 0
-                    continue
-                own, length, progress = k * width, remaining[k] / losses[k], zeros(other)
-                objective -= relaxation * (2 - relaxation) * length * remaining[k]
-                for f in range(own, own + width, n_lanes):
-                    r = load(residual, f) + length * load(image, f)
-                    store(move, f, load(move, f) + length * load(direction, f))
-                    store(residual, f, r)
-                    progress += load(inverse, f) * r * r
-                momentum, remaining[k] = total(progress) / remaining[k], total(progress)
-                for f in range(own, own + width, n_lanes):
-                    p = load(inverse, f) * load(residual, f) + momentum * load(direction, f)
-                    store(direction, f, p)
 
         for f in range(0, n_together * width, n_lanes):
             row = first * width + f
@@ -235,27 +246,10 @@ def _improve_rows(
 
 
 @inlined
-def _visit_rows(
-    rows: Any, problem: Any, x: Floats, out: Floats, is_first: bool, accumulate: bool
-) -> None:
-    """`_visit` each row from its cursor on, tile by tile, and add to its loss and its weight."""
-    indptr, first, cursors, n_tiles, losses, weights = rows
-    indices, values, other, _ = problem
-    for tile in range(1, n_tiles + 1):
-        edge = len(other) * tile // n_tiles
-        for k in range(len(cursors)):
-            start, stop = cursors[k], indptr[first + k + 1]
-            if tile < n_tiles:
-                stop = cursors[k] = _first_beyond(edge, indices, start, stop)
-                soon = cursors[min(k + 2, len(cursors) - 1)]
-                for p in range(soon, soon + 64, 16):
-                    prefetch(indices, p)
-                    prefetch(values, p)
-            is_far = is_first or n_tiles > 1 or (stop - start) * other.strides[0] > _CACHE
-            own = k * other.shape[1]
-            loss, weight = _visit(start, stop, problem, x, out, own, is_first, accumulate, is_far)
-            losses[k] += loss
-            weights[k] += weight
+def _fetch_cells(indices: Indices, values: Floats, start: int) -> None:
+    for p in range(start, start + 2 * _CELLS_A_VISIT, 16):
+        prefetch(indices, p)
+        prefetch(values, p)
 
 
 @inlined
@@ -289,7 +283,10 @@ def _couple(coupling: Floats, x: Floats, out: Floats, own: int) -> float:
 def _visit(
     start: int,
     stop: int,
-    problem: Any,
+    indices: Indices,
+    values: Floats,
+    other: Floats,
+    confidence: float,
     x: Floats,
     out: Floats,
     own: int,
@@ -303,7 +300,6 @@ def _visit(
     count as 0, which makes these the curvature along `x`, and minus the normal matrix times `x`.
     The row starts at `own` in both. Factors that are `is_far` from the cache are fetched ahead.
     """
-    indices, values, other, confidence = problem
     width, last, is_implicit = other.shape[1], stop - 1, confidence >= 0
     none, ones = four(other, 0, 0, 0, 0), four(other, 1, 1, 1, 1)
     losses, weights = none, none
