@@ -138,6 +138,7 @@ class Remote:
             "where",
             "take",
             "T",
+            "count",
             "counts",
             "shape",
             "size",
