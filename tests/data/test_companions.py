@@ -46,6 +46,7 @@ def test_titles_of_other_items_are_refused(read_text, saved):
     ("content", "users", "items"),
     [
         ("2,10", ["2"], ["10"]),
+        ("user, item\n1, 1\n2, 30\n", ["1", "2"], ["1", "30"]),
         ("ann,Heat\n", ["ann"], ["Heat"]),
         ("ann,Heat\nbob,Up\n", ["ann", "bob"], ["Heat", "Up"]),
         ("2\t10\t5\t887431973\n1\t10\t3\t875693118\n", ["2", "1"], ["10", "10"]),

@@ -211,3 +211,14 @@ def test_wide_tables_survive_any_dialect(cells, rows, columns, dialect, data):
     lines = [[row, *(stored.get((row, column), hole) for column in columns)] for row in rows]
     table = lc.read(io.BytesIO(typed([["", *columns], *lines], **dialect)), kind="ratings")
     assert (table.rows, table.columns, cells(table)) == (rows, columns, stored)
+
+
+@pytest.mark.parametrize("separator", [", ", " ,", " , "])
+@pytest.mark.parametrize("header", ["user,item,rating\n", ""])
+def test_a_space_beside_each_comma_between_whole_numbers(read_text, separator, header):
+    text = header + "1,1,4\n1,3,5\n1,6,3\n1,7,2\n2,3,1\n2,6,4\n"
+    options = {"kind": "ratings", "layout": "long"}
+
+    spaced, plain = read_text(text.replace(",", separator), **options), read_text(text, **options)
+
+    assert spaced.to_frame().equals(plain.to_frame())

@@ -186,7 +186,7 @@ def _find_separator(head: bytes) -> str:
     lines = list(filter(str.strip, unquoted.replace("\r", "\n").split("\n")))
     lines = [line for line in lines if line[0] != "#"] or lines
     spaced = [line.split(None, 20)[:20] for line in lines[-5:] if "\t" not in line]
-    if spaced and all(len(cells) > 1 and all(map(is_number, cells)) for cells in spaced):
+    if spaced and all(len(cells) > 1 and all(map(_is_bare_number, cells)) for cells in spaced):
         return " "  # Any commas are decimal ones.
     agreeing: dict[str, int] = {}
     for separator in filter(unquoted.__contains__, SEPARATORS.values()):
@@ -195,6 +195,10 @@ def _find_separator(head: bytes) -> str:
             agreeing[separator] = max(counts.values())
     best = max(agreeing.values(), default=0)
     return next((separator for separator, n in agreeing.items() if n >= 0.9 * best), ",")
+
+
+def _is_bare_number(cell: str) -> bool:
+    return is_number(cell) and cell.strip(",") == cell  # A comma beside a space is a separator.
 
 
 def _single_spaced(data: bytes) -> bytes:
