@@ -173,3 +173,10 @@ def test_faults(colours):
         lc.CA().fit({"user": ["a", "a", "b"], "film": ["x", "y", "x"], "rating": [2, 5, 4]})
     with pytest.raises(lc.ParameterError, match="this analysis has 2 axes"):
         ca.ellipses(axes=(1, 3))
+
+
+@pytest.mark.parametrize("n", range(16, 40))
+def test_equal_eigenvalues_all_get_their_axes(n):
+    ca = lc.CA().fit(1 + 9 * np.eye(n))
+
+    assert ca.eigenvalues_ == pytest.approx([(9 / (9 + n)) ** 2] * 2)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.linalg import eigh
 
 from lacunar.compute import dense
 from lacunar.compute.kernel import Floats
@@ -108,10 +107,8 @@ def gram_matrix(matrix: SparsePlusLowRank, dtype: DTypeLike = np.float64) -> Flo
 
 def _solve_directly(matrix: SparsePlusLowRank, rank: int, dtype: DTypeLike) -> Floats:
     gram = gram_matrix(matrix, dtype).astype(np.float64)
-    # Finding only the wanted vectors is quicker while they are few.
-    wanted = (len(gram) - rank, len(gram) - 1) if 8 * rank <= len(gram) else None
-    vectors: Floats = eigh(gram, subset_by_index=wanted, driver="evr" if wanted else "evd")[1]
-    return vectors[:, : -rank - 1 : -1].astype(dtype)
+    # LAPACK's quicker search for a few vectors finds too few where eigenvalues repeat.
+    return np.linalg.eigh(gram)[1][:, : -rank - 1 : -1].astype(dtype)
 
 
 def _run_lanczos(

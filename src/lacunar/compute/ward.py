@@ -15,9 +15,7 @@ from lacunar.runtime.threads import spans
 
 _LEAF_SIZE = 32
 _MERGES_AT_ONCE = 2000
-_SHORT_CHAIN = (
-    12  # Dropped after a merge, lest an outlier at its root keep all merges in one place.
-)
+_SHORT_CHAIN = 12  # Dropped after a merge, lest an outlier at its root keep merges in one place.
 
 
 def ward(points: Floats, weights: Floats) -> Floats:
