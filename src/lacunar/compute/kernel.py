@@ -3,13 +3,14 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 from numpy.typing import NDArray
 
 Offsets = NDArray[np.int64]
@@ -26,10 +27,38 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
 }
-_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+
+
+def _source(entry: Traversable) -> bytes:
+    if entry.is_dir():
+        return b"".join(map(_source, sorted(entry.iterdir(), key=lambda child: child.name)))
+    return entry.read_bytes() if entry.name.endswith(".py") else b""
+
+
 _DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in _SOURCES) + os.getenv("NUMBA_BOUNDSCHECK", "").encode()
+    _source(files("lacunar.compute")) + os.getenv("NUMBA_BOUNDSCHECK", "").encode()
 ).hexdigest()[:12]
+
+
+class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in which a failure to read or to write costs only a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with self._emptied_on_failure():
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with self._emptied_on_failure():
+            super().save_overload(*arguments)
+
+    @contextmanager
+    def _emptied_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # A damaged pickle can raise anything.
+            # The index may be damaged, or name a file that still holds another signature's code.
+            with suppress(OSError):
+                self.flush()
 
 
 def kernel(function: F) -> F:
@@ -37,10 +66,10 @@ def kernel(function: F) -> F:
     # Numba notices edits to the function's own file only. It names cache files after
     # __qualname__, so the digest also retires them when a callee or an option changes.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No writable cache folder.
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError, ValueError):  # Numba finds no place for a cache.
+        compiled._cache = _OptionalCache(function)  # What `cache=True` does, with our class.
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:
