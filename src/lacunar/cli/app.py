@@ -1,5 +1,6 @@
 """The list of commands, and how each of them ends."""
 
+import errno
 import gc
 import os
 import sys
@@ -54,14 +55,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
-    except BrokenPipeError:
-        discard(sys.stdout)
-        return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
     except (LacunarError, CycloptsError) as error:
         return _fail(str(error))
     except OSError as error:
+        if _is_closed_pipe(error):
+            discard(sys.stdout)
+            return PIPE_CLOSED
         return _fail(f"{error.filename or 'Standard output'}: {error.strerror or error}.")
     except MemoryError:
         return _fail("The job ran out of memory. Try a smaller table or a smaller model.")
@@ -75,6 +76,12 @@ def run() -> int:
     status = main()
     gc.freeze()  # Python collects once more as it exits.
     return status
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    # Windows says EINVAL, as it does of a bad file name. That error names its file.
+    is_invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _fail(message: str) -> int:

@@ -1,14 +1,12 @@
 """Refusing a job that cannot fit, before it allocates."""
 
-import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
+from lacunar.runtime.cgroups import memory_headrooms
 from lacunar.runtime.errors import MemoryLimitError
 
 _NEGLIGIBLE = 32 << 20
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def require_memory(n_bytes: float, job: str, alternative: str) -> None:
@@ -21,8 +19,8 @@ def require_memory(n_bytes: float, job: str, alternative: str) -> None:
 
 
 def free_memory() -> float:
-    """Return the bytes left under the machine's, the container's and `ulimit`'s caps."""
-    return max(0.0, min(_headrooms(), default=float("inf")))
+    """Return the bytes left under the machine's, the cgroups' and `ulimit`'s caps."""
+    return max(0.0, min(_headrooms()))
 
 
 def is_address_space_capped() -> bool:
@@ -45,24 +43,15 @@ def format_bytes(n_bytes: float) -> str:
 
 
 def _headrooms() -> Iterator[float]:
-    if sys.platform == "win32":
-        return
-    import resource
+    import psutil
 
-    page = os.sysconf("SC_PAGE_SIZE")
-    pages = _read("/proc/self/statm").split() or ["0"] * 6
-    mapped, resident, data = (int(pages[field]) * page for field in (0, 1, 5))
-    yield os.sysconf("SC_PHYS_PAGES") * page - resident
-    for limit in map(_read, _CGROUP_LIMITS):
-        if limit.isdigit():
-            yield int(limit) - resident
-    for kind, used in (resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data):
-        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield cap - used
+    own = psutil.Process().memory_info()
+    yield psutil.virtual_memory().total - own.rss
+    yield from memory_headrooms(own.rss)
+    if sys.platform != "win32":
+        import resource
 
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
+        data = getattr(own, "data", own.rss)  # macOS does not report it.
+        for kind, used in (resource.RLIMIT_AS, own.vms), (resource.RLIMIT_DATA, data):
+            if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield cap - used

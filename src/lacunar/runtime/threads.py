@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from lacunar.runtime.cgroups import cpu_quotas
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -23,9 +25,9 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", de
 
 
 def available_cores() -> int:
-    """Return the number of cores that this process may run on."""
+    """Return the number of cores that this process may run on, within any CPU quota."""
     if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
+        return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
     return os.cpu_count() or 1
 
 
