@@ -1,5 +1,9 @@
-"""A table that takes one event at a time, at the cost of the row that the event touches."""
+"""A table that takes one event at a time, at the cost of the row that the event touches.
 
+The rule is the reader's: a rating replaces an earlier one, and counts add up in any order.
+"""
+
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -10,7 +14,7 @@ from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import UNKNOWN, Labels, spelling
-from lacunar.data.table import Table
+from lacunar.data.table import Returns, Table, note_returns
 
 _MANY_ROWS = 2000
 
@@ -31,11 +35,11 @@ class GrowingLabels(Labels):
     def __len__(self) -> int:
         return len(self._objects)
 
-    def add(self, labels: Any) -> Indices:
+    def add(self, labels: Labels) -> Indices:
         """Return the positions of distinct `labels`, after adding those that are new."""
-        positions = self.find(labels)
+        positions = self.find(labels.tolist())
         if (missed := np.flatnonzero(positions == UNKNOWN)).size:
-            new = Labels.of(labels).take(missed)
+            new = labels.take(missed)
             positions[missed] = np.arange(len(self), len(self) + len(missed))
             typed = Labels(self._chunks[0][:0]).extended(new)
             if typed.array.type == self._chunks[0].type:
@@ -89,25 +93,29 @@ class GrowingCells(Cells):
         """Return the number of cells in each of the columns that came after the fit."""
         return [len(self._added_columns.get(column, ())) for column in columns.tolist()]
 
-    def add(self, new: Cells, rows: Indices, shape: tuple[int, int], *, as_counts: bool) -> None:
-        """Enter `new` at the distinct `rows`. Counts add up, and go if they total 0 or less."""
+    def add(self, new: Cells, rows: Indices, shape: tuple[int, int], *, as_counts: bool) -> Cells:
+        """Enter `new` at the distinct `rows`, and return those rows.
+
+        Counts add up. Those that total 0 or less are in the result, and are not kept.
+        """
         self.shape = shape
         old = self.take(rows)
-        cells = assemble(
+        totals = assemble(
             np.concatenate([old.row_indices(), new.row_indices()]),
             np.concatenate([old.indices, new.indices]),
             np.concatenate([old.values, new.values]),
             (len(rows), shape[1]),
             add=as_counts,
         ).cells
-        self._index_added_columns(rows, cells, as_counts=as_counts)
-        cells = cells.where(lambda counts: counts > 0) if as_counts else cells
+        self._index_added_columns(rows, totals, as_counts=as_counts)
+        cells = totals.where(lambda counts: counts > 0) if as_counts else totals
         for row, start, stop in zip(rows.tolist(), cells.indptr, cells.indptr[1:], strict=False):
             self._changed[row] = cells.indices[start:stop], cells.values[start:stop]
         self.size += cells.size - old.size
         self.dtype = np.promote_types(self.dtype, cells.dtype)
         for cached in "T", "counts", "_blocks":
             vars(self).pop(cached, None)
+        return totals
 
     def _index_added_columns(self, rows: Indices, cells: Cells, *, as_counts: bool = False) -> None:
         if (added := cells.indices >= self._n_fitted).any():
@@ -145,49 +153,73 @@ class GrowingCells(Cells):
         return self._whole
 
 
-def add_cells(
-    table: Table,
-    n_fitted_columns: int,
-    row_labels: Any,
-    column_labels: Any,
-    cells: Cells,
-    titles: pa.Array | None = None,
-) -> tuple[Table, Indices, Indices]:
-    """Enter labelled cells into a table. Return it, the rows touched, and columns to fold in.
+def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table, Indices, Indices]:
+    """Enter events into a table. Return it, the rows touched, and the columns to fold in.
 
     The first call makes a growing copy, which later calls change in place. A column that came
     after the fit is folded in again each time its cells double, which bounds the mean cost.
     """
-    scale = table.scale
+    scale, as_counts = table.scale, table.kind == "counts"
     if not isinstance(table.cells, GrowingCells):
-        own_labels = {
-            side: GrowingLabels(getattr(table, side).array) for side in ("rows", "columns")
-        }
-        table = replace(table, cells=GrowingCells(table.cells, n_fitted_columns), **own_labels)  # type: ignore[arg-type]
+        table = replace(
+            table.without_times(),
+            cells=GrowingCells(table.cells, n_fitted_columns),
+            rows=GrowingLabels(table.rows.array),
+            columns=GrowingLabels(table.columns.array),
+            returns=deepcopy(table.returns),
+        )
+    if as_counts:
+        events = _without_unmatched(_with_earlier_returns(events, table.returns), table)
     growing: Any = table
-    n_before = len(table.columns)
-    rows, columns = growing.rows.add(row_labels), growing.columns.add(column_labels)
+    cells, n_before = events.cells, len(table.columns)
+    rows, columns = growing.rows.add(events.rows), growing.columns.add(events.columns)
     added = columns[columns >= n_fitted_columns]
     before = growing.cells.count_added(added)
-    new = Cells(cells.indptr, columns[cells.indices], cells.values, len(table.columns))
-    growing.cells.add(
-        new, rows, (len(table.rows), len(table.columns)), as_counts=table.kind == "counts"
-    )
+    shape = len(table.rows), len(table.columns)
+    new = Cells(cells.indptr, columns[cells.indices], cells.values, shape[1])
+    totals = growing.cells.add(new, rows, shape, as_counts=as_counts)
+    if as_counts:
+        note_returns(table.returns, totals, events.rows, table.columns)
     after = growing.cells.count_added(added)
     has_doubled = [a.bit_length() != b.bit_length() for a, b in zip(before, after, strict=True)]
 
     if table.titles is not None and (is_new := columns >= n_before).any():
-        more = pa.nulls(is_new.sum()) if titles is None else titles.filter(is_new)
+        more = pa.nulls(is_new.sum()) if events.titles is None else events.titles.filter(is_new)
         table = replace(
             table, titles=pa.concat_arrays([table.titles, more.cast(table.titles.type)])
         )
-    if cells.size:
-        lowest, highest = (
-            min(scale.lowest, cells.values.min()),
-            max(scale.highest, cells.values.max()),
-        )
-        scale = replace(scale, lowest=float(lowest), highest=float(highest))
+    if cells.size and not as_counts:
+        ends = min(scale.lowest, cells.values.min()), max(scale.highest, cells.values.max())
+        scale = replace(scale, lowest=float(ends[0]), highest=float(ends[1]))
     return table.with_scale(scale), rows, added[np.array(has_doubled, np.bool_)]
+
+
+def _with_earlier_returns(events: Table, returns: Returns) -> Table:
+    """Move the negative totals of the pairs that `events` name out of `returns`, and into them."""
+    cells, found = events.cells, []
+    for row, label in enumerate(events.rows if returns else ()):
+        if own := returns.get(str(spelling(label))):
+            for column in cells.indices[cells.indptr[row] : cells.indptr[row + 1]].tolist():
+                if total := own.pop(str(spelling(events.columns[column])), 0):
+                    found.append((row, column, total))
+    if not found:
+        return events
+    sides = zip((cells.row_indices(), cells.indices, cells.values), np.array(found).T, strict=True)
+    rows, columns, values = (np.append(*side) for side in sides)
+    cells = assemble(rows.astype(np.int32), columns.astype(np.int32), values, cells.shape, add=True)[0]
+    return replace(events, cells=cells, times=None)
+
+
+def _without_unmatched(events: Table, table: Table) -> Table:
+    """Set aside the returns that name a new user or item, so that they bring no label in."""
+    cells = events.cells
+    if (cells.values > 0).all():
+        return events
+    rows, columns = table.rows.find(events.rows), table.columns.find(events.columns)
+    is_known = np.repeat(rows != UNKNOWN, cells.counts) & (columns != UNKNOWN)[cells.indices]
+    note_returns(table.returns, cells.keep(~is_known), events.rows, events.columns)
+    events = events.keep(is_known | (cells.values > 0))
+    return events.restricted(events.cells.counts > 0, events.cells.column_counts() > 0)
 
 
 def settled(table: Table) -> Table:
@@ -195,9 +227,8 @@ def settled(table: Table) -> Table:
     if not isinstance(table.cells, GrowingCells):
         return table
     cells = Cells(*table.cells.arrays, table.shape[1])
-    return replace(
-        table, cells=cells, rows=Labels(table.rows.array), columns=Labels(table.columns.array)
-    )
+    rows, columns = Labels(table.rows.array), Labels(table.columns.array)
+    return replace(table, cells=cells, rows=rows, columns=columns, returns=deepcopy(table.returns))
 
 
 def added_columns(table: Table, columns: Indices) -> Cells:

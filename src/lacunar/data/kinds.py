@@ -7,7 +7,7 @@ import numpy as np
 from lacunar.compute.assemble import from_dense
 from lacunar.compute.kernel import Floats
 from lacunar.data.options import Decision, decided, option
-from lacunar.data.scale import SHORT_SCALE
+from lacunar.data.scale import SHORT_SCALE, bulk_of
 from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
@@ -23,6 +23,11 @@ def kind_of_values(values: Floats) -> Kind | None:
     ['ratings', 'counts', None]
     """
     sample = values[:: len(values) // _SAMPLE + 1].astype(np.float64)
+    sample.sort()
+    floor, ceiling = bulk_of(sample)
+    bulk = sample[(sample >= floor) & (sample <= ceiling)]
+    if len(bulk) < len(sample) and bulk[-1] == ceiling and kind_of_values(bulk) == "ratings":
+        return "ratings"  # A few slips among stars.
     steps, counts = np.unique(sample, return_counts=True)
     if len(steps) < 2:
         return "counts" if steps.tolist() == [1] else None

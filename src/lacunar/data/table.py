@@ -1,6 +1,6 @@
 """A two-way table: labelled rows and columns, and the cells that are stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Floats
-from lacunar.data.labels import Labels
+from lacunar.data.labels import Labels, spelling
 from lacunar.data.scale import Scale
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Kind = Literal["ratings", "counts"]
+Returns = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,9 @@ class Table:
         numbers. NaN where that is unknown.
     titles
         For each column, a name to show, or null.
+    returns
+        The counts that total less than 0, by the spellings of row and column. They are not cells,
+        but later counts of their pairs add to them.
     kind_assumed
         The source was a bare matrix, so a model may take it as the kind that it expects.
     zeros_observed
@@ -53,6 +57,7 @@ class Table:
     notes: tuple[str, ...] = ()
     times: Floats | None = None
     titles: pa.Array | None = None
+    returns: Returns = field(default_factory=dict)
     kind_assumed: bool = False
     zeros_observed: bool = False
     first_unknown: str | None = None
@@ -95,6 +100,14 @@ class Table:
             titles=None if self.titles is None else self.titles.filter(columns),
         )
 
+    def netted(self) -> "Table":
+        """Return a table of counts without those of 0 or less. The negative become `returns`."""
+        cells, returns = self.cells, {row: dict(own) for row, own in self.returns.items()}
+        if not cells.is_local:
+            return replace(self, cells=cells.where(lambda counts: counts > 0))
+        note_returns(returns, cells, self.rows, self.columns)
+        return replace(self.keep(cells.values > 0), returns=returns)
+
     def without_times(self) -> "Table":
         """Return the table without its times."""
         return self if self.times is None else replace(self, times=None).with_scale(self.scale)
@@ -136,3 +149,12 @@ class Table:
     def __repr__(self) -> str:
         n_rows, n_columns = self.shape
         return f"<Table of {self.kind}: {n_rows:,} x {n_columns:,}, {self.n_cells:,} cells>"
+
+
+def note_returns(returns: Returns, cells: Cells, rows: Labels, columns: Labels) -> None:
+    """Enter the negative totals among `cells` into `returns`."""
+    if (negative := np.flatnonzero(cells.values < 0)).size:
+        owners = rows.take(np.searchsorted(cells.indptr, negative, "right") - 1)
+        items, totals = columns.take(cells.indices[negative]), cells.values[negative].tolist()
+        for row, column, total in zip(owners, items, totals, strict=True):
+            returns.setdefault(str(spelling(row)), {})[str(spelling(column))] = total

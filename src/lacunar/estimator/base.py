@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, dataclass_transform
 
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
+from lacunar.runtime.locks import shared
 from lacunar.runtime.parameters import Count, Natural, check_fields, parameters_of
 from lacunar.runtime.progress import showing_progress
 from lacunar.runtime.threads import using_threads
@@ -76,6 +77,7 @@ class Estimator:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
         check_fields(self)
 
+    @shared
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which `lacunar.load` opens."""
         from lacunar.estimator.model_file import save

@@ -19,7 +19,7 @@ from lacunar.compute.elsewhere import AbsentCells
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import Labels
 from lacunar.data.scale import Scale
-from lacunar.data.table import Table
+from lacunar.data.table import Returns, Table
 from lacunar.estimator.base import Estimator
 from lacunar.estimator.registry import find_class
 from lacunar.runtime.errors import ParameterError
@@ -61,6 +61,8 @@ class Encoder:
         if isinstance(value, Table):
             parts = {f.name: self._value(getattr(value, f.name)) for f in fields(value)}
             return {**parts, "scale": self._value(value.scale)}
+        if isinstance(value, dict):
+            return self._returns(value)
         if isinstance(value, Cells):
             if id(value) not in self._saved:
                 self._saved[id(value)] = value.for_saving()
@@ -75,6 +77,13 @@ class Encoder:
         if isinstance(value, list | tuple):
             return [self._value(element) for element in value]
         return _plain(value)
+
+    def _returns(self, returns: Returns) -> Any:
+        if id(returns) not in self._numbers:
+            lines = [(row, *cell) for row, own in returns.items() for cell in own.items()]
+            self._numbers[id(returns)] = len(self.arrays)
+            self.arrays += map(pa.array, zip(*lines, strict=True))
+        return {"array": self._numbers[id(returns)]} if any(returns.values()) else None
 
     def _store(self, array: Any) -> int:
         if id(array) not in self._numbers:
@@ -130,6 +139,8 @@ class Decoder:
     def _value(self, description: Any, hint: Any) -> Any:
         kinds = [kind for kind in alternatives(hint) if kind is not NoneType]
         kind, origin = kinds[0], get_origin(kinds[0])
+        if origin is dict:
+            return self._returns(description)
         if description is None and (hint is Any or NoneType in alternatives(hint)):
             return None
         if origin is np.ndarray or origin is NDArray:  # From NumPy 2.5, an alias of its own.
@@ -158,6 +169,15 @@ class Decoder:
         is_number = float in kinds and isinstance(description, float)
         _require(is_number or matches(description, hint), f"{description!r} is of the wrong type")
         return description
+
+    def _returns(self, description: dict[str, Any] | None) -> Returns:
+        returns: Returns = {}
+        if description is not None:
+            sides = (self._arrays[description["array"] + k].to_pylist() for k in range(3))
+            for row, column, total in zip(*sides, strict=True):
+                _require(-math.inf < total < 0, "a return is not negative")
+                returns.setdefault(row, {})[column] = total
+        return returns
 
     def _array(self, description: dict[str, Any], hint: Any) -> NDArray[Any]:
         number, shape = description["array"], description["shape"]

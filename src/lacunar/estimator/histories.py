@@ -1,7 +1,6 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,8 @@ from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Indices, Offsets
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
-from lacunar.estimator.items import ItemFinder, as_list
-from lacunar.runtime.errors import counted
+from lacunar.estimator.items import ItemFinder, flat_list
+from lacunar.runtime.errors import ParameterError, counted
 from lacunar.runtime.parameters import Range, check_value
 
 Value = Annotated[float, Range(-1e15, 1e15)]
@@ -63,22 +62,29 @@ def histories_of(table: Table, rows: Indices) -> Cells:
     return Cells(indptr, cells.indices, cells.values, table.shape[1])
 
 
-def usual_value(table: Table) -> float:
-    """Return what an item with no value stands for: the top rating, or one purchase."""
-    return table.scale.highest if table.kind == "ratings" else 1.0
+def checked_value(name: str, value: Any, table: Table) -> float:
+    """Return an event's value, or refuse it. None stands for the top rating, or one purchase."""
+    check_value(name, value, Value | None)
+    if table.kind == "counts":
+        return 1.0 if value is None else float(value)
+    scale = table.scale
+    if value is not None and not scale.floor <= value <= scale.ceiling:
+        raise ParameterError(
+            f"{name} is {value:g}, far off the model's ratings of {scale.lowest:g} to "
+            f"{scale.highest:g}. Correct it, or if the scale has changed, fit again."
+        )
+    return scale.highest if value is None else float(value)
 
 
 def parse_history(history: Any, table: Table, finder: ItemFinder) -> Cells:
     """Return one row of cells from `{item: value}`. A bare item is bought once, or rated top."""
-    if not isinstance(history, Mapping) and not hasattr(history, "items"):
-        history = dict.fromkeys(as_list(history))
-    pairs = list(history.items())
-    for item, value in pairs:
-        check_value(f"The value of {item!r} in the history", value, Value | None)
-    default = usual_value(table)
-    values = np.array([default if value is None else value for _, value in pairs], np.float64)
+    if hasattr(history, "items") and not hasattr(history, "columns"):
+        pairs = list(history.items())
+    else:
+        pairs = [(item, None) for item in flat_list(history, "A history")]
+    values = [checked_value(f"The value of {i!r} in the history", v, table) for i, v in pairs]
     columns = finder.find_known([item for item, _ in pairs], "the history")
-    return on_columns(table, np.zeros(len(pairs), np.int32), columns, values, n_rows=1)
+    return on_columns(table, np.zeros(len(pairs), np.int32), columns, np.array(values), n_rows=1)
 
 
 def on_columns(table: Table, rows: Indices, columns: Indices, values: Any, n_rows: int) -> Cells:
@@ -93,5 +99,4 @@ def without_returns(table: Table) -> Table:
     """Drop and report the counts that total 0 or less, which are no sign of a liking."""
     if table.kind != "counts" or not (n_dropped := table.cells.count(lambda counts: counts <= 0)):
         return table
-    kept = replace(table, cells=table.cells.where(lambda counts: counts > 0), times=None)
-    return kept.noting(f"Dropped {counted(n_dropped, 'count')} of 0 or less.")
+    return table.netted().noting(f"Dropped {counted(n_dropped, 'count')} of 0 or less.")

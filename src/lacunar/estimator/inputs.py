@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lacunar.data.strays import without_strays
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.histories import without_returns
 from lacunar.estimator.items import as_list
@@ -32,6 +33,7 @@ def training_table(source: Any, values: Any, kinds: tuple[Kind, ...], model: str
             f"{kinds[0]}, read them with kind='{kinds[0]}' (--kind {kinds[0]})."
         )
     table = without_returns(replace(table, kind_assumed=False) if table.kind_assumed else table)
+    table = without_strays(table)
     if not table.n_cells:
         raise TableError(f"The table has no {table.kind} to learn from.")
     return table

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from lacunar.runtime.errors import (
     warn,
 )
 
+_NOT_LABELS = bool | np.bool_ | list | tuple | set | dict | np.ndarray | PathLike
+_SEPARATOR = re.compile(r"[,;|\t]|::")
 _YEAR = re.compile(r"\s*\(\d{4}\)$")
 _ARTICLE_LAST = re.compile(r"^(.*), (the|an?)( \(.*)?$")
 
@@ -29,6 +32,26 @@ def as_list(labels: Any) -> Any:
     if isinstance(labels, str | bytes) or not np.iterable(labels):
         return [labels]
     return labels if hasattr(labels, "dtype") or hasattr(labels, "null_count") else list(labels)
+
+
+def flat_list(labels: Any, name: str) -> Any:
+    """As `as_list`, and refuse what is not plainly labels. A frame of one field is that field."""
+    if (shape := getattr(labels, "shape", ()))[1:] == (1,):
+        is_frame = hasattr(labels, "columns")
+        return pa.table(dict(labels) if hasattr(labels, "iloc") else labels)[0] if is_frame else np.ravel(labels)
+    if len(shape) > 1 or isinstance(labels, Mapping | PathLike):
+        found = f"a {type(labels).__name__}" + f" of shape {shape}" * bool(shape)
+    else:
+        labels = as_list(labels)
+        sample = labels if isinstance(labels, list) else _picked(labels, np.arange(min(len(labels), 1)))
+        odd = [label for label in sample if isinstance(label, _NOT_LABELS)]
+        if not odd:
+            return labels
+        found = f"one that holds {listed(odd[:1])}"
+    raise ParameterError(
+        f"{name} must be a plain list of ids or titles, not {found}. "
+        'From a frame, give the one field that holds them, such as frame["item"].'
+    )
 
 
 def tidy_label(label: Any, name: str) -> Any:
@@ -48,7 +71,7 @@ class ItemFinder:
     """Looks items up by label first, then by title.
 
     A title matches in any letter case, and without its year: "the matrix" finds
-    "Matrix, The (1999)".
+    "Matrix, The (1999)". Where ids are whole numbers, a whole number is never a title.
     """
 
     def __init__(self, labels: Labels, titles: pa.Array | None) -> None:
@@ -73,6 +96,23 @@ class ItemFinder:
             warn(f"Skipped {how_many} in {where}: {listed(unknown)}.{close}")
         return positions
 
+    def find_listed(self, items: Any, name: str) -> Indices:
+        """As `find_known`, for a list to allow or deny. One that has been misread is refused."""
+        items = flat_list(items, name)
+        for entry in _picked(items, np.flatnonzero(self.find(items) == UNKNOWN)):
+            fields, words = _SEPARATOR.split(str(entry)), str(entry).split()
+            has_id = len(fields) > 1 and (self._labels.find(fields) != UNKNOWN).any()
+            if has_id or (len(words) > 1 and (self._labels.find(words) != UNKNOWN).all()):
+                raise ParameterError(
+                    f"{listed([entry])} in {name} is not one item, but several fields. "
+                    "Give each id or title by itself: in a file, one a line."
+                )
+        return self.find_known(items, name)
+
+    def share_titles(self, earlier: "ItemFinder") -> None:
+        """Take over the index of a finder whose items had all the titles that these have."""
+        self._by_title = earlier._by_title
+
     def require(self, items: Any) -> Indices:
         """As `find`, and refuse an unknown item."""
         positions = self.find(items)
@@ -90,7 +130,7 @@ class ItemFinder:
         return self._names[column]
 
     def _find_title(self, name: Any) -> int:
-        if not isinstance(name, str):
+        if not isinstance(name, str) or (name.isdecimal() and str(self._labels[0]).isdecimal()):
             return UNKNOWN
         found = self._title_index().get(_key(name), [UNKNOWN])
         if len(found) > 1 and self._titles is not None:
@@ -124,6 +164,8 @@ class ItemFinder:
 
 def _picked(items: Any, positions: Offsets) -> list[Any]:
     """Return some of a collection of labels, as Python objects."""
+    if not len(positions):
+        return []
     if isinstance(items, pa.Array | pa.ChunkedArray):
         return list(label_array(items.take(positions)).to_pylist())
     names = list(items.tolist() if hasattr(items, "tolist") else items)

@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from lacunar.estimator.base import Estimator
 from lacunar.estimator.encoding import Decoder, Encoder
+from lacunar.estimator.migration import from_format_1
 from lacunar.runtime.errors import ModelFileError
 from lacunar.runtime.files import PathLike, replacing
 from lacunar.runtime.memory import require_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"ARROW1"
 _MARK = b"lacunar.format"
@@ -39,7 +40,7 @@ def save(model: Estimator, path: PathLike) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    with replacing(path) as stream:
+    with replacing(path, private=True) as stream:
         stream.write(sealed(sink.getvalue()))
 
 
@@ -118,4 +119,5 @@ def _decode(content: bytes, path: PathLike) -> Estimator:
     batch = reader.get_batch(0)
     batch.validate(full=True)
     arrays = [column.flatten() for column in batch.columns]
-    return Decoder(arrays).model(json.loads(metadata[b"lacunar.model"]))
+    description = json.loads(metadata[b"lacunar.model"])
+    return Decoder(arrays).model(from_format_1(description) if version == 1 else description)

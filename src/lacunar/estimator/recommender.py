@@ -12,10 +12,12 @@ from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.top_n import top_of_scores
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
-from lacunar.data.labels import UNKNOWN, label_array
+from lacunar.data.labels import UNKNOWN, Labels, label_array
+from lacunar.data.strays import without_strays
 from lacunar.data.table import Kind, Table
 from lacunar.estimator import completion, exam, histories
 from lacunar.estimator.base import estimator
+from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
@@ -23,6 +25,7 @@ from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
 from lacunar.estimator.registry import find_class
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.runtime.locks import exclusive, shared
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, check_value
 
@@ -44,6 +47,7 @@ class Recommender(Scorer):
         self.check_params()
         return self._learn(training_table(table, values, self.kinds, type(self).__name__))
 
+    @exclusive
     def _learn(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
         table = settled(table)
         if not table.cells.is_local and not self.runs_on_spark:
@@ -60,6 +64,7 @@ class Recommender(Scorer):
                 draft._fit_after(table, earlier)
         return self
 
+    @shared
     def predict(self, users: Any, items: Any = None, *, clip: bool = True) -> Floats:
         """Return one score for each pair of a user and an item.
 
@@ -72,6 +77,7 @@ class Recommender(Scorer):
             scores = self._predict_any(*pairs)
         return self._clipped(scores) if clip else scores
 
+    @shared
     def recommend(
         self,
         users: Any = None,
@@ -105,6 +111,7 @@ class Recommender(Scorer):
                 self._list_fields(labels, chosen, n, self._allowed(allow, deny), keep_seen)
             )
 
+    @shared
     def list_for(
         self,
         user: Any = None,
@@ -141,6 +148,7 @@ class Recommender(Scorer):
             for rank, (column, *own) in enumerate(lines, 1)
         ]
 
+    @shared
     def audience(self, items: Any, n: int = 100, *, keep_seen: bool = False) -> "pd.DataFrame":
         """Return the `n` users most likely to want each item: item, (title,) rank, user, score.
 
@@ -165,6 +173,7 @@ class Recommender(Scorer):
             }
         )
 
+    @shared
     def similar(
         self, items: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None
     ) -> "pd.DataFrame":
@@ -187,6 +196,7 @@ class Recommender(Scorer):
             }
         )
 
+    @shared
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> "pd.DataFrame":
         """Split the score that `recommend` gives an item: reason, (title,) contribution.
 
@@ -202,6 +212,7 @@ class Recommender(Scorer):
         with self._working():
             return self._explain(chosen, column).to_frame(self.table_)
 
+    @shared
     def complete(self, new_rows: Any = None) -> Any:
         """Return the table with each absent cell filled in, unclipped, and the rest unchanged.
 
@@ -221,28 +232,34 @@ class Recommender(Scorer):
         A rating replaces an earlier one, and counts add up. What was learned about items stays
         until the next `fit`, except that a factor model folds in a new item.
         """
-        new = new_cells_for(self.table_, new_cells)
-        return self._add(new.rows, new.columns, new.cells, new.titles)
+        table = self.table_
+        return self.add_events(without_strays(new_cells_for(table, new_cells), table.scale))
 
     def record(self, user: Any, item: Any, value: float | None = None) -> Self:
         """`update` with one event, in time that depends on its user and item and not the table.
 
         With no `value`, the item is bought once, or given the top rating.
         """
-        labels = [[tidy_label(label, name)] for label, name in ((user, "user"), (item, "item"))]
-        check_value("value", value, histories.Value | None)
-        values = np.array([histories.usual_value(self.table_) if value is None else value], float)
-        return self._add(
-            labels[0], labels[1], Cells(np.arange(2), np.zeros(1, np.int32), values, 1)
-        )
+        labels = (Labels.of([tidy_label(*named)]) for named in ((user, "user"), (item, "item")))
+        values = np.array([histories.checked_value("value", value, self.table_)])
+        cell = Cells(np.arange(2), np.zeros(1, np.int32), values, 1)
+        return self.add_events(Table(cell, next(labels), next(labels), self.table_.kind))
 
-    def _add(self, rows: Any, columns: Any, cells: Cells, titles: pa.Array | None = None) -> Self:
+    @exclusive
+    def add_events(self, events: Table) -> Self:
+        """`update` with a table whose values have been accepted already, as a log's have."""
+        self._check_events(events)
+        finder, events = self._items, by_id(events, self.table_, self._items)
         with self._working():
-            self._take_in(
-                *add_cells(self.table_, self.n_fitted_items_, rows, columns, cells, titles)
-            )
+            self._take_in(*add_cells(self.table_, self.n_fitted_items_, events))
+        if events.titles is None:
+            self._items.share_titles(finder)
         return self
 
+    def _check_events(self, events: Table) -> None:
+        """Refuse values that the model cannot take."""
+
+    @exclusive
     def set_titles(self, titles: Any) -> Self:
         """Show these titles beside items: a file, a frame or a mapping from label to title."""
         from lacunar.data.titles import with_titles
@@ -251,6 +268,7 @@ class Recommender(Scorer):
             draft.table_ = with_titles(self.table_, titles)
         return self
 
+    @shared
     def score(self, pairs: Any, values: Any = None) -> float:
         """Judge the model on held-out cells. Higher is better, as scikit-learn expects.
 
@@ -343,7 +361,7 @@ class Recommender(Scorer):
         allowed = np.full(self.table_.shape[1], allow is None)
         for items, name in (allow, "allow"), (deny, "deny"):
             if items is not None:
-                columns: Indices = self._items.find_known(as_list(items), name)
+                columns = self._items.find_listed(items, name)
                 allowed[columns[columns != UNKNOWN]] = name == "allow"
         return allowed
 

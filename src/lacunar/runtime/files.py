@@ -3,17 +3,34 @@
 import os
 import secrets
 import shutil
+import stat
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 
 
+def make_private(path: PathLike) -> None:
+    """Create `path` if it is missing, and let only its owner open it."""
+    Path(path).touch(0o600)
+    if sys.platform == "win32":  # Modes mean nothing there. S-1-3-4 is the file's owner.
+        rights = ["/inheritance:r", "/grant:r", "*S-1-3-4:F"]
+        subprocess.run(["icacls", os.fspath(path), *rights], capture_output=True, check=False)
+    elif Path(path).stat().st_mode & 0o077:
+        with suppress(PermissionError):  # FAT and some network shares have no modes to set.
+            Path(path).chmod(0o600)
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a temporary file that takes the place of `path` once it is complete and synced."""
+def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a temporary file that takes the place of `path` once it is complete and synced.
+
+    It keeps the mode of the file that it replaces, unless it is `private` and all could read that.
+    """
     target = Path(path)
     if target.exists() and not target.is_file():  # A device or a pipe must not be renamed over.
         with target.open("wb") as stream:
@@ -22,8 +39,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = target.resolve()  # Write through a symbolic link.
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as stream:
-            if target.exists():
+        if private:
+            make_private(draft)
+        with draft.open("wb") as stream:
+            if target.exists() and not (private and target.stat().st_mode & stat.S_IROTH):
                 shutil.copymode(target, draft)
             yield stream
             stream.flush()

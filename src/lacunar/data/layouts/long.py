@@ -103,8 +103,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
 
 
 def _netted(table: Table, source: str, net_returns: bool) -> Table:
-    kept = table.cells.values > 0 if net_returns else table.cells.values != 0
-    netted = table.keep(kept)
+    netted = table.netted() if net_returns else table.keep(table.cells.values != 0)
     if netted.n_cells == table.n_cells or not net_returns:
         return netted
     if not netted.n_cells:

@@ -1,0 +1,44 @@
+"""Events in the user's words, made ready to enter a table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lacunar.compute.assemble import assemble
+from lacunar.data.growing import add_cells, settled
+from lacunar.data.labels import UNKNOWN, Labels, label_array, spelling
+from lacunar.data.table import Table
+from lacunar.estimator.items import ItemFinder
+
+_NO_COLUMN = 2**31 - 1  # No item awaits a fold-in, since a fit follows.
+
+
+def with_events(table: Table, events: Table) -> Table:
+    """Return a new table that holds `events` too, as a model's histories would after `update`."""
+    events = by_id(events, table, ItemFinder(table.columns, table.titles))
+    return settled(add_cells(settled(table), _NO_COLUMN, events)[0])
+
+
+def by_id(events: Table, table: Table, finder: ItemFinder) -> Table:
+    """Return `events` with an id in place of each title of one of the items of `table`."""
+    if table.titles is None:
+        return events
+    names = events.columns.tolist()
+    found = finder.find(names)
+    titled = np.flatnonzero((found != UNKNOWN) & (table.columns.find(names) == UNKNOWN))
+    if not len(titled):
+        return events
+    for k in titled:
+        names[k] = table.columns[found[k]]
+    ids = label_array(list(map(spelling, names))).dictionary_encode()
+    codes, cells = ids.indices.to_numpy(), events.cells
+    cells, times = assemble(
+        cells.row_indices(),
+        codes[cells.indices],
+        cells.values,
+        (cells.shape[0], len(ids.dictionary)),
+        add=events.kind == "counts",
+        times=events.times,
+    )
+    titles = events.titles and events.titles.take(np.unique(codes, return_index=True)[1])
+    return replace(events, cells=cells, columns=Labels(ids.dictionary), times=times, titles=titles)

@@ -1,0 +1,17 @@
+"""Bringing the description in a model file of an earlier format up to the current one."""
+
+import math
+from typing import Any
+
+
+def from_format_1(description: Any) -> Any:
+    """Add what format 2 has to a model's description, and to all the models inside it."""
+    if isinstance(description, list):
+        return [from_format_1(element) for element in description]
+    if not isinstance(description, dict):
+        return description
+    description = {key: from_format_1(value) for key, value in description.items()}
+    if "scale" in description and "cells" in description:
+        description["returns"] = None
+        description["scale"] |= {"floor": -math.inf, "ceiling": math.inf}
+    return description
