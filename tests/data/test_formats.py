@@ -6,6 +6,7 @@ import io
 import lzma
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -168,6 +169,54 @@ def test_baskets_in_a_sheet_are_those_of_the_text(saved, cells, above):
 
     assert table.shape == (36, 4)
     assert cells(table) == cells(lc.read(saved(text)))
+
+
+def test_merged_cells_hold_for_each_line_that_they_cover(saved, cells):
+    expected = {(u, i): 1.0 + (u + len(i)) % 5 for u in (1, 2, 3) for i in ("x", "yy", "zzz")}
+    series = pd.Series(expected, name="stars").rename_axis(["user", "item"])
+
+    for corner in {}, {"startrow": 2, "startcol": 1}:
+        content = written(partial(series.to_excel, engine="openpyxl", **corner))
+        assert cells(lc.read(saved(content))) == {(str(u), i): x for (u, i), x in expected.items()}
+
+
+def test_merged_titles_and_tall_lines_add_nothing(saved, cells):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(A=[["Sales"], ["user", "item", "count"]])))
+    for line in ["ann", "x", 2], [], ["bob", "x", 3], [None, "y", 4]:
+        book.active.append(line)
+    for area in "A1:C1", "A3:A4", "B3:B4", "C3:C4", "A5:A6":
+        book.active.merge_cells(area)
+
+    table = lc.read(saved(written(book.save)))
+
+    assert cells(table) == {("ann", "x"): 2, ("bob", "x"): 3, ("bob", "y"): 4}
+
+
+def test_merged_cells_of_an_open_document(saved, cells):
+    with zipfile.ZipFile(io.BytesIO(FILES["OpenDocument"])) as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    start = '<table:table-cell office:value-type="string">'
+    above, between, below = members["content.xml"].split(
+        ann := f"{start}<text:p>ann</text:p></table:table-cell>"
+    )
+    merged = ann.replace(">", ' table:number-rows-spanned="2">', 1)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    body = f"{above}{merged}{between}<table:covered-table-cell/>{below}"
+    members["content.xml"] = f"<office:body {spaces}>{body}</office:body>"
+
+    assert cells(lc.read(saved(zipped(members)))) == CELLS
+
+
+def test_a_distant_coloured_cell_takes_no_room(saved, cells):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(A=ROWS)))
+    book.active["XFD1048576"].fill = openpyxl.styles.PatternFill("solid", fgColor="FF0000")
+    assert cells(lc.read(saved(written(book.save)))) == CELLS
+    book.active["XFD1048576"] = "x"
+    with pytest.raises(lc.MemoryLimitError):
+        lc.read(saved(written(book.save)))
 
 
 def test_an_error_in_a_sheet_is_no_zero(saved):

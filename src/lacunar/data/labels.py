@@ -1,7 +1,10 @@
 """The user's own names for rows or columns, and their positions."""
 
+import datetime
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
@@ -18,6 +21,13 @@ LONGEST_LABEL = 10_000
 
 UNKNOWN = -1
 """What `Labels.find` returns for a label that is not there. It must never reach a kernel."""
+
+_COMPUTABLE = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+    pa.null(): pa.large_string(),
+    pa.float16(): pa.float32(),
+}
 
 
 class Labels(Sequence[Any]):
@@ -118,13 +128,13 @@ class Labels(Sequence[Any]):
 
     def _find_each(self, labels: Sequence[Any]) -> Indices:
         exact, loose = self._positions, self._find_loosely
-        keys = map(spelling, labels)
-        return np.array([exact[key] if key in exact else loose(key) for key in keys], np.int32)
+        found = [exact[key] if (key := spelling(x)) in exact else loose(x) for x in labels]
+        return np.array(found, np.int32)
 
-    def _find_loosely(self, key: str | None) -> int:
-        if key is None:
+    def _find_loosely(self, label: Any) -> int:
+        if spelling(label) is None:
             return UNKNOWN
-        return self._positions.get(unicodedata.normalize("NFC", key.strip()), UNKNOWN)
+        return self._positions.get(unicodedata.normalize("NFC", str(label).strip()), UNKNOWN)
 
     @cached_property
     def _objects(self) -> list[Any]:
@@ -133,19 +143,61 @@ class Labels(Sequence[Any]):
 
     @cached_property
     def _positions(self) -> dict[str | None, int]:
-        return dict(zip(map(spelling, self._objects), range(len(self)), strict=True))
+        positions = dict(zip(map(spelling, self._objects), range(len(self)), strict=True))
+        if self.array.type == pa.large_string() or pa.types.is_integer(self.array.type):
+            return positions
+        # A label that was copied from a printed list, such as 7.50, is found too.
+        return {str(label): k for k, label in enumerate(self._objects)} | positions
 
 
 def spelling(label: Any) -> str | None:
-    """Return the text by which a label is looked up, or None for a missing one."""
+    """Return the text by which a label is looked up, or None for a missing one.
+
+    It does not depend on the type that a format stores the label in:
+
+    >>> [spelling(label) for label in (7, 7.0, Decimal("7.00"), b"7", b"\\xff")]
+    ['7', '7', '7', '7', '0xff']
+    """
     if type(label) is str or label is None:
         return label
+    if type(label) is int:
+        return str(label)
     if isinstance(label, float | np.floating):  # pandas turns ids into floats beside a NaN.
         if np.isnan(label):
             return None
         if label.is_integer():
             return str(int(label))
+    if isinstance(label, Decimal):
+        whole, _, fraction = f"{label:f}".partition(".")
+        return None if label.is_nan() else f"{whole}.{fraction.rstrip('0')}".rstrip(".")
+    if isinstance(label, bytes):
+        with suppress(UnicodeDecodeError):
+            if (text := label.decode()).isprintable():
+                return text
+        return f"0x{label.hex()}"
+    if isinstance(label, datetime.datetime | np.datetime64):
+        import pandas as pd
+
+        return None if pd.isna(label) else str(pd.Timestamp(label)).removesuffix(" 00:00:00")
     return str(label)
+
+
+def plain(field: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a field in a type that Arrow can hash and sort. A library's own types become text."""
+    kind = field.type
+    if pa.types.is_dictionary(kind):
+        values = [plain(pa.chunked_array([chunk.dictionary])) for chunk in field.chunks]
+        taken = [v.take(c.indices) for v, c in zip(values, field.chunks, strict=True)]
+        kind = plain(pa.chunked_array([], kind.value_type)).type
+        return pa.chunked_array([chunk for part in taken for chunk in part.chunks], kind)
+    if isinstance(kind, pa.BaseExtensionType):
+        present = field.drop_null()  # Beside a gap, pandas would turn (0, 5] into (0.0, 5.0].
+        texts = map(spelling, present.to_pandas() if len(present) else ())
+        spelled = [next(texts) if is_valid else None for is_valid in field.is_valid().to_pylist()]
+        return pa.chunked_array([spelled], pa.large_string())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return field.cast(pa.decimal128(kind.precision, kind.scale))
+    return field.cast(_COMPUTABLE[kind]) if kind in _COMPUTABLE else field
 
 
 def label_array(labels: Iterable[Any]) -> pa.Array:
@@ -160,12 +212,10 @@ def label_array(labels: Iterable[Any]) -> pa.Array:
         values = labels if hasattr(labels, "dtype") else list(labels)
         try:
             array = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, TypeError):
             array = None
         if array is None or pa.types.is_nested(array.type) or pa.types.is_null(array.type):
             array = pa.array(map(spelling, values), pa.large_string())
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
-    if pa.types.is_string(array.type) or pa.types.is_string_view(array.type):
-        array = array.cast(pa.large_string())
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    field = plain(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
+    field = field.cast(pa.large_string()) if field.type == pa.string() else field
+    return field.chunk(0) if field.num_chunks == 1 else field.combine_chunks()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Indices
 from lacunar.data.fields.numbers import NA_WORDS
 from lacunar.data.grid import encode, flags, is_text
-from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array
+from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, plain
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.threads import spans
 
@@ -83,8 +83,8 @@ def _recoded(codes: Indices, positions: Indices) -> Indices:
 def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, pa.Array]:
     if pa.types.is_nested(field.type):
         raise TableError(f"{at(0)} holds {field.type}, which cannot serve as a label.")
-    codes, distinct = encode(field)
-    distinct = label_array(distinct) if distinct.type != pa.null() else distinct.cast(pa.int64())
+    codes, distinct = encode(plain(field))
+    distinct = label_array(distinct)
     if pa.types.is_floating(distinct.type):
         values = distinct.cast(pa.float64()).to_numpy(zero_copy_only=False)
         if (rounded := np.abs(values) > 2**53).any():
@@ -110,8 +110,8 @@ def _with_plain_spaces(texts: pa.Array) -> pa.Array:
     """Merge a label with no-break spaces into its twin with plain ones, which looks the same."""
     if pc.all(pc.string_is_ascii(texts)).as_py():
         return texts
-    plain = pc.replace_substring(texts, "\xa0", " ")
-    return pc.if_else(pc.is_in(plain, texts), plain, texts)
+    twins = pc.replace_substring(texts, "\xa0", " ")
+    return pc.if_else(pc.is_in(twins, texts), twins, texts)
 
 
 def _as_numeric_ids(texts: pa.Array) -> pa.Array:

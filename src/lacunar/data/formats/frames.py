@@ -2,23 +2,35 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lacunar.data.formats.files import refusing_damage, require_room, to_utf8
+from lacunar.data.formats.folders import find_parts
 from lacunar.data.grid import Grid
-from lacunar.data.labels import spelling
+from lacunar.data.labels import plain, spelling
 from lacunar.data.options import ROLES, Options
 from lacunar.runtime.errors import TableError, listed
+from lacunar.runtime.threads import parallel_map
 
 _FRAME = "the frame"
+_INDEX = "__index_level_0__"
+
+
+def is_lazy(frame: Any) -> bool:
+    """Tell whether this is a query, such as Polars' LazyFrame, that `collect` makes a frame of."""
+    return hasattr(type(frame), "collect") and hasattr(type(frame), "collect_schema")
 
 
 def from_frame(frame: Any) -> Grid:
     """Wrap a pandas frame or series, an Arrow stream, a mapping of fields, or a list of lines."""
+    frame = frame.collect() if is_lazy(frame) else frame
     if hasattr(frame, "iloc"):
         return _from_pandas(frame.to_frame() if frame.ndim == 1 else frame)
     if hasattr(frame, "__arrow_c_stream__"):
@@ -43,44 +55,35 @@ def from_lists(lists: Sequence[Any]) -> Grid:
 
 def from_arrow(table: pa.Table, source: str) -> Grid:
     """Wrap an Arrow table. One that pandas wrote keeps its index."""
-    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    index = next((j for j, name in enumerate(table.column_names) if [name] == stored), None)
-    return _grid(names, table.columns, source, index)
+    return _from_parts([table], source)
 
 
 def read_parquet(source: bytes | Path, name: str) -> Grid:
     """Read a Parquet file, or a folder of parts."""
-    from pyarrow import dataset, parquet
+    from pyarrow import parquet
 
-    with refusing_damage(name, "Parquet file"):
-        if isinstance(source, bytes):
-            file = parquet.ParquetFile(pa.BufferReader(source))
-            require_room(3 * file.metadata.num_rows * file.metadata.num_columns, name)
+    def read_part(part: Any) -> pa.Table:
+        with parquet.ParquetFile(part) as file:
             table = file.read()
-        else:
-            parts = [
-                str(path)
-                for path in sorted(source.rglob("*"))
-                if path.suffix.lower() in (".parquet", ".pq")
-                and path.is_file()
-                and not any(part[0] in "._" for part in path.relative_to(source).parts)
-            ]
-            if not parts:
-                inside = sorted(path.name for path in source.iterdir())
-                raise TableError(
-                    f"{name} is a folder with no Parquet parts. Name a file in it: "
-                    f"{listed(inside) or 'there is none'}."
-                )
-            folder = dataset.dataset(parts, partitioning="hive", partition_base_dir=str(source))
-            require_room(3 * folder.count_rows() * len(folder.schema), name)
-            table = folder.to_table()
         table.validate(full=True)
-        return from_arrow(table, name)
+        for key, text in parts[part].items():
+            field = pa.repeat(pa.scalar(text, pa.large_string()), len(table))
+            table = table.drop_columns({key} & {*table.column_names}).append_column(key, field)
+        return table
+
+    _know_pandas_types()
+    with refusing_damage(name, "Parquet file"):
+        parts: dict[Any, dict[str, str | None]] = (
+            find_parts(source, name) if isinstance(source, Path) else {pa.BufferReader(source): {}}
+        )
+        sizes = map(parquet.read_metadata, parts)
+        require_room(3 * sum(size.num_rows * size.num_columns for size in sizes), name)
+        return _from_parts(parallel_map(read_part, list(parts)), name)
 
 
 def read_arrow(data: bytes, name: str) -> Grid:
     """Read an Arrow IPC (Feather) file."""
+    _know_pandas_types()
     with refusing_damage(name, "Arrow file"):
         table = pa.ipc.open_file(data).read_all()
         table.validate(full=True)
@@ -89,15 +92,12 @@ def read_arrow(data: bytes, name: str) -> Grid:
 
 def read_json(data: bytes, name: str, options: Options) -> Grid:
     """Read JSON Lines, or one JSON array of records."""
-    from pyarrow.json import read_json as read_lines
-
     data, _ = to_utf8(data, name, options.encoding)
     is_array = data.lstrip().startswith(b"[")
     if not is_array and len(data) > 1 << 20:
-        try:
-            return from_arrow(read_lines(pa.BufferReader(data)), name)
-        except pa.ArrowException:
-            pass  # A field changes its type, or a line is faulty: Python tells which.
+        # Where a field changes its type or a line is faulty, Python tells which.
+        with suppress(pa.ArrowException, OverflowError):
+            return from_arrow(_read_json_lines(data), name)
     require_room(3 * len(data), name)
     records = []
     for number, line in enumerate([data] if is_array else data.splitlines()):
@@ -108,6 +108,74 @@ def read_json(data: bytes, name: str, options: Options) -> Grid:
             reason = getattr(error, "msg", "it is too large")
             raise TableError(f"{name}, line {place:,}, is not valid JSON: {reason}.") from error
     return _from_lines(records[0] if is_array else records, name)
+
+
+def _read_json_lines(data: bytes) -> pa.Table:
+    """Read what `json` would, but faster. Left alone, Arrow retypes dates and very long numbers."""
+    from pyarrow.json import ParseOptions, read_json
+
+    def as_written(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_list(kind):
+            return pa.list_(as_written(kind.value_type))
+        return pa.string() if pa.types.is_timestamp(kind) else kind
+
+    table = read_json(pa.BufferReader(data))
+    for field in table.columns:
+        numbers = pc.list_flatten(field, recursive=True) if pa.types.is_list(field.type) else field
+        if numbers.type == pa.float64() and (pc.max(pc.abs(numbers)).as_py() or 0) > 2**53:
+            raise OverflowError
+    schema = pa.schema(field.with_type(as_written(field.type)) for field in table.schema)
+    if schema == table.schema:
+        return table
+    del table
+    return read_json(pa.BufferReader(data), parse_options=ParseOptions(schema))
+
+
+def _know_pandas_types() -> None:
+    """Register periods and intervals, which Arrow would otherwise read as their bare numbers."""
+    import_module("pandas.core.arrays.arrow.extension_types")
+
+
+def _from_parts(parts: list[pa.Table], source: str) -> Grid:
+    """Stack tables. A field that a part lacks is null there."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    stored = [(part.schema.pandas_metadata or {}).get("index_columns", []) for part in parts]
+    ranges = [_range_index(levels, len(part)) for levels, part in zip(stored, parts, strict=True)]
+    if any(name != _INDEX or values != range(len(values)) for name, values in filter(None, ranges)):
+        for k, found in enumerate(ranges):
+            if found and found[0] not in parts[k].column_names:
+                parts[k], stored[k] = parts[k].append_column(found[0], [found[1]]), [found[0]]
+    names, fields = parts[0].column_names, parts[0].columns
+    if len(parts) > 1:
+        held = [dict(zip(part.column_names, part.columns, strict=True)) for part in parts]
+        names = list(dict.fromkeys(name for own in held for name in own))
+        nulls = [pa.chunked_array([pa.nulls(len(part))]) for part in parts]
+        fields = [
+            _stacked([own.get(name, null) for own, null in zip(held, nulls, strict=True)])
+            for name in names
+        ]
+    index = next((j for j, name in enumerate(names) if [name] in (*stored, [_INDEX])), None)
+    index = None if "__index_level_1__" in names or len(stored[0]) > 1 else index
+    names = ["" if name.startswith("__index_level_") else name for name in names]
+    return _grid(names, fields, source, index)
+
+
+def _range_index(levels: list[Any], n_lines: int) -> tuple[str, range] | None:
+    """Return the name and values of a RangeIndex, which pandas describes and does not store."""
+    match levels:
+        case [{"name": name, "start": start, "stop": stop, "step": step}]:
+            if len(values := range(start, stop, step)) == n_lines:
+                return _INDEX if name is None else str(name), values
+    return None
+
+
+def _stacked(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Join one field's pieces in a type that holds them all, or else as text."""
+    tables = [pa.table({"": p if p.type == pa.null() else plain(p)}) for p in pieces]
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")[0]
+    except pa.ArrowException:
+        return _as_field([_as_text(value) for piece in pieces for value in piece.to_pylist()])
 
 
 def _from_pandas(frame: Any) -> Grid:
@@ -176,17 +244,7 @@ def _as_field(values: Any) -> pa.ChunkedArray:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError):
             values = pa.array(map(_as_text, values))
-    field = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-    if pa.types.is_dictionary(field.type):
-        plain = _as_field(pa.chunked_array([], field.type.value_type)).type
-        return pa.chunked_array(
-            [c.dictionary.cast(plain).take(c.indices) for c in field.chunks], plain
-        )
-    if field.type in (pa.string_view(), pa.null()):
-        return field.cast(pa.large_string())
-    if isinstance(field.type, pa.BaseExtensionType):
-        return pa.chunked_array([map(_as_text, field.to_pandas())], pa.large_string())
-    return field.cast(pa.float32()) if field.type == pa.float16() else field
+    return plain(values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values]))
 
 
 def _as_text(value: Any) -> Any:

@@ -62,9 +62,8 @@ def open_source(source: Any, options: Options, *, numbers: bool = False) -> Grid
         array = _numeric_array(source)
         if array is not None:
             return Matrix(array, "the array")
-    if hasattr(source, "__arrow_c_stream__") or (
-        isinstance(source, Iterable | Mapping) and not isinstance(source, bytes)
-    ):
+    is_frame = hasattr(source, "__arrow_c_stream__") or frames.is_lazy(source)
+    if is_frame or (isinstance(source, Iterable | Mapping) and not isinstance(source, bytes)):
         return frames.from_frame(source)
     raise TableError(
         f"A {type(source).__name__} cannot be read as a table. "
