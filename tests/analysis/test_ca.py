@@ -90,7 +90,7 @@ def test_transform_reports_what_it_cannot_use(colours):
     with pytest.warns(lc.DataWarning, match="1 unknown column: 'Folk'"):
         placed = ca.transform({"Rap": 3, "Folk": 9})
     with pytest.warns(lc.DataWarning, match="No count places 'Red'"):
-        assert ca.transform(0 * colours[:1]).isna().all(axis=None)
+        assert not ca.transform(0 * colours[:1]).any(axis=None)
 
     assert_allclose(placed.iloc[0], ca.coordinates("standard").columns.loc["Rap"])
     with pytest.raises(lc.TableError, match="None of the columns"):

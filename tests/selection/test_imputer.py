@@ -111,7 +111,7 @@ def test_a_frame_keeps_its_labels_and_other_fields_and_new_rows_go_by_name(tmp_p
     assert not filled.isna().any(axis=None)
     pd.testing.assert_frame_equal(filled[["site", "id"]], frame[["site", "id"]])
     turned = lc.load(tmp_path / "imputer").transform(frame.iloc[:5, ::-1])
-    pd.testing.assert_frame_equal(turned, filled.iloc[:5, ::-1])
+    pd.testing.assert_frame_equal(turned, filled[:5])
     assert imputer.transform(frame.head(1).assign(a=None)).a.notna().all()
     from_polars = imputer.transform(pl.from_pandas(frame))
     np.testing.assert_allclose(from_polars.a, filled.a)

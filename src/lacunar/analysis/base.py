@@ -12,6 +12,7 @@ from lacunar.data.labels import Labels
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.state import learned
+from lacunar.estimator.transformer import Projection, as_samples
 from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
 from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
@@ -47,7 +48,7 @@ class Caveat(str):
 
 
 @estimator
-class Analysis(Estimator):
+class Analysis(Projection, Estimator):
     """A decomposition of a table into axes.
 
     Parameters
@@ -77,11 +78,14 @@ class Analysis(Estimator):
     _column_vectors: Floats = learned("columns", "axes")
     _is_silent = False
 
-    def fit(self, table: Any, y: None = None) -> Self:
-        """Analyse a `Table`, or anything that `lacunar.read` takes."""
+    def fit(self, table: Any, y: Any = None) -> Self:
+        """Analyse a `Table`, or anything that `lacunar.read` takes.
+
+        A pipeline's `y` only says that each line of a frame is a row, and each field a column.
+        """
         with self._becoming(self.clone()) as draft:
             draft.notes_ = ()
-            draft._fit(table)
+            draft._fit(table if y is None else as_samples(table))
         return self
 
     @property
@@ -132,6 +136,9 @@ class Analysis(Estimator):
 
     def _fit(self, source: Any) -> None:
         raise NotImplementedError
+
+    def _features_out(self, input_features: Any) -> list[str]:
+        return axis_names(self.n_components_)
 
     def _set_axes(self, axes: Decomposition) -> None:
         self._row_vectors, self.singular_values_, self._column_vectors = axes

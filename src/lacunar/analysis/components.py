@@ -104,7 +104,7 @@ class Components(Analysis):
         """The adjusted variance, as a share of what as many plain components have."""
         return float(self.adjusted_variance_.sum() / self.plain_variance_.sum())
 
-    def transform(self, new_rows: Any) -> "pd.DataFrame":
+    def transform(self, new_rows: Any) -> Any:
         """Return the scores of new rows. Columns go by label, in a matrix by position."""
         self._require_rows()
         weights = self._column_vectors / self.scales_[:, None]
@@ -120,11 +120,7 @@ class Components(Analysis):
 
         with self._working():
             labels, sums = multiply_new(new_rows, "rows", self.table_.columns, weights, read)
-        return by_axis(sums - self.means_ @ weights, labels, "rows")
-
-    def fit_transform(self, table: Any, y: None = None) -> "pd.DataFrame":
-        """Fit, and return the scores."""
-        return self.fit(table).scores_
+        return self._output(by_axis(sums - self.means_ @ weights, labels, "rows"), new_rows)
 
     def summary(self) -> str:
         """Say in a line what was found, and then give the notes."""
@@ -147,10 +143,8 @@ class Components(Analysis):
         """Write a self-contained HTML page."""
         from_report("factor_page", "write_report")(self, path, title)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
-        return Tags(None, TargetTags(False), TransformerTags(), input_tags=InputTags(sparse=True))
+    def _fitted_rows(self) -> "pd.DataFrame":
+        return self.scores_
 
     def _find(self, covariance: Covariance, plain: Decomposition, n_rows: int | None) -> Floats:
         """Return a column of weights for each of `plain`'s axes, or for fewer."""
@@ -198,7 +192,7 @@ class Components(Analysis):
             self._note(f"No weight goes to {listed(constant)}: there is no variation.")
         share = variances.max() / variances.sum()
         if share > _DOMINANT and len(variances) > 2:
-            self._note(
+            self._warn(
                 f"Column {listed([columns[int(variances.argmax())]])} has {share:.0%} of the "
                 "variance. If the columns are in different units, pass scale=True / --scale."
             )

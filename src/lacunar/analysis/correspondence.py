@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class Correspondence(Analysis):
     largest_block
         If the table falls into blocks that share no row or column, analyse the heaviest alone.
     """
+
+    _input_tags: ClassVar[dict[str, bool]] = {"positive_only": True}
 
     supplementary_rows: Sequence[Any] = ()
     supplementary_columns: Sequence[Any] = ()
@@ -196,25 +198,23 @@ class Correspondence(Analysis):
 
         return pd.concat([points.to_frame() for points in self._points], ignore_index=True)
 
-    def transform(self, new: Any, side: Side = "rows") -> "pd.DataFrame":
+    def transform(self, new: Any, side: Side = "rows") -> Any:
         """Return the principal coordinates of new rows, whose columns are matched by label.
 
         A bare matrix is matched by position. A mapping or a series of counts is one row. With
-        `side="columns"`, `new` has the fitted rows and new columns.
+        `side="columns"`, `new` has the fitted rows and new columns. An empty one is at the centre.
         """
         own, other = self.points(side), self._points.of(opposite(side))
         scores = np.column_stack([other.margin.active, other.centred_standard()])
         with self._working():
-            labels, sums = multiply_new(new, side, other.labels, scores, contingency.as_counts)
+            table = self._new_counts(new, side)
+            labels, sums = multiply_new(table, side, other.labels, scores, contingency.as_counts)
         totals = sums[:, 0]
         if (empty := totals <= 0).any():
-            warn(f"No count places {contingency.named(labels, empty)}: the coordinates are NaN.")
+            warn(f"No count places {contingency.named(labels, empty)}, so it is put at the centre.")
         placed = sums[:, 1:] * reciprocal(own.margin.divisors(totals))[:, None] * own.stretch
-        return by_axis(np.where(empty[:, None], np.nan, placed), labels, side)
-
-    def fit_transform(self, table: Any, y: None = None) -> "pd.DataFrame":
-        """Fit, and return `row_coordinates_`."""
-        return self.fit(table).row_coordinates_
+        result = by_axis(np.where(empty[:, None], 0.0, placed), labels, side)
+        return self._output(result, new) if side == "rows" else result
 
     def ellipses(
         self, side: Side = "rows", axes: Sequence[int] = (1, 2), level: float = 0.95
@@ -313,6 +313,13 @@ class Correspondence(Analysis):
         self, matrix: SparsePlusLowRank, n_axes: int, blocks: Sides[Offsets]
     ) -> Decomposition:
         raise NotImplementedError
+
+    def _new_counts(self, new: Any, side: Side) -> Any:
+        return new
+
+    def _fitted_rows(self) -> "pd.DataFrame":
+        rows = self._points.rows
+        return by_axis(np.where(rows.placed[:, None], rows.principal, 0.0), rows.labels, "rows")
 
     def _unfitted_plain(self) -> tuple["Correspondence", Any]:
         """Return an analysis without sparsity, and what it must be fitted to."""

@@ -1,7 +1,7 @@
 """Multiple correspondence analysis: a map of answers to categorical questions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class MCA(PrincipalAxes):
     `fit` takes a frame or a file with a line for each individual and a field for each variable.
     The columns are the categories, labelled "variable=value", and no answer is a category too.
     A field that tells nearly all lines apart is an id: it is named and left out.
-    `supplementary_columns` names variables.
+    `supplementary_columns` names variables. `transform` matches new individuals' fields by name.
 
     Parameters
     ----------
@@ -45,6 +45,10 @@ class MCA(PrincipalAxes):
     >>> MCA().fit(answers).eigenvalues_.round(3)
     array([0.789, 0.211])
     """
+
+    _input_tags: ClassVar[dict[str, bool]] = dict.fromkeys(
+        ("categorical", "string", "allow_nan"), True
+    ) | {"sparse": False}
 
     correction: Literal["benzecri", "greenacre"] | None = None
     nouns: Sequence[str] = ("individuals", "categories")
@@ -86,12 +90,20 @@ class MCA(PrincipalAxes):
         """Q, the number of active variables."""
         return len(np.unique(self._variable_of[self._active_columns]))
 
-    def transform(self, new: Any, side: Side = "rows") -> "pd.DataFrame":
-        """Return the principal coordinates of new individuals. Fields are matched by name."""
+    def fit(self, table: Any, y: Any = None) -> Self:
+        """Analyse a frame, an array or a file of answers."""
+        if y is not None and hasattr(table, "iloc") and table.index.nlevels > 1:
+            table = table.reset_index(drop=True)  # Its levels would be read as questions.
+        return super().fit(_as_answers(table))
+
+    def _new_counts(self, new: Any, side: Side) -> Any:
         if side != "rows":
             raise ParameterError("MCA places new variables only as supplementary_columns.")
         active = self.variables_.take(np.unique(self._variable_of[self._active_columns]))
-        return super().transform(read_categories(new, active).table)
+        return read_categories(_as_answers(new), active).table
+
+    def _features_in(self) -> Labels:
+        return self.variables_
 
     def _fit(self, source: Any) -> None:
         read = source if isinstance(source, Indicators) else read_categories(source)
@@ -135,3 +147,10 @@ class MCA(PrincipalAxes):
             return float(self._corrected(np.linalg.eigvalsh(burt)).sum())
         q, n_categories = self.counts_per_observation, self._margins.columns.size
         return max(q / (q - 1) * (float(np.sum(burt**2)) - (n_categories - q) / q**2), 0.0)
+
+
+def _as_answers(source: Any) -> Any:
+    """Split an array into fields, or the reader would take it for a matrix of counts."""
+    if isinstance(source, np.ndarray) and source.ndim == 2:
+        return dict(enumerate(source.T))
+    return source

@@ -11,6 +11,7 @@ from lacunar.compute.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
+from lacunar.estimator.transformer import as_samples
 from lacunar.runtime.errors import TableError, counted, listed, warn
 
 
@@ -27,12 +28,25 @@ def multiply_new(
     """Read new rows (or columns), and multiply them by `scores`, which has a line for each of the
     `fitted` columns (or rows). Those are matched by label, and in a bare matrix by position.
     """
-    table = _read(new, side, fitted, read)
+    table = _read(as_samples(new, fitted) if side == "rows" else new, side, fitted, read)
     cells, own, shared = table.cells, table.rows, table.columns
     if side == "columns":
         cells, own, shared = cells.T, shared, own
-    known = _match(shared, fitted, opposite(side), by_position=is_unlabelled(new))
-    return Products(own, SparsePlusLowRank(cells) @ (scores[known] * (known != UNKNOWN)[:, None]))
+    matrix, is_bare = SparsePlusLowRank(cells), is_unlabelled(new)
+    if is_bare and _has_total(matrix, shared, fitted):
+        known = fitted.find(shared)
+    else:
+        known = _match(shared, fitted, opposite(side), by_position=is_bare)
+    return Products(own, matrix @ (scores[known] * (known != UNKNOWN)[:, None]))
+
+
+def _has_total(matrix: SparsePlusLowRank, given: Labels, fitted: Labels) -> bool:
+    """Say whether a bare matrix has the fitted columns and their total, which `fit` left out."""
+    if len(given) != len(fitted) + 1:
+        return False
+    is_known = fitted.find(given) != UNKNOWN
+    parts, total = (matrix @ np.column_stack([is_known, ~is_known]).astype(np.float64)).T
+    return bool(is_known.sum() == len(fitted) and np.allclose(parts, total))
 
 
 def _read(new: Any, side: Side, fitted: Labels, read: Callable[..., Table]) -> Table:

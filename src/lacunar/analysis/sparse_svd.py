@@ -70,12 +70,17 @@ class SparseSVD(Sparsity):
             *(vectors.T @ vectors for vectors in (self._row_vectors, self._column_vectors))
         )
 
-    def transform(self, new_rows: Any) -> "pd.DataFrame":
+    def transform(self, new_rows: Any) -> Any:
         """Return new rows' scores Xq. Columns are matched by label, or a matrix's by position."""
         with self._working():
             fitted = self.table_.columns, self._column_vectors
             labels, scores = multiply_new(new_rows, "rows", *fitted, _as_matrix)
-        return by_axis(scores, labels, "rows")
+        return self._output(by_axis(scores, labels, "rows"), new_rows)
+
+    def _fitted_rows(self) -> "pd.DataFrame":
+        with self._working():
+            scores = SparsePlusLowRank(self.table_.cells) @ self._column_vectors
+        return self._labelled("rows", scores)
 
     def _fit(self, source: Any) -> None:
         table = self.table_ = _as_matrix(source)

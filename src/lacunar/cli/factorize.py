@@ -109,8 +109,8 @@ class MethodOptions:
             )
         if isinstance(model, SVD) and is_full and table.kind == "ratings":
             # The recommender would first take out row and column effects.
-            shared = model.get_params() | {"n_nonzero_columns": table.shape[1]}
-            model = SparseSVD(sparse="columns").set_params(**shared)
+            shared = {k: v for k, v in model.get_params().items() if k in SparseSVD().get_params()}
+            model = SparseSVD(sparse="columns", n_nonzero_columns=table.shape[1], **shared)
         if (
             isinstance(model, NMF)
             and table.kind == "counts"

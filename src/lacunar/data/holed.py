@@ -71,13 +71,13 @@ class Holed:
             raise TableError(f"The frame repeats the name {listed(repeated)}. Rename one.")
         places = [
             j
-            for j, (name, dtype) in enumerate(frame.dtypes.items())
-            if dtype.kind in "iuf" or (numeric is not None and name in numeric)
+            for j, (name, field) in enumerate(frame.items())
+            if holds_numbers(field) or (numeric is not None and name in numeric)
         ]
         if not places or not len(frame):
             raise TableError("The frame holds no numbers.")
         try:
-            values = frame.iloc[:, places].astype("float64").to_numpy()
+            values = np.array([frame.iloc[:, j].to_numpy(float, na_value=np.nan) for j in places]).T
         except (TypeError, ValueError) as error:
             raise TableError(f"A field that held numbers no longer does: {error}.") from error
         if np.isinf(values).any():
@@ -115,3 +115,11 @@ class Holed:
         import pandas as pd
 
         return pd.DataFrame(values, self.rows.to_pandas(), self.columns.to_pandas())
+
+
+def holds_numbers(field: Any) -> bool:
+    """Say whether a pandas field is of numbers. Decimals, as databases give, have no NumPy type."""
+    from pandas.api.types import infer_dtype
+
+    kinds = "decimal", "integer", "floating", "mixed-integer-float"
+    return field.dtype.kind in "iuf" or (field.dtype.kind == "O" and infer_dtype(field) in kinds)

@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from importlib.resources import files
 
-from lacunar.runtime.errors import ParameterError, listed, suggestion
+from lacunar.runtime.errors import ParameterError, listed, suggestion, warn
 from lacunar.runtime.extras import import_extra
 
 _STOP_WORDS = files("lacunar.data") / "stop_words"
 _IDEOGRAPHS = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+# A run too long for one word, in Thai, Lao, Burmese, Khmer or Japanese kana.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{30,}|[\u3040-\u30ff]{20,}")
 # Typographic apostrophes and hyphens become plain ones. Soft hyphens and joiners vanish.
 _PLAIN = str.maketrans("\u2019\u02bc\u2010\u2011", "''--", "\u00ad\u2060\ufeff")
 
@@ -28,8 +30,14 @@ def split_words(texts: Iterable[str]) -> list[list[str]]:
     [["don't", 're-elect', 'émile', 'in', 'ever']]
     """
     plain = [normalised(text) for text in texts]
+    joined = "\n".join(plain)
+    if not joined.isascii() and (found := _UNSPACED.search(joined)):
+        warn(
+            f"{listed([found[0]])} counts as one word, since its script has no spaces. "
+            "Cut the texts into words first, with a space between them."
+        )
     # Python's \w leaves out combining marks, and those are the vowels of many scripts.
-    marks = "".join(c for c in set("".join(plain)) if unicodedata.category(c).startswith("M"))
+    marks = "".join(c for c in set(joined) if unicodedata.category(c).startswith("M"))
     letter = rf"[^\W\d_{_IDEOGRAPHS}]"
     run = rf"{letter}+(?:[{marks}\u200c\u200d]+{letter}*)*"
     word = re.compile(rf"[{_IDEOGRAPHS}]|{run}(?:['-]{run})*")

@@ -1,7 +1,8 @@
 """Filling the holes of a matrix or frame, in the manner of a scikit-learn transformer."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,13 @@ from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.lists import to_frame
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
+from lacunar.estimator.transformer import Transformer
 from lacunar.models.gaussian_em import GaussianEM
 from lacunar.models.soft_impute import SoftImpute
 from lacunar.runtime.errors import TableError, counted, listed, warn
 from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
-from lacunar.runtime.parameters import Automatic, check_value
+from lacunar.runtime.parameters import Automatic
 from lacunar.selection.completer_contest import (
     Completer,
     Contest,
@@ -39,7 +41,7 @@ _SMALL_TABLE = 10_000
 
 
 @estimator
-class Imputer(Estimator):
+class Imputer(Transformer, Estimator):
     """Fill the holes of an array or a frame with whichever of two models errs less.
 
     `GaussianEM` and `SoftImpute` are compared on held-out cells, and the better is fitted to all.
@@ -70,6 +72,8 @@ class Imputer(Estimator):
     array([[  7., 705.]])
     """
 
+    _input_tags: ClassVar[dict[str, bool]] = {"allow_nan": True}
+
     model: Literal["auto", "gaussian-em", "soft-impute"] | GaussianEM | SoftImpute = "auto"
     clip: bool | Automatic = "auto"
     fill_value: float | None = None
@@ -88,14 +92,17 @@ class Imputer(Estimator):
     shrinkage_steps_: Floats = learned("shrinkages", 2)
     n_held_out_: int = learned()
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from an array, a frame or a `Table`. NaN, null and masked cells are holes."""
         with self._becoming(self.clone()) as draft:
             draft._fit(Holed.of(X))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return `X` with its holes filled, with no refit. A frame's columns go by name."""
+        """Return `X` with its holes filled, with no refit.
+
+        A frame's fields go by name, and come back in the fitted order, before any new ones.
+        """
         holed, places = self._lined_up(X)
         with self._working():
             filled = np.asarray(self.model_.complete(self._modelled(holed, places)))
@@ -105,9 +112,9 @@ class Imputer(Estimator):
         values[:, self.has_values_] = np.clip(filled, *self.ranges_) if self.is_clipped_ else filled
         result = holed.values.copy()
         result[:, places] = np.where(np.isnan(result[:, places]), values, result[:, places])
-        return self._output(holed.rebuilt(result))
+        return self._output(self._in_fitted_order(holed.rebuilt(result), holed))
 
-    def fit_transform(self, X: Any, y: None = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return `X` with its holes filled."""
         return self.fit(X).transform(X)
 
@@ -123,7 +130,7 @@ class Imputer(Estimator):
             errors[:, own] = self.model_.standard_errors(self._modelled(holed, places))
         else:
             errors[:, own] = np.where(np.isnan(errors[:, own]), self.column_errors_[0], 0)
-        return holed.labelled(errors)
+        return self._in_fitted_order(holed.labelled(errors), holed)
 
     @property
     def scores_(self) -> "pd.DataFrame":
@@ -174,24 +181,12 @@ class Imputer(Estimator):
             plain.model = "gaussian-em" if isinstance(self.model, GaussianEM) else "soft-impute"
         Estimator.save(plain, path)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Return the names of the columns that `transform` returns."""
+    def _features_in(self) -> Labels:
+        return self.fields_ or self.columns_
+
+    def _features_out(self, input_features: Any) -> Sequence[Any]:
         usual = self.fields_ or [f"x{j}" for j in range(self.n_features_in_)]
-        return np.array(list(usual if input_features is None else input_features), object)
-
-    def set_output(self, *, transform: Literal["default", "pandas"] | None = None) -> Self:
-        """With "pandas", return a frame even for an array. A frame always comes back as one."""
-        check_value("transform", transform, Literal["default", "pandas"] | None)
-        if transform is not None:
-            vars(self)["_sklearn_output_config"] = {"transform": transform}  # `clone` copies this.
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
-        return Tags(
-            None, TargetTags(False), TransformerTags(), input_tags=InputTags(allow_nan=True)
-        )
+        return usual if input_features is None else input_features
 
     def _fit(self, holed: Holed) -> None:
         self.columns_, self.fields_ = holed.columns, holed.fields
@@ -276,13 +271,12 @@ class Imputer(Estimator):
         table = holed.table(places[self.has_values_])
         return replace(table, columns=self.columns_.take(np.flatnonzero(self.has_values_)))
 
-    def _output(self, result: Any) -> Any:
-        wanted = vars(self).get("_sklearn_output_config", {}).get("transform")
-        if wanted != "pandas" or not isinstance(result, np.ndarray):
+    def _in_fitted_order(self, result: Any, holed: Holed) -> Any:
+        if holed.fields is None or self.fields_ is None:
             return result
-        import pandas as pd
-
-        return pd.DataFrame(result, columns=self.get_feature_names_out())
+        places = self.fields_.find(list(result.columns))
+        places[places == UNKNOWN] = len(self.fields_)
+        return result.iloc[:, np.argsort(places, kind="stable")]
 
 
 def _check_support(table: Table, model: Completer) -> None:

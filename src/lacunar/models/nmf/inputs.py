@@ -8,20 +8,59 @@ import numpy as np
 from lacunar.compute.assemble import assemble
 from lacunar.compute.cells import Cells
 from lacunar.compute.pairs import ABSENT, locate
-from lacunar.data.kinds import sparse_as_counts
+from lacunar.data.kinds import as_kind, is_bare_sparse, sparse_as_counts
 from lacunar.data.labels import UNKNOWN
+from lacunar.data.options import option
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
-from lacunar.runtime.errors import ParameterError, TableError, listed
+from lacunar.estimator.transformer import as_samples
+from lacunar.runtime.errors import ParameterError, TableError, listed, warn
 
 
-def non_negative_table(source: Any) -> Table:
-    """Read `source`. The absent cells of a bare sparse matrix are zeros, unless it holds stars."""
+def are_pairs(source: Any, y: Any, *, if_unclear: bool = True) -> bool:
+    """Tell (user, item) pairs and their values from a matrix and a pipeline's target.
+
+    Two fields of whole numbers, with no telling names, could be either.
+    """
+    from pandas.api.types import infer_dtype
+
+    from lacunar.data.fields.names import names_roles
+
+    if isinstance(source, Table) or hasattr(type(source), "tocsr"):
+        return False
+    shape = source.shape if hasattr(source, "shape") else np.asarray(source, object).shape
+    if len(shape) != 2:
+        return True
+    if shape[1] <= 3 and names_roles(list(map(str, getattr(source, "columns", ())))) > 1:
+        return True
+    if shape[1] != 2:
+        return False
+    cells = np.asarray(source).ravel()
+    if infer_dtype(cells) not in ("integer", "floating", "mixed-integer-float"):
+        return True
+    is_whole = not np.any(cells.astype(np.float64) % 1 > 0)
+    return if_unclear and is_whole and infer_dtype(np.ravel(y)) != "string"
+
+
+def non_negative_table(source: Any, *, is_samples: bool = False) -> Table:
+    """Read `source`. The absent cells of a bare sparse matrix are zeros, unless it holds stars.
+
+    In a pipeline's samples they are always zeros, as for the other steps.
+    """
     from lacunar.data.read import as_table
 
-    table = as_table(source, None)
+    table = as_table(as_samples(source) if is_samples else source, None)
     check_signs(table)
-    return sparse_as_counts(table)
+    if is_samples and is_bare_sparse(table):
+        return as_kind(table, "counts", "as in a sparse matrix")
+    table = sparse_as_counts(table)
+    if is_bare_sparse(table):
+        warn(
+            "The values of the sparse matrix look like stars, so an absent cell is taken as "
+            f"unknown. Read it with {option('kind', 'ratings')} to confirm that, or with "
+            f"{option('kind', 'counts')} for zeros."
+        )
+    return table
 
 
 def check_signs(table: Table) -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from lacunar.compute import dense
 from lacunar.compute.cells import Cells
@@ -16,19 +15,33 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator import completion
 from lacunar.estimator.base import estimator
-from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.lists import item_fields, to_frame
+from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
+from lacunar.estimator.transformer import Projection, as_samples
 from lacunar.models.alternation import Stop
 from lacunar.models.nmf.choice import RANKS, Trial, stability
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
-from lacunar.models.nmf.inputs import check_signs, non_negative_table, refuse_negative, with_weights
+from lacunar.models.nmf.inputs import (
+    are_pairs,
+    check_signs,
+    non_negative_table,
+    refuse_negative,
+    with_weights,
+)
 from lacunar.models.nmf.presets import parameters_of
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Loss, Target
-from lacunar.runtime.errors import ConvergenceWarning, ParameterError, TableError, counted, warn
+from lacunar.runtime.errors import (
+    ConvergenceWarning,
+    ParameterError,
+    TableError,
+    counted,
+    listed,
+    warn,
+)
 from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
@@ -44,6 +57,10 @@ _SMALL_TABLE = 50_000
 _USUAL_PENALTY = 0.06  # Times the spread of the cells.
 _PILOT_RANK = 10
 _MOST_CONSENSUS = 2000
+_LONE_SHARE, _MANY_LINES = (
+    0.9,
+    5,
+)  # With fewer lines a factor, small factors are what was asked for.
 
 
 class _Job(NamedTuple):
@@ -53,7 +70,7 @@ class _Job(NamedTuple):
 
 
 @estimator
-class NMF(FactorModel):
+class NMF(Projection, RatingFactors):
     """Find W, H ≥ 0 that minimise `loss(X, W Hᵀ)` plus penalties. W is `row_factors_`.
 
     On counts an absent cell is zero. On ratings it is unknown, and left out of the loss. A sweep
@@ -107,6 +124,7 @@ class NMF(FactorModel):
     """
 
     runs_on_spark: ClassVar[bool] = True
+    _input_tags: ClassVar[dict[str, bool]] = {"positive_only": True, "allow_nan": True}
 
     n_components: Count | Automatic = "auto"
     loss: Loss = "frobenius"
@@ -145,13 +163,24 @@ class NMF(FactorModel):
         """
         return cls().set_params(**parameters_of(name, parameters))
 
-    def fit(
-        self, table: Any, values: Any = None, *, weights: Any = None, start: Any = None
+    def fit(  # type: ignore[override]  # scikit-learn wants the name y.
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        values: Any = None,
+        weights: Any = None,
+        start: Any = None,
     ) -> Self:
-        """Learn from a `Table`, anything that `lacunar.read` takes, or pairs and their `values`.
+        """Learn from a `Table`, anything that `lacunar.read` takes, or pairs and their values.
 
         Parameters
         ----------
+        y
+            The pairs' values, if `table` is two fields of ids. Otherwise a pipeline's target, which
+            only says that each line of `table` is a row.
+        values
+            The pairs' values, whatever `table` looks like.
         weights
             For the cells: a matrix of the table's shape, or a frame with its labels. A cell that
             is not listed weighs 1.
@@ -159,7 +188,9 @@ class NMF(FactorModel):
             W and H, in place of `init`.
         """
         self.check_params()
-        source = non_negative_table(table) if values is None else table
+        if y is not None and are_pairs(table, y):
+            y, values = None, y
+        source = non_negative_table(table, is_samples=y is not None) if values is None else table
         table = training_table(source, values, self.kinds, "NMF")
         inputs = {"weights": weights, "start": start}
         return self._learn(table, **{k: value for k, value in inputs.items() if value is not None})
@@ -170,17 +201,20 @@ class NMF(FactorModel):
         Columns are matched by label. The result is a frame, or an array if the table has no labels.
         """
         if new_rows is None:
-            return self._labelled(self.row_factors_.copy(), self.table_.rows)
-        new = new_cells_for(self.table_, new_rows)
+            return self._output(self._fitted_rows())
+        new = new_cells_for(self.table_, as_samples(new_rows, self.table_.columns))
         check_signs(new)
         finder = None if completion.is_unlabelled(new_rows) else self._items
         with self._working():
             factors = self._fold_in(completion.lined_up(self.table_, new, finder)[0])
-        return self._labelled(factors, new.rows)
+        return self._output(self._labelled(factors, new.rows), new_rows)
 
-    def fit_transform(self, table: Any, values: Any = None, **inputs: Any) -> Any:
-        """Fit, and return W as `transform` does."""
-        return self.fit(table, values, **inputs).transform()
+    def fit_transform(self, table: Any, y: Any = None, **inputs: Any) -> Any:
+        """Fit, and return W. Unlike `fit`, this takes any two fields of numbers as a matrix."""
+        if y is not None and not are_pairs(table, y, if_unclear=False):
+            self.fit(non_negative_table(table, is_samples=True), **inputs)
+            return self._output(self._fitted_rows(), table)
+        return super().fit_transform(table, y, **inputs)
 
     @property
     def n_components_(self) -> int:
@@ -379,6 +413,7 @@ class NMF(FactorModel):
 
         stop = Stop("NMF", self.max_iter, fit.last_gain)
         stop.warn_if_short(_USUAL_TOL if self.tol == "auto" else self.tol)
+        self._name_lone_cells(objective.n_parts)
         n_dead = int(np.sum(self.shares_[: objective.n_parts] == 0))
         if n_dead and self.n_components != "auto":
             is_penalised = self.penalty_ or any(map(any, self._penalties))
@@ -387,6 +422,22 @@ class NMF(FactorModel):
                 f"Of {counted(objective.n_parts, 'factor')}, {cause} {n_dead}. "
                 f"Lower {'the penalties or ' * bool(is_penalised)}n_components.",
                 ConvergenceWarning,
+            )
+
+    def _name_lone_cells(self, n_parts: int) -> None:
+        """Warn of a factor that is spent on one large count, as squared errors invite."""
+        table = self.table_
+        if table.kind != "counts" or self.loss == "kl" or min(table.shape) < _MANY_LINES * n_parts:
+            return
+        rows, columns = (
+            side[:, :n_parts] ** 2 for side in (self.row_factors_, self.column_factors_)
+        )
+        is_lone = rows.max(0) * columns.max(0) > _LONE_SHARE * rows.sum(0) * columns.sum(0)
+        for k in np.flatnonzero(is_lone)[:1]:
+            cell = [table.rows[rows[:, k].argmax()], table.columns[columns[:, k].argmax()]]
+            warn(
+                f"Factor {k + 1} fits little but one large count, at {listed(cell)}. "
+                "Pass loss='kl' / --loss kl, which suits counts."
             )
 
     def _group_scales(self, table: Table) -> Floats:
@@ -446,10 +497,9 @@ class NMF(FactorModel):
         factors = problem.solve(target, padded(other, np.float64))
         return factors[:, : other.shape[1]].astype(self.row_factors_.dtype)
 
-    def _add(self, rows: Any, columns: Any, cells: Cells, titles: pa.Array | None = None) -> Self:
-        if self.table_.kind == "ratings":  # A negative count is a return.
-            refuse_negative(cells, rows, columns)
-        return super()._add(rows, columns, cells, titles)
+    def _check_events(self, events: Table) -> None:
+        if events.kind == "ratings":  # A negative count is a return.
+            refuse_negative(events.cells, events.rows, events.columns)
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
         if self.table_.kind == "counts":
@@ -467,6 +517,12 @@ class NMF(FactorModel):
     def _chosen(self) -> dict[str, float]:
         penalty = {"penalty": self.penalty_} if self.penalty_ else {}
         return {"rank": self.n_components_, **penalty, "sweeps": self.n_iter_}
+
+    def _fitted_rows(self) -> Any:
+        return self._labelled(self.row_factors_.copy(), self.table_.rows)
+
+    def _features_out(self, input_features: Any) -> list[str]:
+        return self.factor_names_
 
     def _labelled(self, factors: Floats, rows: Labels) -> Any:
         if completion.are_numbered(rows, self.table_.columns):
