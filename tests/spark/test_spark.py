@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from samples import purchases, star_ratings
 
@@ -64,10 +65,122 @@ def test_reading_merges_and_drops_as_the_local_reader_does(spark, tmp_path):
         given.to_parquet(path := tmp_path / f"{number}.parquet")
         spread, local = lc.spark.read(path), lc.read(path)
 
-        assert (spread.rows, spread.columns, spread.kind) == (local.rows, local.columns, local.kind)
-        assert (spread.cells.gathered().to_scipy() != local.to_scipy()).nnz == 0
-        assert spread.titles == local.titles
+        assert_same_table(spread, local)
         assert "7 lines gave 3 cells" in spread.notes[-1]
+
+
+def assert_same_table(spread, local):
+    assert (spread.rows, spread.columns, spread.kind) == (local.rows, local.columns, local.kind)
+    assert (spread.cells.gathered().to_scipy() != local.to_scipy()).nnz == 0
+    assert spread.titles == local.titles
+
+
+PIECEMEAL = {
+    "NA": {"user": ["1", "2", "NA", "1", "x", "y", "x", "y"], "item": list("aaabaabb")},
+    ".0": {"user": list("abab"), "item": ["1.0", "2.0", "x", "1"], "title": list("ABCD")},
+    "comma": {"user": list("abab"), "item": list("xxyy"), "count": ["1.200", "3", "2,5", "4"]},
+    "dates": {
+        "user": list("aabb"),
+        "item": list("xxxy"),
+        "rating": [1, 2, 3, 4],
+        "date": ["02/01/2024", "01/02/2024", "01/31/2024", None],
+    },
+    "status": {
+        "user": list("abab"),
+        "item": list("xxyy"),
+        "status": ["void", "Cancelled", "paid", None],
+    },
+    "total": {"user": ["a", "Total", "b", "Total"], "item": list("xyyz"), "count": [1, 1, 3, 9]},
+    "sum": {"user": ["a", "b", "b", "Total"], "item": list("xxyz"), "count": [1, 1, 3, 5]},
+}
+
+
+@pytest.mark.parametrize("fields", PIECEMEAL.values(), ids=PIECEMEAL)
+def test_no_partition_is_read_by_rules_of_its_own(spark, fields):
+    lines = list(zip(*fields.values(), strict=True))
+    frame = spark.createDataFrame(spark.sparkContext.parallelize(lines, 2), list(fields))
+
+    assert_same_table(lc.spark.read(frame), lc.read(fields))
+
+
+def test_dates_that_could_choose_either_rating_are_refused(spark):
+    lines = [("a", "x", 1, "02/01/2024"), ("a", "x", 2, "01/02/2024")]
+    frame = spark.createDataFrame(lines, ["user", "item", "rating", "date"])
+
+    with pytest.raises(lc.TableError, match="day or the month"):
+        lc.spark.read(frame)
+    assert lc.spark.read(frame, date_order="month-first").cells.gathered().values == [1]
+
+
+def test_a_folder_is_read_as_it_is_locally(spark, tmp_path):
+    parts = {
+        "item=007/a": {"user": ["cy"]},
+        "item=007/b": {"user": ["ann"], "rating": [1]},
+        "item=7/a": {"user": ["ann"], "rating": [2]},
+        "item=7/b": {"user": ["ann", *map(str, range(99))], "rating": [3] * 100},
+    }
+    for name, fields in parts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pd.DataFrame(fields).to_parquet(tmp_path / f"{name}.parquet")
+
+    table = lc.spark.read(tmp_path)
+
+    assert (table.columns, table.kind) == (["007", "7"], "ratings")
+    assert_same_table(table, lc.read(tmp_path))
+
+
+def test_a_table_with_a_log_is_refused_by_name(spark, tmp_path):
+    for log, product in (
+        ("_delta_log/0.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ):
+        root = tmp_path / product[:5]
+        (root / log).parent.mkdir(parents=True)
+        (root / log).touch()
+        (root / "data").mkdir()
+        PURCHASES.to_parquet(root / "data/a.parquet")
+        for path in root, root / "data":
+            with pytest.raises(lc.TableError, match=product):
+                lc.spark.read(path)
+
+
+def test_one_snapshot_of_a_changing_source_is_read(spark, tmp_path):
+    def shrinking(batches):
+        list(batches)
+        n_passes = len(list(tmp_path.iterdir()))
+        (tmp_path / str(n_passes)).touch()
+        users = range(20 - n_passes)
+        yield pa.record_batch(
+            {"user": users, "item": ["x"] * len(users), "title": [str(len(users))] * len(users)}
+        )
+
+    source = spark.range(1, numPartitions=1).mapInArrow(
+        shrinking, "user long, item string, title string"
+    )
+    table = lc.spark.read(source)
+
+    assert table.titles.to_pylist() == [str(table.n_cells)]
+    assert not any("lines gave" in note for note in table.notes)
+    table.cells.blocks.frame.unpersist(blocking=True)  # As when a worker is lost.
+    with pytest.raises(lc.TableError, match="has changed"):
+        table.cells.gathered()
+
+
+@pytest.mark.parametrize(
+    ("users", "items"),
+    [
+        (pa.array([1, 1, 2**64 - 1], pa.uint64()), pa.array([1, 2, 1], pa.uint32())),
+        (
+            pa.array([10**3, 10**3, 0], pa.timestamp("ns")),
+            pa.array([b"a", b"b", b"a"], pa.binary(1)),
+        ),
+    ],
+    ids=["unsigned", "times and bytes"],
+)
+def test_lists_for_ids_of_a_type_that_spark_lacks(spark, users, items):
+    model = lc.Popular().fit(pa.table({"user": users, "item": items}))
+    lists = lc.spark.recommend(model).collect()
+    assert [(line.user, line.item) for line in lists] == [(users[2].as_py(), items[1].as_py())]
 
 
 @pytest.mark.parametrize(
@@ -152,11 +265,6 @@ def test_what_cannot_run_is_refused(spark, tables, tmp_path):
     )
     with pytest.raises(lc.TableError, match="'good'"):
         lc.spark.read(late)
-    changing = spark.range(500).selectExpr(
-        "reflect('java.util.UUID', 'randomUUID') user", "id item"
-    )
-    with pytest.raises(lc.TableError, match="other ids when it was read again"):
-        lc.spark.read(changing)
 
 
 def test_the_command(spark, command):

@@ -23,6 +23,11 @@ from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker, raisin
 
 _MOST_SAVED = 20_000_000
 
+CHANGED = (
+    "Spark lost a part of the table, and its source has changed since it was read. "
+    "Read it again, or write it to Parquet and read that."
+)
+
 
 class SparkCells(CellsElsewhere):
     """Cached blocks, and the steps that turn each into these cells.
@@ -47,11 +52,18 @@ class SparkCells(CellsElsewhere):
     def of(cls, blocks: Blocks, shape: tuple[int, int]) -> "SparkCells":
         """Build and cache the blocks, and learn their sizes and precision, in one job."""
         found = cls(blocks, shape, np.dtype(np.float64)).each(
-            lambda block, _: (block.counts, block.dtype)
+            lambda block, _: (block.counts, block.dtype, _sums(block))
         )
-        counts, dtypes = zip(*found, strict=True)
-        dtype = np.result_type(*dtypes)
-        cells = cls(blocks, shape, dtype, (lambda block, _: block.astype(dtype),))
+        counts, dtypes, sums = zip(*found, strict=True)
+        dtype, first_sums = np.result_type(*dtypes), dict(zip(blocks.starts, sums, strict=True))
+
+        def checked(block: Cells, rows: slice) -> Cells:
+            # A lost worker's blocks are built again from the source, which may have moved on.
+            if not np.allclose(_sums(block), first_sums[rows.start], rtol=1e-12, atol=0):
+                raise TableError(CHANGED)
+            return block.astype(dtype)
+
+        cells = cls(blocks, shape, dtype, (checked,))
         vars(cells)["counts"] = np.concatenate(counts)
         return cells
 
@@ -227,6 +239,10 @@ class SparkCells(CellsElsewhere):
         blocks = Blocks(self.blocks.frame, to_triples, sizes, n_columns, parent=self.blocks)
         cells = SparkCells.of(blocks, (len(sizes), n_columns)).astype(self.dtype)
         return cast(SparkCells, cells)
+
+
+def _sums(block: Cells) -> list[float]:
+    return [part.sum(dtype=np.float64) for part in (block.indptr, block.indices, block.values)]
 
 
 def _sliced(argument: Any, rows: slice) -> Any:

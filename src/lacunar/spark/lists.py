@@ -76,9 +76,7 @@ def recommend(
             yield from lists_of(block.part(part), own).cast(schema).to_batches()
 
     empty = lists_of(Cells.empty(0, table.shape[1]), slice(0, 0)).schema
-    schema = pa.schema(
-        (f.name, pa.string() if f.type == pa.large_string() else f.type) for f in empty
-    )
+    schema = pa.schema((field.name, _for_spark(field.type)) for field in empty)
     parcel = Parcel(source, of_line)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -87,7 +85,7 @@ def recommend(
                 yield from parcel.open()(line)
 
     # The result is lazy, so Spark's own cleaner releases this broadcast, once no plan needs it.
-    lists = source.mapInArrow(run, from_arrow_schema(schema))
+    lists = source.mapInArrow(run, from_arrow_schema(schema, prefer_timestamp_ntz=True))
     vars(lists)["_lacunar_blocks"] = blocks
     if output is None:
         return lists
@@ -101,6 +99,19 @@ def recommend(
     finally:
         parcel.release()
     return source.sparkSession.read.parquet(os.fspath(output))
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    """Return the type in which Spark holds labels of this type."""
+    if pa.types.is_unsigned_integer(kind):
+        return pa.decimal128(20) if kind == pa.uint64() else pa.int64()
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    if pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if pa.types.is_date(kind):
+        return pa.date32()
+    return pa.string() if kind == pa.large_string() or pa.types.is_decimal256(kind) else kind
 
 
 def _histories(table: Table, session: SparkSession | None) -> tuple[DataFrame, Opener, object]:

@@ -1,34 +1,50 @@
 """From a Spark DataFrame or Parquet files to a table whose cells stay on the cluster."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial, reduce
+from operator import and_
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from py4j.protocol import Py4JJavaError
+from pyspark import StorageLevel
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import Column, DataFrame, SparkSession, functions
+from pyspark.sql.types import AtomicType, StringType, VariantType
 
-from lacunar.compute.kernel import Offsets
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.data.fields.dates import DateOrderError, to_times
 from lacunar.data.fields.ids import tidy_text, to_ids
+from lacunar.data.fields.numbers import to_numbers
+from lacunar.data.formats.folders import refuse_logged
 from lacunar.data.formats.frames import from_arrow
-from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.grid import Grid
+from lacunar.data.labels import UNKNOWN, Labels, label_array
 from lacunar.data.layouts.choice import Fields, Roles
-from lacunar.data.layouts.long import to_triples
-from lacunar.data.options import Decision, FieldName, Options
+from lacunar.data.layouts.long import _CANCELLED, to_triples
+from lacunar.data.layouts.total_line import without_total_line
+from lacunar.data.options import NO_FIELD, Decision, FieldName, Options
 from lacunar.data.table import Kind, Table
 from lacunar.data.titles import with_titles
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.memory import require_memory
 from lacunar.spark.blocks import Blocks, Triples
-from lacunar.spark.cells import SparkCells
+from lacunar.spark.cells import CHANGED, SparkCells
 from lacunar.spark.session import active
 
 _SOURCE = "the Spark table"
 _SAMPLE, _CHUNK = 50_000, 1_000_000
 _BYTES_A_LABEL = 400
+_GUESS_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
+_ANY_DIGIT = r"(?<=\d)\d(?=\d)|[1-9]"  # Only an outer 0 says anything about the decimal mark.
+_DAY_AND_MONTH = r"(?<![\d:./-])\d\d?[-/. ]+\d\d?(?=[-/., ]+\d)"
+
+Converter = Callable[[pa.ChunkedArray], Floats]
 
 
 def read(
@@ -40,15 +56,17 @@ def read(
     time: FieldName | None = None,
     kind: Kind | None = None,
     titles: Any = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
     session: SparkSession | None = None,
 ) -> Table:
     """Read a long table, one cell a line, from a Spark DataFrame or a Parquet path.
 
     The options and rules are those of `lacunar.read`, with the fields and the kind worked out from
-    the first 50,000 lines. Only the labels come to the driver. Times decide between repeated
+    a sample of 50,000 lines. Only the labels come to the driver. Times decide between repeated
     ratings, and are not kept.
     """
-    options = Options.of(row=row, column=column, value=value, time=time, kind=kind, titles=titles)
+    fields = {"row": row, "column": column, "value": value, "time": time}
+    options = Options.of(**fields, kind=kind, titles=titles, date_order=date_order)
     return as_table(source, options, None, session=session)
 
 
@@ -62,55 +80,95 @@ def as_table(
 ) -> Table:
     """As `read`, for a job that works on the `expected` kind."""
     frame = _open(source, session)
-    sample = from_arrow(frame.limit(_SAMPLE).toArrow(), _SOURCE)
-    if not len(sample):
-        raise TableError("The Spark table has no lines.")
+    sample = _sample(frame)
     roles = Fields(sample, options).roles()
-    first = to_triples(sample, roles, options, expected)
-    titles, options = options.titles, replace(options, kind=first.kind, titles=None)
-    fields = [_field(frame, k) for k in range(len(frame.columns))]
-    row_labels, sizes, n_lines = _labels(frame.groupBy(fields[roles.row]).count(), "rows")
-    column_labels, _, _ = _labels(frame.groupBy(fields[roles.column]).count(), "columns")
-
-    used = {role: k for role, k in vars(roles).items() if k is not None and role != "title"}
-    if first.kind == "counts" or first.times is None:
+    # Lines outside the sample may settle the order of dates, so a doubt is no error yet.
+    first = to_triples(sample, roles, replace(options, time=None), expected)
+    if first.times is None and not first.date_doubt and options.time not in (None, NO_FIELD):
+        first = to_triples(sample, roles, options, expected)
+    used = {role: k for role, k in vars(roles).items() if k is not None}
+    if first.kind == "counts":
         used.pop("time", None)
-    narrow = Roles(**{role: position for position, role in enumerate(used)})
-    complete = frame.select([fields[k] for k in used.values()])
-    for role in used.keys() & {"row", "column", "value"}:
-        complete = complete.where(fields[used[role]].isNotNull())
+    fields = [_field(frame, k).alias(role) for role, k in used.items()]
+    if first.kind == "ratings" and not isinstance(source, DataFrame):
+        # The last of two ratings wins, and Spark would take the files by size.
+        frame = frame.orderBy("_metadata.file_path", "_metadata.row_index")
+    snapshot = frame.select(fields).persist(StorageLevel.DISK_ONLY)
+    try:
+        lines = _without_total_line(snapshot, sample, used)
+        table = _read_lines(lines, sample, roles, replace(options, kind=first.kind), net_returns)
+    finally:
+        snapshot.unpersist()
+    decisions = [note for note in first.notes if isinstance(note, Decision)]
+    table = replace(table, notes=(*decisions, *table.notes))
+    return table if options.titles is None else with_titles(table, options.titles)
+
+
+class _Side(NamedTuple):
+    """One side's labels, settled on the driver so that every partition agrees on them.
+
+    `codes` has the position among `labels` for each id as it is `written`.
+    """
+
+    labels: Labels
+    written: Labels
+    codes: Indices
+
+    def find(self, ids: pa.ChunkedArray) -> Indices:
+        found = self.written.find(ids)
+        if (found == UNKNOWN).any():
+            raise TableError(CHANGED)
+        return self.codes[found]
+
+
+def _read_lines(
+    lines: DataFrame, sample: Grid, roles: Roles, options: Options, net_returns: bool
+) -> Table:
+    """Make a table of a frame whose fields are named by their roles."""
+    assert options.kind is not None
+    n_lines, add = lines.count(), options.kind == "counts"
+    if _is_text(lines, "status"):
+        cancelled = lines["status"].rlike(_CANCELLED)
+        if roles.value is not None:  # A negative line undoes an earlier one.
+            cancelled &= ~lines["value"].cast("string").rlike("[-−(]")
+        lines = lines.where(~cancelled.eqNullSafe(True))
+    (rows, sizes), (columns, _) = _side(lines, "row"), _side(lines, "column")
+    values_of = times_of = doubt = None
+    if roles.value is not None:
+        values_of = _values(lines, f"In {_SOURCE}, {sample.called(roles.value)}", options)
+    if roles.time is not None and not add:
+        try:
+            times_of = _times(lines, f"In {_SOURCE}, {sample.called(roles.time)}", options)
+        except DateOrderError as error:
+            doubt = error
 
     def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[Triples]:
         for chunk in _chunks(batches):
-            lines = to_triples(from_arrow(chunk, _SOURCE), narrow, options, options.kind)
-            rows = row_labels.find(lines.rows.labels)[lines.rows.codes]
-            columns = column_labels.find(lines.columns.labels)[lines.columns.codes]
-            if (rows == UNKNOWN).any() or (columns == UNKNOWN).any():
-                raise TableError(
-                    "The Spark table gave other ids when it was read again, as one made by limit "
-                    "or from changing files can. Write it to Parquet, and read that."
-                )
-            yield Triples(rows, columns, lines.values, lines.times)
+            i, j = rows.find(chunk["row"]), columns.find(chunk["column"])
+            values = values_of(chunk["value"]) if values_of else np.ones(len(i), np.float32)
+            kept = (i != UNKNOWN) & (j != UNKNOWN) & ~np.isnan(values)
+            times = times_of(chunk["time"])[kept] if times_of else None
+            yield Triples(i[kept], j[kept], values[kept], times)
 
-    blocks = Blocks(complete, convert, sizes, len(column_labels), add=first.kind == "counts")
-    cells = SparkCells.of(blocks, (len(row_labels), len(column_labels)))
-    decisions = tuple(note for note in first.notes if isinstance(note, Decision))
-    table = Table(cells, row_labels, column_labels, first.kind, decisions)
-    if first.kind == "counts" and net_returns:
+    complete = lines.dropna(subset=[r for r in ("row", "column", "value") if r in lines.columns])
+    blocks = Blocks(complete.drop("title", "status"), convert, sizes, len(columns.labels), add=add)
+    cells = SparkCells.of(blocks, (len(rows.labels), len(columns.labels)))
+    if doubt and (options.time is not None or cells.size < complete.count()):
+        raise doubt
+    table = Table(cells, rows.labels, columns.labels, options.kind)
+    if add and net_returns:
         table = replace(table, cells=cells.where(lambda totals: totals > 0))
     if roles.title is not None:
-        table = replace(
-            table, titles=_titles(frame, fields[roles.column], fields[roles.title], column_labels)
-        )
+        table = replace(table, titles=_titles(complete, columns))
     if not table.n_cells:
         raise TableError("The Spark table has no line with a row, a column and a value.")
     table = table.restricted(table.cells.counts > 0, table.cells.column_counts() > 0)
-    if n_lines > table.n_cells:
-        table = table.noting(
-            f"{counted(n_lines, 'line')} gave {counted(table.n_cells, 'cell')}. The others repeat "
-            "a pair, lack an id or a value, or cancel out."
-        )
-    return table if titles is None else with_titles(table, titles)
+    if n_lines == table.n_cells:
+        return table
+    return table.noting(
+        f"{counted(n_lines, 'line')} gave {counted(table.n_cells, 'cell')}. The others repeat "
+        "a pair, lack an id or a value, or cancel out."
+    )
 
 
 def _open(source: Any, session: SparkSession | None) -> DataFrame:
@@ -121,41 +179,123 @@ def _open(source: Any, session: SparkSession | None) -> DataFrame:
         raise TableError(
             f"Give a Spark DataFrame or a Parquet path, not a {type(source).__name__}."
         )
+    session, path = active(session), os.fspath(source)
+    before = str(session.conf.get(_GUESS_TYPES))
+    session.conf.set(_GUESS_TYPES, "false")  # It would merge item=007 with item=7.
     try:
-        return active(session).read.parquet(os.fspath(source))
+        _refuse_logged(session, path)
+        return session.read.parquet(path, mergeSchema=True)
     except (AnalysisException, Py4JJavaError) as error:
         raise TableError(
-            f"Spark finds no Parquet table at {source}. Check the path, or give a DataFrame."
+            f"Spark finds no Parquet table at {source}. Check the path, and that each field has "
+            "one type in all parts, or give a DataFrame."
         ) from error
+    finally:
+        session.conf.set(_GUESS_TYPES, before)
 
 
-def _field(frame: DataFrame, position: int) -> Any:
+def _refuse_logged(session: SparkSession, path: str) -> None:
+    jvm: Any = session._jvm
+    to_path = jvm.org.apache.hadoop.fs.Path
+    files = to_path(path).getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    folders = [files.makeQualified(to_path(path))]
+    while (parent := folders[-1].getParent()) is not None:
+        folders.append(parent)
+
+    def holds(folder: Any, pattern: str) -> bool:
+        with suppress(Py4JJavaError):  # The folders above the table may be closed to us.
+            return bool(files.globStatus(to_path(folder, pattern)))
+        return False
+
+    refuse_logged(path, folders, holds)
+
+
+def _field(frame: DataFrame, position: int) -> Column:
     return functions.col("`{}`".format(frame.columns[position].replace("`", "``")))
 
 
-def _labels(counted_ids: DataFrame, side: str) -> tuple[Labels, Offsets, int]:
-    """Return one side's labels, the number of lines of each, and of all."""
-    counted_ids = counted_ids.toDF("id", "lines")
-    n_ids = counted_ids.count()
-    require_memory(_BYTES_A_LABEL * n_ids, f"Labelling {n_ids:,} {side}", "Give the driver more.")
-    found = counted_ids.toArrow()
-    codes, labels = to_ids(found["id"], lambda _: f"Among the {side} of {_SOURCE}, an id")
-    lines, known = found["lines"].to_numpy(), codes != UNKNOWN
-    return (
-        labels,
-        np.bincount(codes[known], lines[known], len(labels)).astype(np.int64),
-        int(lines.sum()),
-    )
+def _is_text(lines: DataFrame, role: str) -> bool:
+    return role in lines.columns and isinstance(lines.schema[role].dataType, StringType)
 
 
-def _titles(frame: DataFrame, item: Any, title: Any, labels: Labels) -> pa.Array:
-    found = (
-        frame.groupBy(item.alias("id")).agg(functions.mode(title, True).cast("string")).toArrow()
-    )
-    positions, places = labels.find(found[0]), np.full(len(labels), -1)
-    places[positions[positions != UNKNOWN]] = np.flatnonzero(positions != UNKNOWN)
-    texts = tidy_text(found[1].combine_chunks().cast(pa.large_string()))
-    return texts.take(pa.array(places, mask=places < 0))
+def _sample(frame: DataFrame) -> Grid:
+    """Return lines that are chosen by their content, wherever they lie."""
+    hashable = [
+        _field(frame, k)
+        for k, field in enumerate(frame.schema)
+        if isinstance(field.dataType, AtomicType) and not isinstance(field.dataType, VariantType)
+    ]
+    lines = frame.orderBy(functions.xxhash64(functions.lit(0), *hashable)).limit(_SAMPLE).toArrow()
+    if not len(lines):
+        raise TableError("The Spark table has no lines.")
+    return replace(from_arrow(lines, _SOURCE), place=lambda _: "on some line")
+
+
+def _without_total_line(lines: DataFrame, sample: Grid, used: dict[str, int]) -> DataFrame:
+    texts = [role for role in used if _is_text(lines, role)]
+    if not texts or not (last := lines.tail(1)):
+        return lines
+    others = lines.where(~reduce(and_, (lines[r].eqNullSafe(last[0][r]) for r in texts)))
+
+    def is_sum() -> bool:
+        value = lines["value"].try_cast("double") if "value" in used else functions.lit(1)
+        rest, whole = (part.agg(functions.sum(value)).collect()[0][0] for part in (others, lines))
+        return bool(rest) and lines.count() > 3 and bool(np.isclose(2 * rest, whole))
+
+    above = {role: sample.fields[used[role]] for role in texts}
+    ended = [pa.chunked_array([*f.chunks, [last[0][role]]], f.type) for role, f in above.items()]
+    grid = replace(sample, fields=ended)
+    is_kept = without_total_line(grid, list(range(len(texts))), is_sum) is grid
+    return lines if is_kept or lines.count() > others.count() + 1 else others
+
+
+def _side(lines: DataFrame, role: str) -> tuple[_Side, Offsets]:
+    """Return the rows or the columns, and the number of lines of each."""
+    ids = lines.groupBy(role).count()
+    n_ids = ids.count()
+    require_memory(_BYTES_A_LABEL * n_ids, f"Labelling {n_ids:,} {role}s", "Give the driver more.")
+    found = ids.toArrow().drop_null()
+    codes, labels = to_ids(found[role], lambda _: f"Among the {role}s of {_SOURCE}, an id")
+    if not len(labels):
+        raise TableError("The Spark table has no line with a row, a column and a value.")
+    known = codes != UNKNOWN
+    sizes = np.bincount(codes[known], found["count"].to_numpy()[known], len(labels))
+    return _Side(labels, Labels(label_array(found[role])), codes), sizes.astype(np.int64)
+
+
+def _values(lines: DataFrame, where: str, options: Options) -> Converter:
+    def convert(field: pa.ChunkedArray) -> Floats:
+        return to_numbers(field, lambda _: where, options, decimal=".", nulls_are_blank=True).values
+
+    return _agreed(convert, lines, "value", functions.regexp_replace("value", _ANY_DIGIT, "1"))
+
+
+def _times(lines: DataFrame, where: str, options: Options) -> Converter:
+    convert = partial(to_times, where=where, date_order=options.date_order)
+    return _agreed(convert, lines, "time", functions.regexp_extract("time", _DAY_AND_MONTH, 0))
+
+
+def _agreed(convert: Converter, lines: DataFrame, role: str, form: Column) -> Converter:
+    """Make `convert` read any piece of a field of text as it would read the whole.
+
+    One cell of each `form` goes before the piece, and shows the decimal mark or the order of dates.
+    """
+    if not _is_text(lines, role):
+        return convert
+    examples = lines.groupBy(form).agg(functions.min(role)).toArrow()[1].combine_chunks().sort()
+    convert(pa.chunked_array([examples]))
+    return lambda piece: convert(pa.chunked_array([examples, *piece.chunks]))[len(examples) :]
+
+
+def _titles(lines: DataFrame, columns: _Side) -> pa.Array:
+    """Return each column's commonest title, and of several the first in the alphabet."""
+    found = lines.groupBy("column", lines["title"].cast("string").alias("title")).count().toArrow()
+    texts = tidy_text(label_array(found["title"]))
+    uses = pa.table({"j": columns.find(found["column"]), "title": texts, "n": found["count"]})
+    uses = uses.drop_null().group_by(["j", "title"]).aggregate([("n", "sum")])
+    uses = uses.sort_by([("n_sum", "descending"), ("title", "ascending")])
+    firsts = pc.index_in(np.arange(len(columns.labels), dtype=np.int32), uses["j"])
+    return uses["title"].take(firsts).combine_chunks()
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
