@@ -191,6 +191,13 @@ def test_nmf_still_takes_pairs_and_their_values(names):
     assert len(nmf.fit_transform(pairs, values)) == (9 if names == ["user", "item"] else 36)
 
 
+def test_a_long_table_gives_a_row_for_each_of_its_rows():
+    x = samples()[0].set_axis(range(5), axis=1)
+    long = x.stack().rename_axis(["user", "item"]).reset_index(name="count")
+
+    assert_allclose(lc.CA().fit_transform(long), lc.CA().fit_transform(x.to_numpy()))
+
+
 def test_in_a_pipeline_a_sparse_matrix_of_small_counts_has_zeros():
     x, y = samples()
     matrix, nmf = sparse.csr_array((x.where(x < 4, 0)).to_numpy()), lc.NMF(n_components=2)

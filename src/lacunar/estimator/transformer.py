@@ -136,7 +136,10 @@ def _field_names(source: Any) -> list[Any]:
 
 
 def _has_any(source: Any, fitted: Labels) -> bool:
-    return bool((fitted.find(_field_names(source)) != UNKNOWN).any())
+    names = _field_names(source)
+    if len(names) < len(fitted) and names == list(range(len(names))):
+        return False  # These only count the fields, perhaps of a long table.
+    return bool((fitted.find(names) != UNKNOWN).any())
 
 
 def _only_counts(index: Any) -> bool:
