@@ -4,11 +4,24 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import lacunar
+
+
+def ok(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"It did not happen within {seconds} seconds."
+        time.sleep(0.02)
 
 
 class Server(NamedTuple):

@@ -1,5 +1,7 @@
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from samples import purchases, star_ratings
 
 import lacunar as lc
+from lacunar.online import event_log
 from lacunar.online.catching_up import LiveModel
 from lacunar.online.event_log import ConflictError, Event, EventLog, LogError
 
@@ -37,6 +40,7 @@ def test_a_retry_counts_once_and_a_conflict_undoes_only_its_own_request(log):
 
 
 def test_no_event_counts_twice_through_refits(log, tmp_path):
+    LiveModel(lc.Popular().fit(purchases()), log)
     buy(log, 1, 2)
     first = lc.fit_with_events(lc.Popular(), log.path, purchases())
     buy(log, 3)
@@ -55,7 +59,7 @@ def test_a_model_remembers_every_log_that_it_includes(log, tmp_path):
     with EventLog(tmp_path / "other.db", "counts") as other:
         buy(other, 1)
     model = lc.fit_with_events(lc.Popular(), log.path)
-    model = lc.fit_with_events(lc.Popular(), other.path, model)
+    model = lc.fit_with_events(lc.Popular(), other.path, model, holds="none")
 
     assert count(LiveModel(model, log).model) == 3
 
@@ -115,7 +119,7 @@ def test_other_files_are_refused_and_left_as_they_are(tmp_path, kind):
 def test_a_newer_format_is_refused(log):
     with closing(sqlite3.connect(log.path)) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(LogError, match="Upgrade"):
         EventLog(log.path)
 
@@ -130,3 +134,62 @@ def test_a_log_in_format_1_opens(tmp_path):
     assert model.last_event_ == "0123456789abcdef/3/1700000002.5"
     assert (list(rounds.labels), rounds.rewards.tolist()) == (["a", "b"], [1, 0])
     assert rounds.contexts.tolist() == [[0.5, 1], [2, 3]]
+
+
+def format_1(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((Path(__file__).parent / "log_format_1.sql").read_text())
+        database.execute("PRAGMA journal_mode = WAL")
+    return contents(path)
+
+
+def contents(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0], set(database.iterdump())
+
+
+KILLED_PART_WAY = """
+import os, sqlite3, sys
+from lacunar.online.event_log import EventLog
+def connect(*arguments, real=sqlite3.connect, **options):
+    database = real(*arguments, **options)
+    database.set_trace_callback(lambda statement: sys.argv[2] in statement and os._exit(9))
+    return database
+sqlite3.connect = connect
+EventLog(sys.argv[1], "ratings")
+"""
+
+
+@pytest.mark.parametrize("step", ["TABLE windows", "COMMIT"])
+def test_only_a_server_migrates_format_1_and_it_does_so_whole_or_not_at_all(tmp_path, step):
+    before = format_1(path := tmp_path / "old.db")
+    lc.fit_with_events(lc.Popular(), path)
+    assert subprocess.run([sys.executable, "-c", KILLED_PART_WAY, path, step]).returncode == 9
+    assert contents(path) == before
+
+    EventLog(path, "ratings").close()
+    version, lines = contents(path)
+    assert (version, lines > before[1]) == (2, True)
+
+
+def test_syncs_reach_the_disk_on_macos(tmp_path, monkeypatch):
+    opened, connect = [], sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda *a, **k: opened.append(connect(*a, **k)) or opened[-1]
+    )
+    with EventLog(tmp_path / "shop.db", "counts"):
+        assert opened[0].execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+def test_all_three_files_are_private_even_if_an_empty_one_was_there(tmp_path):
+    (tmp_path / "shop.db").touch(0o644)
+    with EventLog(tmp_path / "shop.db", "counts"):
+        assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("shop.db*")] == [0o600] * 3
+
+
+def test_on_windows_each_file_is_made_private_before_it_holds_an_event(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(event_log, "_SIDE_FILES_INHERIT", False)
+    monkeypatch.setattr(event_log, "make_private", lambda file: made.append(file.name))
+    with EventLog(tmp_path / "shop.db", "counts"):
+        assert set(made) == {"shop.db", "shop.db-wal", "shop.db-shm"}

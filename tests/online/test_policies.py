@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -188,3 +189,33 @@ def test_any_history_leaves_a_distribution_over_the_arms_on_offer(policy, steps)
     assert chances.keys() == offered
     assert min(chances.values()) >= 0
     assert sum(chances.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("as_batch", [False, True])
+def test_a_policy_that_is_told_only_of_clicks_says_so(policy, as_batch):
+    clicked = [policy.choose(X) for _ in range(300)][::10]
+    batches = [clicked] if as_batch else [[choice] for choice in clicked]
+    with pytest.warns(lc.DataWarning, match=r"update\(choice, 0\)") as warned:
+        [policy.update(batch, [1] * len(batch)) for batch in batches]
+
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize("discount", [1, 0.9])
+def test_a_corrected_zero_is_as_if_the_reward_had_come_in_its_place(policy, discount):
+    rounds = [(lc.Choice(ARMS[k % 3], [k / 9, 1], 0.4), k % 4 / 3) for k in range(12)]
+    prompt, late = policy.clone(discount=discount), policy.clone(discount=discount)
+    for number, (choice, reward) in enumerate(rounds, 1):
+        prompt.update(choice, reward), late.update(choice, 0 if number == 7 else reward)
+    late.probabilities(X)
+    late.learn(*rounds[6], zero_at=7)
+
+    np.testing.assert_allclose(late.moments_, prompt.moments_)
+    assert late.probabilities(X) == pytest.approx(prompt.probabilities(X))
+
+
+def test_threads_may_share_a_policy(policy):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: play(policy, 2000, seed=seed), range(4)))
+
+    assert policy.n_choices_ == policy.to_frame()["rewards"].sum() == 8000

@@ -5,7 +5,7 @@ from samples import purchases, star_ratings
 from starlette.testclient import TestClient
 
 import lacunar as lc
-from lacunar.server import create_app
+from lacunar.server import create_app, service
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +31,9 @@ def shop(tmp_path):
 
 
 @pytest.fixture
-def start():
+def start(monkeypatch):
     """Run the application within the process."""
+    monkeypatch.setattr(service, "POLL_SECONDS", 0.02)
 
     @contextmanager
     def started(path, **options):

@@ -58,7 +58,7 @@ def test_sigkill_loses_no_acknowledged_event_and_counts_none_twice(shop):
             [run.result() for run in runs]
         with EventLog(log) as opened:
             ids = {event.id for _, event in opened.events()}
-            rewarded = {choice.id for _, choice, _ in opened.rewards()}
+            rewarded = {entry.choice.id for entry in opened.rewards()}
         for shopper in shoppers:
             for number in range(shopper.acknowledged):
                 assert {event["id"] for event in shopper.events(number)} <= ids

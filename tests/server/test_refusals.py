@@ -112,6 +112,13 @@ def test_without_a_token_another_machine_is_refused_however_the_app_is_run(path)
         assert stat.S_IMODE(path.with_suffix(".events.db").stat().st_mode) == 0o600
 
 
+def test_a_rating_that_the_model_cannot_take_is_not_logged(start, path, films):
+    lc.NMF(n_components=2).fit(films.table_).save(path)
+    with start(path, value_range=(-5, 5), policy=None) as client:
+        assert client.post("/events", json=EVENT | {"value": -1}).status_code == 422
+        assert client.get("/health").json()["status"] == "ok"
+
+
 def test_the_scale_can_be_widened(start, path):
     with start(path, value_range=(0, 10), policy=None) as client:
         assert client.post("/events", json=EVENT | {"value": 10}).status_code == 200

@@ -1,13 +1,13 @@
 import json
 import re
 import sqlite3
-import time
 from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 from samples import star_ratings
+from serving import eventually, ok
 
 import lacunar as lc
 from lacunar.estimator.recommender import Recommender
@@ -19,21 +19,8 @@ from lacunar.server.edition import Edition
 HISTORY = {"i005": 5, "i006": 1}
 
 
-def ok(response):
-    assert response.status_code == 200, response.text
-    return response.json()
-
-
 def listed(client, user):
     return [(e["item"], e["score"]) for e in ok(client.get(f"/recommend?user={user}"))["items"]]
-
-
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("It did not happen within a minute.")
 
 
 def test_answers_as_the_model_does(client, films):
@@ -257,7 +244,8 @@ def test_the_log_is_read_by_the_commands(start, path, command):
     assert estimates.set_index("policy")["estimate"].idxmax() == "always b"
     assert command("fit", log, "--model", "popular", "-o", "alone.lacunar").status == 0
     assert lc.load("alone.lacunar").table_.n_cells == len(events)
-    run = command("fit", "ratings.csv", "--events", log, "--model", "popular", "-o", "both.lacunar")
+    options = "--holds", "none", "--model", "popular", "-o", "both.lacunar"
+    run = command("fit", "ratings.csv", "--events", log, *options)
     assert f"Took {len(events)} events" in run.err
     with EventLog(log) as opened:
         assert opened.position_of(lc.load("both.lacunar").last_event_) == len(events)

@@ -142,7 +142,8 @@ class LogOptions:
     context_field
         A field that describes the round. Repeat it for more.
     unrewarded
-        Whether a round with no reward earned zero, or is one to skip.
+        Whether a round with no reward earned zero, or is one to skip. By default, a server's
+        window decides.
     missing
         A value that stands for an empty cell.
     header

@@ -30,6 +30,7 @@ def serve(
     arm: Repeated = (),
     titles: str | None = None,
     value_range: tuple[float, float] | None = None,
+    reward_window: float = 600.0,
     running: RunOptions = RunOptions(),
 ) -> None:
     """Serve a model over HTTP, with a page to try it on.
@@ -57,6 +58,8 @@ def serve(
         A file with the items' ids and the names to show for them.
     value_range
         The lowest and the highest value that an event may have. By default, the model's scale.
+    reward_window
+        The seconds after which a choice with no reward counts as 0. A later reward corrects that.
     """
     from lacunar.server import run
     from lacunar.server.app import usual_log
@@ -82,6 +85,7 @@ def serve(
                 port=port,
                 token=token,
                 policy=bandit,
+                reward_window=reward_window,
                 on_ready=announce,
                 **options,
             )

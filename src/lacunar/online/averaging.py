@@ -19,6 +19,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def replace_zero(moments: Floats, value: float, weight: float) -> None:
+    """Change a (weight, mean, variance) as if a 0 that now has this `weight` had been `value`."""
+    total, mean, variance = moments.tolist()
+    shift = value * weight / total if total else 0.0
+    moments[1:] = mean + shift, max(variance + shift * (value - 2 * mean - shift), 0)
+
+
 @estimator
 class AveragingPolicy(Policy):
     """Keeps the recursion of `RunningMean` for each arm.
@@ -59,6 +66,9 @@ class AveragingPolicy(Policy):
 
     def _learn(self, row: int, reward: float, context: Any, choice: Choice) -> None:
         observe(self.moments_, row, reward, float(self.discount))
+
+    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
+        replace_zero(self.moments_[row], reward, self.discount**age)
 
 
 @estimator

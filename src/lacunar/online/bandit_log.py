@@ -1,5 +1,7 @@
 """Logged rounds of a bandit, from a file, a frame or a server's log."""
 
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -97,13 +99,14 @@ def read_log(
         Fields that describe a round. Text becomes one feature for each value. By default, a
         field of lists named "context", as in a server's log.
     unrewarded
-        Whether a round with no reward earned "zero", or is one to "skip". By default up to 5% are
-        skipped, and more are refused.
+        Whether a round with no reward earned "zero", or is one to "skip". By default, a server's
+        window decides. Of the rest, up to 5% are skipped, and more are refused.
     options
         Those of `lacunar.read` that concern the format, and `missing`.
     """
     check_value("unrewarded", unrewarded, Unrewarded | None)
-    grid = _server_grid(source) if is_database(source) else read_grid(source, **options)
+    is_served = is_database(source)
+    grid = _server_grid(source, unrewarded is None) if is_served else read_grid(source, **options)
     if not len(grid):
         raise TableError(f"{grid.source} holds no rounds.")
     chosen = Options.of(**options)
@@ -257,22 +260,34 @@ def _features(grid: Grid, field: int, options: Options) -> Floats:
     return values
 
 
-def _server_grid(path: Any) -> Grid:
+def _server_grid(path: Any, by_window: bool) -> Grid:
     with EventLog(path) as log:
-        rounds = list(log.rounds())
+        now, windows, rounds = time.time(), log.windows() if by_window else {}, list(log.rounds())
+    choices, rewards = [r.choice for r in rounds], np.array([r.reward for r in rounds], np.float64)
+    is_over = np.array(
+        [r.time + windows.get(r.choice.policy, math.inf) <= now for r in rounds], bool
+    )
+    is_silent = np.isnan(rewards)
     fields = {
-        "arm": pa.array([choice.arm for choice, _ in rounds], pa.large_string()),
-        "probability": pa.array([choice.probability for choice, _ in rounds], pa.float64()),
-        "reward": pa.array([reward for _, reward in rounds], pa.float64()),
+        "arm": pa.array([choice.arm for choice in choices], pa.large_string()),
+        "probability": pa.array([choice.probability for choice in choices], pa.float64()),
+        "reward": pa.array(np.where(is_silent & is_over, 0, rewards), from_pandas=True),
     }
-    contexts = [choice.given for choice, _ in rounds]
+    contexts = [choice.given for choice in choices]
     lengths = {len(context) if isinstance(context, list) else 0 for context in contexts}
     if len(lengths) == 1 and 0 not in lengths:
         fields["context"] = pa.array(contexts, pa.list_(pa.float64()))
-    return Grid(
+    grid = Grid(
         str(path),
         list(fields),
         [pa.chunked_array([field]) for field in fields.values()],
-        lambda line: f"choice {listed([rounds[line][0].id])}",
+        lambda line: f"choice {listed([choices[line].id])}",
         is_typed=True,
     )
+    if n_zeros := int((is_silent & is_over).sum()):
+        grid = grid.noting(f"Took {counted(n_zeros, 'round')} with no reward in the window as 0.")
+    # Clicks come before zeros do, so the rounds that are still open would flatter every policy.
+    if is_over.any() and (is_silent & ~is_over).any():
+        how_many = counted(int((~is_over).sum()), "round")
+        return grid.keep(is_over).noting(f"Skipped {how_many} that may still get a reward.")
+    return grid

@@ -17,7 +17,7 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.online import chances
 from lacunar.online.choice import Chances, Choice
-from lacunar.online.policy import Policy, plain_label
+from lacunar.online.policy import Policy, locked, plain_label
 from lacunar.online.tastes import Tastes
 from lacunar.online.ucb import Exploration
 from lacunar.runtime.errors import NotFittedError, ParameterError, UnknownLabelError, listed
@@ -96,6 +96,12 @@ class CollaborativeBandit(Policy):
         ]
         self._offer(self.arms, only=True)
 
+    @property
+    def takes_zero(self) -> bool:
+        """Only on counts: an item that was not rated tells nothing."""
+        return not self.takes_ratings_ and self.liked_ is None
+
+    @locked
     def forget(self, visitor: Any = None) -> Self:
         """Drop what is known of a visitor, who then starts afresh."""
         self._visits.pop(spelling(self._checked_context(visitor)), None)
@@ -107,6 +113,7 @@ class CollaborativeBandit(Policy):
         twin.n_choices_, twin.n_rewards_, twin.visits_ = 0, 0, []
         return twin.set_params(**changes)
 
+    @locked
     def set_params(self, **parameters: Any) -> Self:
         """As for any policy, except that the prior fixes `n_components`."""
         if self.labels_ and parameters.get("n_components", self.n_components) != self.n_components:
@@ -114,6 +121,7 @@ class CollaborativeBandit(Policy):
         self._settle_visits()
         return super().set_params(**parameters)
 
+    @locked
     def save(self, path: PathLike) -> None:
         """Write the prior and the visitors' responses to one file, without the model."""
         self._settle_visits()
@@ -168,6 +176,9 @@ class CollaborativeBandit(Policy):
         if not self.takes_ratings_:
             reward = float(is_interaction(np.array(reward), self.liked_))
         self._visit(context)[row] = reward
+
+    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
+        self._learn(row, reward, context, choice)
 
     def _visit(self, visitor: Any) -> Visit:
         visits, key = self._visits, spelling(visitor)

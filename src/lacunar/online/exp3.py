@@ -83,3 +83,8 @@ class Exp3(BoundedPolicy):
         self.weight_ = float(self.discount) * self.weight_ + 1
         low, high = self._reward_limits
         self.gains_[row] += (reward - low) / (high - low) / (choice.probability or 1)
+
+    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
+        super()._correct(row, reward, context, choice, age)
+        low, high = self._reward_limits
+        self.gains_[row] += self.discount**age * reward / (high - low) / (choice.probability or 1)

@@ -13,7 +13,7 @@ from lacunar.compute.moments import observe
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.online import chances
-from lacunar.online.averaging import AveragingPolicy
+from lacunar.online.averaging import AveragingPolicy, replace_zero
 from lacunar.online.choice import Chances, Choice
 from lacunar.online.running_mean import as_array
 from lacunar.online.ucb import Exploration
@@ -117,6 +117,13 @@ class LinearPolicy(AveragingPolicy):
         add_round(self.sums_, self._factors[1], row, features, reward, discount)
         observe(self.overall_, 0, reward, discount)
         super()._learn(row, reward, context, choice)
+
+    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
+        weight = self.discount**age
+        self.sums_[row, -1] += weight * reward * self._features(context)
+        self._factors[1][row] = True
+        replace_zero(self.overall_[0], reward, weight)
+        super()._correct(row, reward, context, choice, age)
 
     def _beliefs(self, offered: Indices, context: Floats, usual_spreads: float) -> Floats:
         """Return, as two rows, each arm's `θ·x` and `c √(xᵀ A⁻¹ x)`."""

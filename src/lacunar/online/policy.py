@@ -1,10 +1,11 @@
 """What every bandit policy does: keep its arms, choose, and check rewards."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, wraps
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.items import as_list, tidy_label
 from lacunar.estimator.state import grown, learned
 from lacunar.online.choice import Chances, Choice
-from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed, suggestion
+from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed, suggestion, warn
+from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count
 
@@ -22,11 +24,26 @@ LARGEST_REWARD = 1e15
 
 _NUMBERS = float, int, Real, np.bool_  # The quick tests come first.
 _KEY_STRIDE, _KEY_BITS = 0x2545F4914F6CDD1D, 2**63 - 1  # Odd, so that no key repeats.
+_LONG_STREAK = 20
+_LOCK = threading.RLock()  # One for all policies, so that each can still be copied and pickled.
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def locked(method: F) -> F:
+    """Let one thread at a time run a policy's methods."""
+
+    @wraps(method)
+    def in_turn(*arguments: Any, **options: Any) -> Any:
+        with _LOCK:
+            return method(*arguments, **options)
+
+    return cast(F, in_turn)
 
 
 @estimator
 class Policy(Estimator):
-    """A policy supplies `_choose` and `_learn`. It is ready once made, and is not thread-safe.
+    """A policy supplies `_choose`, `_learn` and `_correct`. It is ready once made, and thread-safe.
 
     Parameters
     ----------
@@ -45,6 +62,9 @@ class Policy(Estimator):
 
     uses_context: ClassVar[bool] = False
     """The policy supplies `_checked_context` and `_note` too."""
+
+    _streak = 0  # The positive rewards in a row that `update` has been given.
+    _has_warned = False
 
     arms: Sequence[Any] | Count = field(default=(), kw_only=False)
 
@@ -66,6 +86,11 @@ class Policy(Estimator):
         """The arms now on offer."""
         return [self.labels_[row] for row in self.offered_.tolist()]
 
+    @property
+    def takes_zero(self) -> bool:
+        """Whether 0 can stand for no response. Among ratings, it cannot."""
+        return self._reward_limits[0] <= 0 <= self._reward_limits[1]
+
     def choose(self, context: Any = None, *, allow: Any = None) -> Choice:
         """Choose an arm.
 
@@ -76,16 +101,18 @@ class Policy(Estimator):
         allow
             Choose among these arms alone, for this round.
         """
-        offered, number, uses_context = self.offered_, self.n_choices_, self.uses_context
-        if uses_context or allow is not None or not len(offered):
-            offered, context = self._on_offer(context, allow)
-        key = (self._seed + number * _KEY_STRIDE) & _KEY_BITS
-        place, chances = self._choose(offered, context, key)
-        self.n_choices_, row = number + 1, offered.item(place)
-        if uses_context:
-            self._note(row, context)
-        return Choice(self.labels_[row], context, chances, place)
+        with _LOCK:  # `locked` would add a tenth to a round.
+            offered, number, uses_context = self.offered_, self.n_choices_, self.uses_context
+            if uses_context or allow is not None or not len(offered):
+                offered, context = self._on_offer(context, allow)
+            key = (self._seed + number * _KEY_STRIDE) & _KEY_BITS
+            place, chances = self._choose(offered, context, key)
+            self.n_choices_, row = number + 1, offered.item(place)
+            if uses_context:
+                self._note(row, context)
+            return Choice(self.labels_[row], context, chances, place)
 
+    @locked
     def probabilities(self, context: Any = None, *, allow: Any = None) -> dict[Any, float]:
         """Return the probability with which `choose` would now take each arm."""
         offered, context = self._on_offer(context, allow)
@@ -96,8 +123,8 @@ class Policy(Estimator):
     def update(self, choice: Any, reward: Any, *, context: Any = None) -> Self:
         """Learn from the reward of a choice, or from a list of choices and their rewards.
 
-        Every choice needs its reward, a 0 included. Rewards may come late and in any order. If
-        any of a batch is refused, none is taken.
+        Rewards may come late and in any order. If any of a batch is refused, none is taken. It
+        warns if it is told only of successes.
 
         Parameters
         ----------
@@ -106,14 +133,34 @@ class Policy(Estimator):
         context
             With labels: the context of the round, or of each.
         """
-        if type(choice) is Choice or isinstance(choice, str) or not np.iterable(choice):
-            self._learn(*self._checked(choice, reward, context))
-            self.n_rewards_ += 1
-            return self
-        for checked in self._checked_batch(list(choice), reward, context):
+        with _LOCK:
+            if type(choice) is Choice or isinstance(choice, str) or not np.iterable(choice):
+                rounds = [self._checked(choice, reward, context)]
+            else:
+                rounds = self._checked_batch(list(choice), reward, context)
+            for row, value, given, made in rounds:
+                self._learn(row, value, given, made)
+                self.n_rewards_ += 1
+                self._streak = self._streak + 1 if value > 0 else 0
+            if _LONG_STREAK <= self._streak < 2 * (self.n_choices_ - self.n_rewards_):
+                self._warn_of_silence()
+        return self
+
+    @locked
+    def learn(self, choice: Choice, reward: float, *, zero_at: int | None = None) -> None:
+        """`update` with one choice, for a caller that itself sees to those with no reward.
+
+        Parameters
+        ----------
+        zero_at
+            The choice was given a 0, which brought `n_rewards_` to this. `reward` replaces it.
+        """
+        checked = self._checked(choice, reward, None)
+        if zero_at is None:
             self._learn(*checked)
             self.n_rewards_ += 1
-        return self
+        else:
+            self._correct(*checked, self.n_rewards_ - zero_at)
 
     def check_reward(self, reward: Any) -> float:
         """Return a reward as a float, or refuse it as `update` would."""
@@ -127,21 +174,25 @@ class Policy(Estimator):
             f"not {listed([reward])}.{advice}"
         )
 
+    @locked
     def remember(self, choice: Choice) -> Self:
         """Take note of a choice that an earlier process made, before any reward for it."""
         self._note(self._row_of(choice.arm), self._checked_context(choice.context))
         return self
 
+    @locked
     def add_arm(self, arm: Any) -> Self:
         """Offer a new arm, or one that was removed, with what was known of it."""
         self._offer([arm])
         return self
 
+    @locked
     def remove_arm(self, arm: Any) -> Self:
         """Stop offering an arm. Its evidence is kept, and late rewards for it still count."""
         self.offered_ = self.offered_[self.offered_ != self._row_of(arm)]
         return self
 
+    @locked
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters at once, and keep what was learned. New `arms` replace the offer."""
         draft = self._copy()
@@ -156,9 +207,23 @@ class Policy(Estimator):
         """Return a policy that has learned nothing, with `changes` to its parameters."""
         return type(self)().set_params(**self.get_params() | changes)
 
+    @locked
+    def save(self, path: PathLike) -> None:
+        """Write the policy to one file, which `lacunar.load` opens."""
+        super().save(path)
+
     def __contains__(self, arm: object) -> bool:
         """Say whether the policy knows an arm, on offer or not."""
         return spelling(arm) in self._rows
+
+    def _warn_of_silence(self) -> None:
+        if self.takes_zero and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{type(self).__name__} has had {self._streak:,} positive rewards in a row, and "
+                f"none for {self.n_choices_ - self.n_rewards_:,} choices. If those earned nothing, "
+                "call update(choice, 0) for each: from successes alone, every arm looks perfect."
+            )
 
     def _start(self) -> None:
         """Set the policy's own state, for no arms. Arrays grow along their axis "arms"."""
@@ -168,6 +233,10 @@ class Policy(Estimator):
         raise NotImplementedError
 
     def _learn(self, row: int, reward: float, context: Any, choice: Choice) -> None:
+        raise NotImplementedError
+
+    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
+        """Put `reward` in place of a 0 that was learned `age` rewards ago."""
         raise NotImplementedError
 
     def _note(self, row: int, context: Any) -> None:

@@ -229,7 +229,7 @@ def _play(prototype: Policy, seed: int, world: World, rounds: Rounds) -> Iterato
         yield (choice := policy.choose(context))
         waiting.append((choice, rounds.rewards.item(number, choice.arm)))
         if len(waiting) > world.delay:
-            policy.update(*waiting.popleft())
+            policy.learn(*waiting.popleft())
 
 
 def _visit(policy: CollaborativeBandit, rated: dict[str, float], n_rounds: int) -> Floats:

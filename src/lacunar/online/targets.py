@@ -82,7 +82,7 @@ def _of_learner(log: BanditLog, policy: Policy) -> Target:
         choice: Choice = policy.choose(log.contexts[number])
         chosen[number] = positions[choice.arm]
         if chosen[number] == log.arms[number]:
-            policy.update(choice, float(log.rewards[number]))
+            policy.learn(choice, float(log.rewards[number]))
     return _of_arms(log, chosen)
 
 

@@ -1,16 +1,17 @@
 """One model file, loaded and ready to answer."""
 
+import math
 import time
 from pathlib import Path
 from typing import Any
 
-from lacunar.data.labels import UNKNOWN
+from lacunar.data.labels import UNKNOWN, spelling
 from lacunar.data.table import Table
 from lacunar.estimator.model_file import load
 from lacunar.estimator.recommender import Recommender
 from lacunar.online.catching_up import LiveModel
 from lacunar.online.event_log import EventLog
-from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.errors import ParameterError, UnknownLabelError
 from lacunar.server.messages import LARGEST_VALUE
 from lacunar.server.ready_lists import ReadyLists
 from lacunar.server.replies import Json, records
@@ -34,10 +35,10 @@ class Edition:
         The ends of the scale that the model was fitted to.
     """
 
-    def __init__(self, model: Recommender, log: EventLog) -> None:
+    def __init__(self, model: Recommender, log: EventLog, written: float = math.inf) -> None:
         self.lowest, self.highest = model.table_.scale.lowest, model.table_.scale.highest
         self.plausible = _plausible_values(model.table_)
-        self.live, self.model = LiveModel(model, log), model
+        self.live, self.model = LiveModel(model, log, written), model
         self._search = TitleSearch(model.table_, model.popularity_)
         self._warm_up()
         self._ready = ReadyLists(model)
@@ -91,6 +92,14 @@ class Edition:
     def search(self, query: str, n: int) -> Json:
         """Return the items whose titles hold the words of `query`."""
         return {"items": list(map(self.model._items.names, self._search.find(query, n)))}
+
+    def label_of(self, item: str) -> str:
+        """Return the label of the item with this label or title. A new one stays as it is."""
+        try:
+            column = int(self.model._items.find([item])[0])
+        except UnknownLabelError as ambiguous:
+            raise ParameterError(str(ambiguous)) from None
+        return item if column == UNKNOWN else str(spelling(self.model.table_.columns[column]))
 
     def title_of(self, label: str) -> Json:
         """Return `{"title": ...}` for an item of a model with titles, and otherwise nothing."""

@@ -27,6 +27,13 @@ def check_token(token: str | None) -> None:
         )
 
 
+def route_path(scope: Scope) -> str:
+    """Return a request's path without the prefix that the application is mounted at."""
+    path: str = scope["path"]
+    root = scope.get("root_path")
+    return path[len(root) :] if root and path.startswith(f"{root}/") else path
+
+
 class Guard:
     """Refuses other origins, other hosts or a missing token, and bodies that are not small JSON."""
 
@@ -44,8 +51,8 @@ class Guard:
         return await self._app(scope, receive, send)
 
     def _check_caller(self, scope: Scope, headers: dict[bytes, bytes]) -> Reply | None:
-        host, is_page = headers.get(b"host", b"localhost"), scope["path"] in FILES
-        origin = headers.get(b"origin")
+        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
+        is_page = route_path(scope) in FILES
         is_foreign = headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site") and not is_page
         if is_foreign or (origin is not None and origin.partition(b"://")[2] != host):
             return refusal(403, "Requests from other web origins are refused.")

@@ -67,8 +67,8 @@ class Body(Query):
 class ListQuery(Query):
     user: TextLabel
     n: Length = 10
-    allow: list[TextLabel] = []
-    deny: list[TextLabel] = []
+    allow: list[TextLabel] = Field(default_factory=list)
+    deny: list[TextLabel] = Field(default_factory=list)
     keep_seen: bool = False
 
 
@@ -214,6 +214,9 @@ class Health(BaseModel):
     items: int
     events: int
     policy: str | None
+    reward_window: float | None = Field(
+        description="The seconds after which a choice with no reward counts as 0."
+    )
 
 
 class Refusal(BaseModel):

@@ -1,8 +1,11 @@
 """JSON replies, and the status that each of our errors gets."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from lacunar.online.event_log import ConflictError, LogError
@@ -47,7 +50,33 @@ def refusal(status: int, message: str) -> Reply:
     return Reply({"error": message.encode(errors="replace").decode()}, status)
 
 
-def status_of(error: Exception) -> int:
-    """Return the status for one of lacunar's own errors."""
+async def refuse(_: object, error: Exception) -> Reply:
+    """Answer a request that raised an error."""
+    if isinstance(error, RequestValidationError):
+        return refusal(422, _worded(error.errors()[:20]))
+    if not isinstance(error, HTTPException):
+        return refusal(_status_of(error), str(error))
+    advice = " /openapi.json lists the routes." if error.status_code in (404, 405) else ""
+    reply = refusal(error.status_code, f"{error.detail}.{advice}")
+    reply.headers.update(error.headers or {})
+    return reply
+
+
+def _worded(faults: Sequence[dict[str, Any]]) -> str:
+    """Say where and what, without repeating input that may be huge."""
+    said: dict[str, str] = {}
+    for fault in faults:
+        if fault["type"] == "json_invalid":
+            return (
+                f"The body is not JSON, at character {fault['loc'][-1]}: {fault['ctx']['error']}."
+            )
+        # Each member of a union reports under its type's name. The one that got furthest tells.
+        place = ".".join(str(part)[:40] for part in fault["loc"] if "[" not in str(part))
+        said.setdefault(place, fault["msg"].removeprefix("Value error, ").rstrip("."))
+    deepest = [place for place in said if not any(other.startswith(f"{place}.") for other in said)]
+    return " ".join(f"{place}: {said[place]}." for place in deepest[:3])
+
+
+def _status_of(error: Exception) -> int:
     statuses = {UnknownLabelError: 404, ConflictError: 409, LogError: 503, MemoryError: 503}
     return next((status for cls, status in statuses.items() if isinstance(error, cls)), 422)

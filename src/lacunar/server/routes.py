@@ -1,11 +1,17 @@
 """The routes. Each is `async`, so that all run on the event loop, one at a time."""
 
 from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Body, Query
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.types import Receive, Scope, Send
 
+from lacunar.runtime.errors import LacunarError
 from lacunar.server import messages as m
-from lacunar.server.replies import Reply
+from lacunar.server.replies import Reply, refuse
 from lacunar.server.service import Service
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -18,24 +24,53 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def list_for_user(service: Service, query: m.ListQuery) -> Reply:
-    """Answer `GET /recommend`."""
-    allow, deny = query.allow or None, query.deny or None
-    return Reply(
-        service.edition.recommend(
-            query.user, query.n, allow=allow, deny=deny, keep_seen=query.keep_seen
-        )
-    )
+class ListRoute(APIRoute):
+    """`GET /recommend`, which reads its own query: FastAPI's way costs more than a stored list."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "GET":
+            await super().handle(scope, receive, send)
+            return
+        try:
+            reply = await self.endpoint(_list_query(scope["query_string"]))
+        except (LacunarError, RequestValidationError) as error:
+            reply = await refuse(None, error)
+        await reply(scope, receive, send)
+
+
+def _list_query(text: bytes) -> m.ListQuery:
+    fields: dict[str, Any] = {}
+    for name, value in parse_qsl(text.decode("latin-1"), keep_blank_values=True):
+        if name in ("allow", "deny"):
+            fields.setdefault(name, []).append(value)
+        else:
+            fields[name] = value
+    try:
+        return m.ListQuery.model_validate(fields)
+    except ValidationError as error:
+        faults = [{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from None
 
 
 def routes_of(service: Service) -> APIRouter:
     """Return the routes of the API. Their docstrings go into the OpenAPI schema."""
     router = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name)
 
-    @router.get("/recommend", response_model=m.ListReply)
     async def recommend_for_user(query: Annotated[m.ListQuery, Query()]) -> Reply:
         """A user's best unseen items. An unknown user gets the popular ones."""
-        return list_for_user(service, query)
+        allow, deny = query.allow or None, query.deny or None
+        return Reply(
+            service.edition.recommend(
+                query.user, query.n, allow=allow, deny=deny, keep_seen=query.keep_seen
+            )
+        )
+
+    router.add_api_route(
+        "/recommend",
+        recommend_for_user,
+        response_model=m.ListReply,
+        route_class_override=ListRoute,
+    )
 
     @router.post("/recommend", response_model=m.ListReply)
     async def recommend(request: m.ListRequest) -> Reply:
@@ -85,7 +120,7 @@ def routes_of(service: Service) -> APIRouter:
 
     @router.post("/bandit/reward", response_model=m.Receipt)
     async def reward(requests: Annotated[m.RewardRequests, Body()]) -> Reply:
-        """Store the reward of one choice, or a list of them. Send zeros too."""
+        """Store the reward of one choice, or a list of them. A late one replaces the 0."""
         return Reply(await service.add_rewards(requests))
 
     @router.get("/health", response_model=m.Health)

@@ -5,17 +5,21 @@ up with the log, so that a live write, a restart and a swap cannot disagree.
 """
 
 import asyncio
+import glob
 import json
 import logging
 import secrets
+import shlex
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
 from lacunar.data.labels import spelling
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.registry import command_name
-from lacunar.online.catching_up import LivePolicy
+from lacunar.models.nmf.model import NMF
+from lacunar.online.catching_up import LivePolicy, OverlapError
 from lacunar.online.collaborative import CollaborativeBandit
 from lacunar.online.event_log import (
     ConflictError,
@@ -25,6 +29,7 @@ from lacunar.online.event_log import (
     LogError,
     LoggedChoice,
     Reward,
+    TitledEvent,
 )
 from lacunar.online.linear import LinearPolicy
 from lacunar.online.policy import Policy
@@ -35,6 +40,9 @@ from lacunar.server.replies import Json
 from lacunar.server.writer import Writer
 
 POLL_SECONDS = 0.25
+
+Prepared = tuple[Edition, LivePolicy | None]
+Part = Literal["model", "path", "writing", "following"]
 
 logger = logging.getLogger("lacunar.server")
 
@@ -49,40 +57,48 @@ class Service:
         policy: Policy | None,
         titles: Any,
         value_range: Sequence[float] | None,
+        window: float,
     ) -> None:
-        self._path, self._policy, self._titles, self._range = path, policy, titles, value_range
-        self._problems: dict[Literal["model", "log"], str] = {}
+        self._path, self._titles = path.absolute(), titles
+        self._policy, self._range, self._window = policy, value_range, window
+        self._problems: dict[Part, str] = {}
+        self._watching: asyncio.Task[None] | None = None
+        self._loader = ThreadPoolExecutor(1, "lacunar-load")
+        self._loading: Future[Prepared] | None = None
         self._stamp = _stamp(path)
         model = load_recommender(path, titles)
-        self._log = EventLog(log, model.table_.kind)
+        self._log = EventLog(log.absolute(), model.table_.kind)
+        self._writer = Writer(EventLog(self._log.path), self._catch_up)
         self.edition, self._bandit = self._prepare(model, self._log, None)
-        self._writer = Writer(EventLog(log), self._catch_up)
+        for copy in log.parent.glob(f"{glob.escape(log.stem)}.rescued-*.db"):
+            logger.warning(
+                "%s was saved from a log that left its path. Add any events that the model lacks "
+                "with `lacunar fit MODEL --events`, and then delete it.",
+                copy,
+            )
 
-    async def watch(self) -> None:
-        """Swap in the model file whenever it changes. If it is unusable, the old one stays."""
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if (stamp := _stamp(self._path)) in (self._stamp, None):
-                continue
-            self._stamp = stamp
-            try:
-                loading = asyncio.get_running_loop().run_in_executor(None, self._load_again)
-                self.edition, self._bandit = await loading
-                self._catch_up()
-            except Exception as error:  # No file may end the watch.
-                self._problems["model"] = f"The new model file was not taken: {error}"
-                logger.warning(self._problems["model"])
-            else:
-                self._problems.pop("model", None)
-                logger.info("Swapped in the new %s.", self._path)
+    def watch(self) -> None:
+        """Keep up with the model file and the log from now on.
+
+        Each request calls this, since a mounted application is given no lifespan to start in.
+        """
+        task, loop = self._watching, asyncio.get_running_loop()
+        if task is None or task.done() or task.get_loop() is not loop:
+            self._look()
+            self._watching = loop.create_task(self._keep_looking())
 
     async def close(self) -> None:
         """Finish writing, and close the log."""
+        if self._watching is not None:
+            self._watching.cancel()
+        self._loader.shutdown(wait=False)
         await self._writer.close()
+        self._check_path()
         self._log.close()
 
     def health(self) -> Json:
-        """Describe what is served."""
+        """Describe what is served, once it is up to date."""
+        self._look()
         edition, table = self.edition, self.edition.model.table_
         return {
             "status": "degraded" if self._problems else "ok",
@@ -96,18 +112,25 @@ class Service:
             "items": table.shape[1],
             "events": edition.live.position,
             "policy": self._bandit and _name(self._bandit.policy),
+            "reward_window": self._bandit and self._bandit.window,
         }
 
     async def add_events(self, requests: Sequence[EventRequest]) -> Json:
         """Log events, and fold them in."""
         usual = self.edition.highest if self._log.kind == "ratings" else 1.0
-        events = [
-            Event(r.id or _new_id(), r.user, r.item, usual if r.value is None else r.value)
-            for r in requests
-        ]
-        for event in events:
-            self._check_value(event.value)
-        return await self._store(events)
+        entries: list[Entry] = []
+        self._require_log()
+        for request in requests:
+            name, value = request.item, usual if request.value is None else request.value
+            self._check_value(value)
+            if value < 0 and self._log.kind == "ratings" and isinstance(self.edition.model, NMF):
+                raise ParameterError(f"NMF takes no negative rating, such as {value:g}.")
+            # A retry means what it meant the first time, even if the titles have changed since.
+            item = request.id and self._log.item_called(name, request.id)
+            item = item or self.edition.label_of(name)
+            event = Event(request.id or _new_id(), request.user, item, value)
+            entries.append(event if item == name else TitledEvent(event, name))
+        return await self._store(entries)
 
     async def choose(self, request: ChooseRequest) -> Json:
         """Let the policy choose, and log its choice. A retry gets the same one."""
@@ -116,6 +139,7 @@ class Service:
         is_collaborative = isinstance(policy, CollaborativeBandit)
         if is_collaborative and not isinstance(request.context, str):
             raise ParameterError('Give the visitor\'s id as the context: {"context": "visitor-1"}')
+        self._require_log()
         if (made := self._log.choice(choice_id)) is None:
             choice = policy.choose(request.context, allow=request.allow)
             arm, chance = str(spelling(choice.arm)), choice.probability or 0.0
@@ -132,6 +156,7 @@ class Service:
     async def add_rewards(self, requests: Sequence[RewardRequest]) -> Json:
         """Log rewards, and learn from them."""
         policy = self._require_policy()
+        self._require_log()
         for request in requests:
             if self._log.choice(request.id) is None:
                 raise UnknownLabelError(
@@ -146,36 +171,108 @@ class Service:
         try:
             n_new = sum(await self._writer.write(entries))
         except LogError as error:
-            if self._problems.get("log") != str(error):
-                logger.warning(str(error))
-            self._problems["log"] = str(error)
+            self._report("writing", str(error))
             raise
-        self._problems.pop("log", None)
-        ids = [entry.id for entry in entries]
+        self._report("writing", None)
+        ids = [(e.event if isinstance(e, TitledEvent) else e).id for e in entries]
         return {"ids": ids, "stored": n_new, "duplicates": len(entries) - n_new}
 
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            self._look()
+
+    def _look(self) -> None:
+        """Follow the log, and swap in a new model file. If that is unusable, the old one stays."""
+        if not self._check_path():
+            return
+        self._writer.flush()
+        if self._loading is not None and self._loading.done():
+            loaded, self._loading = self._loading, None
+            if (error := loaded.exception()) is None:
+                self.edition, self._bandit = loaded.result()
+                logger.info("Swapped in the new %s.", self._path)
+                self._report("model", None)
+            else:
+                self._report("model", f"The new model file was not taken: {error}")
+        if self._loading is None and (stamp := _stamp(self._path)) not in (self._stamp, None):
+            self._stamp, self._loading = stamp, self._loader.submit(self._load_again)
+        self._catch_up()
+
+    def _check_path(self) -> bool:
+        try:
+            self._log.verify()
+        except LogError as error:
+            if "path" not in self._problems:  # Only once: soon the files may be another log's.
+                self._report("path", f"{error}{self._rescue()}")
+            return False
+        if self._problems.pop("path", None):
+            self._report("writing", None)
+        return True
+
+    def _rescue(self) -> str:
+        try:
+            copy = self._log.rescue()
+        except (LogError, OSError) as error:
+            return f" No copy of it could be saved: {error}"
+        return f" All that was acknowledged is saved in {copy}." if copy else ""
+
+    def _require_log(self) -> None:
+        if not self._check_path():
+            raise LogError(self._problems["path"])
+
     def _catch_up(self) -> None:
-        self.edition.catch_up(self._log)
-        if self._bandit is not None:
-            self._bandit.catch_up(self._log)
+        """What is durable is acknowledged even if this fails, or a retry might count it twice."""
+        if not self._check_path():
+            return
+        was_broken = self.edition.live.is_broken
+        try:
+            self.edition.catch_up(self._log)
+            if self._bandit is not None:
+                self._bandit.catch_up(self._log)
+        except Exception as error:
+            self._report("following", f"Answers lack some of what is in the log: {error}")
+            if self.edition.live.is_broken and not was_broken:
+                self._stamp = None  # Load the model again.
+        else:
+            self._report("following", None)
 
-    def _load_again(self) -> tuple[Edition, LivePolicy | None]:
+    def _report(self, part: Part, problem: str | None) -> None:
+        if problem is None:
+            self._problems.pop(part, None)
+        elif self._problems.get(part) != problem:
+            self._problems[part] = problem
+            logger.warning(problem)
+
+    def _load_again(self) -> Prepared:
         """This runs beside the loop, so it shares nothing with the model that is serving."""
+        model = load_recommender(self._path, self._titles)
         with EventLog(self._log.path) as log:
-            return self._prepare(load_recommender(self._path, self._titles), log, self._bandit)
+            if log.id != self._log.id:
+                raise LogError(f"{log.path} was replaced meanwhile.")
+            return self._prepare(model, log, self._bandit)
 
-    def _prepare(
-        self, model: Recommender, log: EventLog, bandit: LivePolicy | None
-    ) -> tuple[Edition, LivePolicy | None]:
-        policy = self._policy
+    def _prepare(self, model: Recommender, log: EventLog, bandit: LivePolicy | None) -> Prepared:
+        policy, is_new_log = self._policy, not log.bases()
         if isinstance(policy, CollaborativeBandit) and not policy.labels_:
             policy, bandit = CollaborativeBandit(model, **policy.get_params()), None
         if policy is not None and bandit is None:
             _warm_up(policy)
-            if (bandit := LivePolicy(policy, log)).n_skipped:
+        try:
+            edition = Edition(model, log, self._path.stat().st_mtime)
+        except OverlapError:
+            raise OverlapError(_overlap_advice(self._path, log.path)) from None
+        if edition.live.n_skipped:
+            skipped = counted(edition.live.n_skipped, "logged event")
+            logger.warning("Skipped %s whose title several items share.", skipped)
+        if policy is not None and bandit is None:
+            _check_unspent(policy, log, is_new_log)
+            bandit = LivePolicy(policy, log, self._window)
+            if bandit.n_skipped:
                 skipped = counted(bandit.n_skipped, "logged reward")
                 logger.warning("The policy cannot use %s, of other arms or policies.", skipped)
-        return Edition(model, log), bandit
+            log.set_window(_name(policy), bandit.window)
+        return edition, bandit
 
     def _check_value(self, value: float) -> None:
         low, high = self._range or self.edition.plausible
@@ -189,6 +286,27 @@ class Service:
         if self._bandit is None:
             raise UnknownLabelError("This server has no bandit. Start it with --policy.")
         return self._bandit.policy
+
+
+def _overlap_advice(model: Path, log: Path) -> str:
+    command = shlex.join(["lacunar", "fit", str(model), "--events", str(log), "-o", str(model)])
+    return (
+        f"{model} is not the model that {log} was begun with, so its data may hold some of those "
+        f"events already. If it holds them all, run `{command} --holds all`. If none, run "
+        f"`{command} --holds none`. Otherwise, give --holds the time of the export."
+    )
+
+
+def _check_unspent(policy: Policy, log: EventLog, is_new_log: bool) -> None:
+    """A policy that was trained after the log began may have learned its rewards already."""
+    digest = f"{_name(policy)}/{policy.n_choices_}/{policy.n_rewards_}"
+    is_unknown = policy.n_rewards_ and not is_new_log and digest not in log.bases()
+    if is_unknown and any(made.arm in policy for _, made in log.choices()):
+        raise OverlapError(
+            f"The policy has learned {counted(policy.n_rewards_, 'reward')}, which may be those in "
+            f"{log.path}. Serve one that has learned nothing, or start a new log with --log."
+        )
+    log.add_base(digest, 0)
 
 
 def _warm_up(policy: Policy) -> None:

@@ -27,6 +27,11 @@ class Writer:
             self._task = asyncio.create_task(self._drain())
         return await future
 
+    def flush(self) -> None:
+        """Empty the -wal file, if a reader kept the last write from doing so."""
+        if (self._task is None or self._task.done()) and self._log.needs_flush():
+            self._thread.submit(self._log.flush)
+
     async def close(self) -> None:
         """Finish the writes under way, and close the log."""
         if self._task is not None:
