@@ -434,7 +434,10 @@ class NMF(Projection, RatingFactors):
         )
         is_lone = rows.max(0) * columns.max(0) > _LONE_SHARE * rows.sum(0) * columns.sum(0)
         for k in np.flatnonzero(is_lone)[:1]:
-            cell = [table.rows[rows[:, k].argmax()], table.columns[columns[:, k].argmax()]]
+            cell = [
+                table.rows[int(rows[:, k].argmax())],
+                table.columns[int(columns[:, k].argmax())],
+            ]
             warn(
                 f"Factor {k + 1} fits little but one large count, at {listed(cell)}. "
                 "Pass loss='kl' / --loss kl, which suits counts."
