@@ -12,7 +12,7 @@ from lacunar.estimator.registry import registered
 
 START = {("a", "x"): 2.0, ("b", "x"): 1.0, ("b", "y"): 3.0}
 EVENTS = st.tuples(
-    st.sampled_from("abcd"), st.sampled_from("wxyz"), st.sampled_from([-2, 0.1, 1, 4])
+    st.sampled_from("abcd"), st.sampled_from("wxyz"), st.sampled_from([-2, 0.25, 1, 4])
 )
 
 
@@ -25,15 +25,15 @@ def cells_in(model):
 def test_events_act_as_on_a_dictionary(kind, events):
     frame = pd.DataFrame([(*pair, v) for pair, v in START.items()], columns=["user", "item", "v"])
     table, expected = lc.read(frame, kind=kind), dict(START)
-    model = lc.Popular().fit(table)
+    model, totals = lc.Popular().fit(table), dict(START)
 
     for event in events:
         if event is None:  # Reading everything merges the changes.
             assert cells_in(model) == pytest.approx(expected)
             continue
         model.record(*event)
-        expected[event[:2]] = event[2] + (expected.get(event[:2], 0) if kind == "counts" else 0)
-        expected = {pair: v for pair, v in expected.items() if v > 0 or kind == "ratings"}
+        totals[event[:2]] = event[2] + (totals.get(event[:2], 0) if kind == "counts" else 0)
+        expected = {pair: v for pair, v in totals.items() if v > 0 or kind == "ratings"}
         assert all((event[0], line["item"]) not in expected for line in model.list_for(event[0]))
 
     assert cells_in(model) == pytest.approx(expected)

@@ -36,8 +36,10 @@ def describe(
     data
         A path, - for standard input, or example:NAME.
     """
+    from lacunar.data.strays import without_strays
+
     writing.check(data, reading.titles)
-    facts = list(_facts(reading.read(data)))
+    facts = list(_facts(without_strays(reading.read(data))))
     if writing.output or writing.format in ("csv", "json"):
         import pandas as pd
 

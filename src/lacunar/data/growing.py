@@ -206,7 +206,9 @@ def _with_earlier_returns(events: Table, returns: Returns) -> Table:
         return events
     sides = zip((cells.row_indices(), cells.indices, cells.values), np.array(found).T, strict=True)
     rows, columns, values = (np.append(*side) for side in sides)
-    cells = assemble(rows.astype(np.int32), columns.astype(np.int32), values, cells.shape, add=True)[0]
+    cells = assemble(
+        rows.astype(np.int32), columns.astype(np.int32), values, cells.shape, add=True
+    )[0]
     return replace(events, cells=cells, times=None)
 
 

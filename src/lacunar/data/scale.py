@@ -82,7 +82,9 @@ def bulk_of(sample: Floats) -> tuple[float, float]:
     with np.errstate(over="ignore"):
         ceiling = _upper_limit(steps, counts, first, last)
         floor = -_upper_limit(-steps[::-1], counts[::-1], end - last, end - first)
-    return min(floor, 0.0), ceiling  # A scale starts at 0 or 1, however few go that low.
+    if ceiling in steps and steps[first] > 0:
+        return 0.0, ceiling  # Stars start at 0 or 1, however few go that low.
+    return min(floor, 0.0), ceiling
 
 
 def _upper_limit(steps: Floats, counts: Offsets, first: int, last: int) -> float:

@@ -28,7 +28,11 @@ def without_strays(table: Table, scale: Scale | None = None) -> Table:
     if scale is None and (by_column > np.maximum(cells.column_counts() / 2, 2)).any():
         # That column has a unit of its own, so the table has no one scale to stray from.
         return table.with_scale(replace(own, floor=-np.inf, ceiling=np.inf))
-    kept = table.keep(belongs(cells.values)) if cells.is_local else replace(table, cells=cells.where(belongs))
+    kept = (
+        table.keep(belongs(cells.values))
+        if cells.is_local
+        else replace(table, cells=cells.where(belongs))
+    )
     scale, first = scale or kept.scale, slice(3)
     sides = table.rows.take(strays.row_indices()[first]), table.columns.take(strays.indices[first])
     named = zip(strays.values[first], *sides, strict=True)

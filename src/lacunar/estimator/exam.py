@@ -37,7 +37,7 @@ def predictions(model: Scorer, test: Cells) -> Floats:
     """Predict each test cell, as `predict` would."""
     n_rows, n_columns = model.table_.shape
     pairs = _known(test.row_indices(), n_rows), _known(test.indices, n_columns)
-    return model._clipped(model._predict_any(*pairs))
+    return model.clipped(model.predict_at(*pairs))
 
 
 def lists(model: Scorer, test: Cells, n: int) -> Lists:
@@ -46,7 +46,7 @@ def lists(model: Scorer, test: Cells, n: int) -> Lists:
     rows, (n_rows, n_items) = np.flatnonzero(relevant.counts).astype(np.int32), model.table_.shape
     known, relevant = _known(rows, n_rows), relevant.take(rows)
     users = Users(histories_of(model.table_, known), known)
-    top, _ = model._lists(users, min(n, n_items), np.ones(n_items, np.bool_))
+    top, _ = model.top_lists(users, min(n, n_items), np.ones(n_items, np.bool_))
     return Lists(rows, relevant, top, Hits(top.indices, relevant, n))
 
 

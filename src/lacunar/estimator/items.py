@@ -38,12 +38,18 @@ def flat_list(labels: Any, name: str) -> Any:
     """As `as_list`, and refuse what is not plainly labels. A frame of one field is that field."""
     if (shape := getattr(labels, "shape", ()))[1:] == (1,):
         is_frame = hasattr(labels, "columns")
-        return pa.table(dict(labels) if hasattr(labels, "iloc") else labels)[0] if is_frame else np.ravel(labels)
+        return (
+            pa.table(dict(labels) if hasattr(labels, "iloc") else labels)[0]
+            if is_frame
+            else np.ravel(labels)
+        )
     if len(shape) > 1 or isinstance(labels, Mapping | PathLike):
         found = f"a {type(labels).__name__}" + f" of shape {shape}" * bool(shape)
     else:
         labels = as_list(labels)
-        sample = labels if isinstance(labels, list) else _picked(labels, np.arange(min(len(labels), 1)))
+        sample = (
+            labels if isinstance(labels, list) else _picked(labels, np.arange(min(len(labels), 1)))
+        )
         odd = [label for label in sample if isinstance(label, _NOT_LABELS)]
         if not odd:
             return labels

@@ -52,6 +52,20 @@ class Reasons(NamedTuple):
     contributions: Floats = np.empty(0)
     of_users: bool = False
 
+    def times(self, weight: float) -> "Reasons":
+        """Return the terms of the score times `weight`."""
+        named = {name: weight * part for name, part in self.named.items()}
+        return self._replace(named=named, contributions=weight * self.contributions)
+
+    def plus(self, other: "Reasons") -> "Reasons":
+        """Return the terms of the sum of two scores. At most one of them names users."""
+        named = self.named | {k: self.named.get(k, 0) + v for k, v in other.named.items()}
+        positions, owners = np.unique(
+            np.append(self.positions, other.positions), return_inverse=True
+        )
+        parts = np.bincount(owners, np.append(self.contributions, other.contributions))
+        return Reasons(named, positions, parts.astype(np.float64), self.of_users or other.of_users)
+
     def to_frame(self, table: Table) -> "pd.DataFrame":
         """Return the terms as a frame, the largest first."""
         import pandas as pd

@@ -3,6 +3,11 @@
 import math
 from typing import Any
 
+_RATING_MODELS = (
+    *("ALS", "Baseline", "BayesianMF", "GaussianEM", "ItemKNN"),
+    *("NMF", "SoftImpute", "SVD", "UserKNN"),
+)
+
 
 def from_format_1(description: Any) -> Any:
     """Add what format 2 has to a model's description, and to all the models inside it."""
@@ -14,4 +19,7 @@ def from_format_1(description: Any) -> Any:
     if "scale" in description and "cells" in description:
         description["returns"] = None
         description["scale"] |= {"floor": -math.inf, "ceiling": math.inf}
+    if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
+        description["parameters"]["rank_by"] = "prediction"
+        description["state"]["evidence_"] = None
     return description

@@ -9,7 +9,7 @@ import pyarrow as pa
 from lacunar.compute.cells import Cells
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.top_n import top_of_scores
+from lacunar.compute.top_n import row_blocks, top_of_scores
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, Labels, label_array
@@ -21,7 +21,7 @@ from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
-from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
+from lacunar.estimator.lists import Entries, item_fields, to_frame
 from lacunar.estimator.registry import find_class
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
@@ -74,8 +74,8 @@ class Recommender(Scorer):
         """
         pairs = self._find_pairs(users, items)
         with self._working():
-            scores = self._predict_any(*pairs)
-        return self._clipped(scores) if clip else scores
+            scores = self.predict_at(*pairs)
+        return self.clipped(scores) if clip else scores
 
     @shared
     def recommend(
@@ -133,7 +133,7 @@ class Recommender(Scorer):
             chosen = Users(histories.parse_history(history, table, self._items))
         n = self._list_length(n, 1, table.shape[1])
         with self._working():
-            top, served = self._lists(chosen, n, self._allowed(allow, deny), keep_seen)
+            top, served = self.top_lists(chosen, n, self._allowed(allow, deny), keep_seen)
             entries = Entries.of(top)
             numbers = {"score": entries.scores, **self._annotate(chosen, entries)}
         source = {"source": "model" if served[0] else "fallback"}
@@ -156,12 +156,15 @@ class Recommender(Scorer):
         """
         table, columns = self.table_, self._items.require(as_list(items))
         top = Top.empty(len(columns), self._list_length(n, len(columns), table.shape[0]))
-        everyone = np.ones(table.shape[0], np.bool_)
+        everyone, rows = (
+            np.ones(table.shape[0], np.bool_),
+            np.arange(table.shape[0], dtype=np.int32),
+        )
         with self._working():
             for k, column in enumerate(columns):
                 owners = table.cells.T.take(columns[k : k + 1])
                 hidden = Cells.empty(*owners.shape) if keep_seen else owners
-                scores = self._audience_scores(int(column))[None]
+                scores = self.score_at(rows, np.full_like(rows, column))[None]
                 top.indices[k], top.scores[k] = top_of_scores(scores, top.n, hidden, everyone)
         entries = Entries.of(top)
         return to_frame(
@@ -207,10 +210,8 @@ class Recommender(Scorer):
             raise ParameterError("explain needs an item, and a user or a history.")
         _, chosen = self._choose_users(None if user is None else [user], history)
         column = int(self._items.require([item])[0])
-        if not self._is_served(chosen.histories)[0]:
-            return Reasons({"popularity": self.popularity_[column]}).to_frame(self.table_)
         with self._working():
-            return self._explain(chosen, column).to_frame(self.table_)
+            return self.reasons(chosen, column).to_frame(self.table_)
 
     @shared
     def complete(self, new_rows: Any = None) -> Any:
@@ -221,10 +222,10 @@ class Recommender(Scorer):
         """
         with self._working():
             if new_rows is None:
-                return completion.of_fitted(self.table_, self._fill)
+                return completion.of_fitted(self.table_, self.predict_rows)
             new = new_cells_for(self.table_, new_rows)
             finder = None if completion.is_unlabelled(new_rows) else self._items
-            return completion.of_new(self.table_, new, finder, self._fill)
+            return completion.of_new(self.table_, new, finder, self.predict_rows)
 
     def update(self, new_cells: Any) -> Self:
         """Add cells to the histories, and fold their users in again.
@@ -251,7 +252,7 @@ class Recommender(Scorer):
         self._check_events(events)
         finder, events = self._items, by_id(events, self.table_, self._items)
         with self._working():
-            self._take_in(*add_cells(self.table_, self.n_fitted_items_, events))
+            self.follow(*add_cells(self.table_, self.n_fitted_items_, events))
         if events.titles is None:
             self._items.share_titles(finder)
         return self
@@ -314,7 +315,7 @@ class Recommender(Scorer):
     def _list_fields(
         self, labels: pa.Array, users: Users, n: int, allowed: Flags, keep_seen: bool
     ) -> dict[str, Any]:
-        top, served = self._lists(users, n, allowed, keep_seen)
+        top, served = self.top_lists(users, n, allowed, keep_seen)
         entries = Entries.of(top)
         return {
             "user": labels.take(entries.owners),
@@ -326,18 +327,18 @@ class Recommender(Scorer):
         }
 
     def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
-        """Return more fields for the lines of `recommend`."""
-        return {}
-
-    def _audience_scores(self, column: int) -> Floats:
-        rows = np.arange(self.table_.shape[0], dtype=np.int32)
-        return self._list_scores(rows, np.full_like(rows, column))
-
-    def _fill(self, users: Users) -> Floats:
-        scores = self._scores(users)
-        if self.ranks_only:
-            scores[~self._is_served(users.histories)] = self.popularity_
-        return scores
+        """Return the predicted ratings of the items in some lists, unless those are the scores."""
+        if self.ranks_by_prediction:
+            return {}
+        if users.rows is not None:
+            ratings = self.predict_at(users.rows[entries.owners], entries.indices)
+        else:
+            ratings = np.empty(len(entries.owners))
+            for span in row_blocks(*users.histories.shape):
+                own = slice(*np.searchsorted(entries.owners, [span.start, span.stop]))
+                pairs = entries.owners[own] - span.start, entries.indices[own]
+                ratings[own] = self.predict_rows(users.part(span))[pairs]
+        return {"prediction": self.clipped(ratings)}
 
     def _find_pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:
         users, items = pairs_of(users, items)

@@ -1,4 +1,4 @@
-"""What a recommender must compute, in positions. `Recommender` puts the labels on."""
+"""What a recommender computes, in positions. `Recommender` puts the labels on."""
 
 from functools import cached_property, partial
 from typing import ClassVar, Self
@@ -23,7 +23,10 @@ from lacunar.runtime.threads import parallel_map
 
 @estimator
 class Scorer(Estimator):
-    """A model supplies `_fit`, `_scores` and `_explain`, and may speed up the rest.
+    """A model supplies `_fit` and `_scores`. The other hooks explain it or speed it up.
+
+    Only this class calls the hooks. Other code asks through the public methods, which add the
+    fallback to popular items.
 
     Attributes
     ----------
@@ -54,10 +57,7 @@ class Scorer(Estimator):
     n_fitted_items_: int = learned()
     last_event_: str | None = learned()
 
-    @property
-    def predicts_ratings(self) -> bool:
-        """Whether the scores are on the scale of the table's ratings."""
-        return self.table_.kind == "ratings" and not self.ranks_only
+    # The hooks.
 
     def _fit(self, table: Table) -> None:
         """Set the model's own learned attributes. Those of this class are already set."""
@@ -66,6 +66,10 @@ class Scorer(Estimator):
     def _fit_after(self, table: Table, earlier: Self) -> None:
         """As `_fit`, reusing what it can of a model fitted to the same table."""
         self._fit(table)
+
+    def _scores(self, users: Users) -> Floats:
+        """Return a new array with every item's score for a few users."""
+        raise NotImplementedError
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs of known users and items. By default, by way of their whole rows."""
@@ -78,20 +82,24 @@ class Scorer(Estimator):
         parallel_map(score, by_user(rows, lambda n: row_blocks(n, self.table_.shape[1])))
         return out
 
-    def _scores(self, users: Users) -> Floats:
-        """Score every item for a few users."""
-        raise NotImplementedError
+    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs in which the user, the item or both are `UNKNOWN`."""
+        return np.where(columns == UNKNOWN, 0.0, self.popularity_[columns])
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        """Rank the `allowed` items that are not `hidden`. By default, by scoring them all."""
+        return top_in_blocks(lambda span: self.score_rows(users.part(span)), n, hidden, allowed)
+
+    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        """Rank the other items. By default, by the cosine between their sets of users."""
+        ones = self.table_.cells.apply(lambda values: np.ones(len(values), np.float32))
+        scales = np.maximum(ones.T.counts, 1) ** -0.5
+        queries = Queries(ones.T.take(columns), scales[columns], columns)
+        return Cooccurrence(ones, scales).nearest(queries, n, allowed=allowed)
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        """Split one score into terms."""
-        raise NotImplementedError
-
-    def _is_coherent(self) -> bool:
-        return 1 <= self.n_fitted_items_ <= self.table_.shape[1] and self.table_.shape[0] > 0
-
-    def _settled(self) -> Self:
-        """Return an unfitted copy that keeps what "auto" chose, where that carries over."""
-        return self.clone()
+        """Split one score into terms. By default there is one."""
+        return Reasons({"score": float(self._scores(user)[0, column])})
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
         """Catch up with `table_`, in which `rows` changed. Learned arrays have already grown.
@@ -99,43 +107,58 @@ class Scorer(Estimator):
         To keep an event cheap, reach the cells through `take` alone.
         """
 
-    def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
-        has_new_items = table.shape[1] > len(self.popularity_)
-        vars(self).update(
-            grown(self, {"rows": table.shape[0], "columns": table.shape[1]}), table_=table
-        )
-        self._absorb(rows, new_columns)
-        if has_new_items or len(new_columns):
-            self._forget_caches()
+    # Questions in positions.
 
-    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
-        """Score pairs in which the user, the item or both are `UNKNOWN`."""
-        return np.where(columns == UNKNOWN, 0.0, self.popularity_[columns])
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether `predict` is on the scale of the table's ratings."""
+        return self.table_.kind == "ratings" and not self.ranks_only
 
-    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
-        """Rank the `allowed` items that are not `hidden`."""
-        return top_in_blocks(lambda span: self._scores(users.part(span)), n, hidden, allowed)
+    @property
+    def ranks_by_prediction(self) -> bool:
+        """Whether the score in a list is what `predict` gives."""
+        return True
 
-    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
-        """Rank the other items by the cosine between their sets of users."""
-        ones = self.table_.cells.apply(lambda values: np.ones(len(values), np.float32))
-        scales = np.maximum(ones.T.counts, 1) ** -0.5
-        queries = Queries(ones.T.take(columns), scales[columns], columns)
-        return Cooccurrence(ones, scales).nearest(queries, n, allowed=allowed)
+    def predict_at(self, rows: Indices, columns: Indices) -> Floats:
+        """Predict pairs that may hold `UNKNOWN`, without clipping."""
+        if self.ranks_only:
+            rows = np.where(self._are_served(rows), rows, np.int32(UNKNOWN))
+        warm = (rows != UNKNOWN) & (columns != UNKNOWN)
+        if warm.all():
+            return self._predict(rows, columns).astype(np.float64, copy=False)
+        scores = np.empty(len(rows))
+        scores[warm] = self._predict(rows[warm], columns[warm])
+        scores[~warm] = self._predict_cold(rows[~warm], columns[~warm])
+        return scores
 
-    def _is_served(self, histories: Cells) -> Flags:
-        """Flag the users whose history gives the model something to go on."""
-        if self.ranks_only and self.liked_ is not None:
-            histories = histories.where(partial(is_interaction, threshold=self.liked_))
-        return histories.counts > 0
+    def predict_rows(self, users: Users) -> Floats:
+        """Predict every item for a few users, without clipping."""
+        return self.score_rows(users) if self.ranks_only else self._scores(users)
 
-    def _lists(
+    def clipped(self, predictions: Floats) -> Floats:
+        """Bring predicted ratings within the observed range."""
+        low, high = self.table_.scale.lowest, self.table_.scale.highest
+        return np.clip(predictions, low, high) if self.predicts_ratings else predictions
+
+    def score_at(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs of known users and items as lists do."""
+        scores, served = self.popularity_[columns].astype(np.float64), self._are_served(rows)
+        scores[served] = self._list_pairs(rows[served], columns[served])
+        return scores
+
+    def score_rows(self, users: Users) -> Floats:
+        """Score every item for a few users as lists do."""
+        scores = self._list_rows(users)
+        scores[~self.is_served(users.histories)] = self.popularity_
+        return scores
+
+    def top_lists(
         self, users: Users, n: int, allowed: Flags, keep_seen: bool = False
     ) -> tuple[Top, Flags]:
         """Return the users' lists, and which came from the model. The rest get popular items."""
         histories = users.histories
         hidden = Cells.empty(*histories.shape) if keep_seen else histories
-        served = self._is_served(histories)
+        served = self.is_served(histories)
         if len(served) and served.all():
             return self._top(users, n, hidden, allowed), served
         top = Top.empty(len(served), n)
@@ -147,25 +170,44 @@ class Scorer(Estimator):
             top.indices[rest], top.scores[rest] = self._most_popular(n, hidden.take(rest), allowed)
         return top, served
 
-    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:
-        """Score pairs that may hold `UNKNOWN`, without clipping."""
-        if self.ranks_only:
-            rows = np.where(self._are_served(rows), rows, np.int32(UNKNOWN))
-        warm = (rows != UNKNOWN) & (columns != UNKNOWN)
-        if warm.all():
-            return self._predict(rows, columns).astype(np.float64, copy=False)
-        scores = np.empty(len(rows))
-        scores[warm] = self._predict(rows[warm], columns[warm])
-        scores[~warm] = self._predict_cold(rows[~warm], columns[~warm])
-        return scores
+    def reasons(self, user: Users, column: int) -> Reasons:
+        """Split the score that a list gives an item."""
+        if self.is_served(user.histories)[0]:
+            return self._explain(user, column)
+        return Reasons({"popularity": self.popularity_[column]})
 
-    def _list_scores(self, rows: Indices, columns: Indices) -> Floats:
-        """Score known pairs as lists do."""
-        return self._predict_any(rows, columns)
+    def nearest(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        """Rank the `allowed` other items by their likeness to each of `columns`."""
+        return self._similar(columns, n, allowed)
 
-    def _clipped(self, scores: Floats) -> Floats:
-        scale = self.table_.scale
-        return np.clip(scores, scale.lowest, scale.highest) if self.predicts_ratings else scores
+    def is_served(self, histories: Cells) -> Flags:
+        """Flag the users whose history gives the model something to go on."""
+        if self.ranks_only and self.liked_ is not None:
+            histories = histories.where(partial(is_interaction, threshold=self.liked_))
+        return histories.counts > 0
+
+    def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
+        """Take `table` as the histories. `rows` changed, and `new_columns` await a fold-in."""
+        has_new_items = table.shape[1] > len(self.popularity_)
+        vars(self).update(
+            grown(self, {"rows": table.shape[0], "columns": table.shape[1]}), table_=table
+        )
+        self._absorb(rows, new_columns)
+        if has_new_items or len(new_columns):
+            self._forget_caches()
+
+    def _list_pairs(self, rows: Indices, columns: Indices) -> Floats:
+        return self._predict(rows, columns)
+
+    def _list_rows(self, users: Users) -> Floats:
+        return self._scores(users)
+
+    def _is_coherent(self) -> bool:
+        return 1 <= self.n_fitted_items_ <= self.table_.shape[1] and self.table_.shape[0] > 0
+
+    def _settled(self) -> Self:
+        """Return an unfitted copy that keeps what "auto" chose, where that carries over."""
+        return self.clone()
 
     def _most_popular(self, n: int, hidden: Cells, allowed: Flags) -> Top:
         return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
@@ -183,5 +225,11 @@ class Scorer(Estimator):
         if isinstance(self.table_.cells, AbsentCells):
             return self.table_.cells.counts[rows] > 0
         if len(rows) < min(self.table_.shape[0] // 4, 2000):
-            return self._is_served(histories_of(self.table_, rows))
-        return self._is_served(self.table_.cells)[rows]
+            return self.is_served(histories_of(self.table_, rows))
+        return self.is_served(self.table_.cells)[rows]
+
+    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:  # TEMP
+        return self.predict_at(rows, columns)
+
+    def _is_served(self, histories: Cells) -> Flags:  # TEMP
+        return self.is_served(histories)

@@ -13,9 +13,9 @@ from lacunar.compute.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
+from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.models.alternation import Stop, converge
 from lacunar.models.effects import Effects
@@ -80,7 +80,7 @@ class _Problem:
 
 
 @estimator
-class ALS(FactorModel):
+class ALS(RatingFactors):
     """Predict a rating as `mean + user effect + item effect + x·y`, all fitted together.
 
     It minimises the squared error on the observed cells, plus `penalty n^ν ‖x‖²` for each user

@@ -13,14 +13,14 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.models.effects import Effects
 from lacunar.runtime.parameters import Automatic, NonNegative
 
 
 @estimator
-class Baseline(Recommender):
+class Baseline(RatingModel):
     """Predict a rating as `mean + user effect + item effect`, fitted by alternating ridge.
 
     An absent cell is unknown. Time O(cells) for each of about ten sweeps.
@@ -62,6 +62,8 @@ class Baseline(Recommender):
         return effects.mean + effects.rows[:, None] + effects.columns
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if not self.ranks_by_prediction:
+            return super()._top(users, n, hidden, allowed)
         top = self._catalogue.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
         return Top(top.indices, top.scores + self.effects_.of_users(users).rows[:, None])
 

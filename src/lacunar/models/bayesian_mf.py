@@ -24,7 +24,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import Directions
 from lacunar.estimator.histories import Users, by_user, histories_of
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.models import gibbs
 from lacunar.models.effects import Effects
@@ -41,7 +41,7 @@ _NUMBERS_AT_ONCE = 1 << 23
 
 
 @estimator
-class BayesianMF(Recommender):
+class BayesianMF(RatingModel):
     """Predict a rating as `mean + user effect + item effect + x·y`, averaged over the posterior.
 
     Gibbs sampling draws both sides' vectors, their Gaussian priors and the noise, so there is
@@ -86,9 +86,9 @@ class BayesianMF(Recommender):
         check_value("level", level, Level)
         rows, columns = self._find_pairs(users, items)
         with self._working():
-            means, spreads = self._predict_any(rows, columns), self._spreads(rows, columns)
+            means, spreads = self.predict_at(rows, columns), self._spreads(rows, columns)
         reach = NormalDist().inv_cdf((1 + level) / 2) * spreads
-        low, middle, high = (self._clipped(means + sign * reach) for sign in (-1, 0, 1))
+        low, middle, high = (self.clipped(means + sign * reach) for sign in (-1, 0, 1))
         return to_frame({"prediction": middle, "sd": spreads, "low": low, "high": high})
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:

@@ -22,7 +22,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.models.effects import Effects
 from lacunar.models.gaussian_fit import Estimate, Posterior, centred
@@ -44,7 +44,7 @@ _PRIOR_STARS = 3.0  # Few raters of an item are its fans: count this many averag
 
 
 @estimator
-class GaussianEM(Recommender):
+class GaussianEM(RatingModel):
     """Take rows as draws from one Gaussian, and give each hole its conditional mean.
 
     An absent cell is unknown, and columns may be in any units. The fit is by EM (Dempster, Laird

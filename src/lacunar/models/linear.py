@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from lacunar.compute.cells import Cells
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.operator import sparse_product
 from lacunar.data.interactions import interactions
 from lacunar.estimator.base import estimator
@@ -51,12 +51,11 @@ class LinearModel(Recommender):
         is_fitted = column < self.n_fitted_items_
         return self._weights_towards(column) if is_fitted else np.zeros(self.n_fitted_items_)
 
-    def _audience_scores(self, column: int) -> Floats:
-        cells = self.table_.cells
-        scores = sparse_product(
-            self._liked(cells), self._column(column)[:, None].astype(np.float64)
-        )
-        return np.where(self._is_served(cells), scores[:, 0], self.popularity_[column])
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        if len(rows) < 2 or (columns != columns[0]).any():
+            return super()._predict(rows, columns)
+        weights = self._column(int(columns[0]))[:, None].astype(np.float64)
+        return sparse_product(self._liked(self.table_.cells.take(rows)), weights)[:, 0]
 
     def _explain(self, user: Users, column: int) -> Reasons:
         items = self._liked(user.histories).indices

@@ -16,7 +16,7 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.estimator.trial import best_variant
 from lacunar.models.effects import Effects
@@ -32,7 +32,7 @@ _TIE_BREAK = 1e-12  # On counts, items with no neighbour's vote follow in order 
 
 
 @estimator
-class Neighbourhood(Recommender):
+class Neighbourhood(RatingModel):
     """Score a cell by the votes of the most similar users who rated it, or items that were rated.
 
         rating = centre + Σ s (r - centre) / (Σ |s| + damping)        score on counts = Σ s

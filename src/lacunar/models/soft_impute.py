@@ -17,9 +17,10 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.factor_model import FactorModel, by_factor
+from lacunar.estimator.factor_model import by_factor
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons, to_frame
+from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.models import nuclear_norm, penalty_path
 from lacunar.models.alternation import Stop
@@ -39,7 +40,7 @@ _SETTLING_CELLS = 500  # With fewer for each column, a sample wants another pena
 
 
 @estimator
-class SoftImpute(FactorModel):
+class SoftImpute(RatingFactors):
     """Fill a table's holes with the Z that minimises `½ Σ_observed (X - Z)² + penalty ‖Z‖_*`.
 
     X is the table after centring and scaling, and ‖Z‖_* is the sum of Z's singular values. An

@@ -10,9 +10,9 @@ from lacunar.compute.operator import SparsePlusLowRank, sparse_product
 from lacunar.compute.svd import truncated_svd
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
+from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.estimator.trial import best_variant
 from lacunar.models.effects import Effects
@@ -23,7 +23,7 @@ _SMALL_TABLE = 200_000
 
 
 @estimator
-class SVD(FactorModel):
+class SVD(RatingFactors):
     """Score a row x as `x V Vᵀ`, with V the table's leading right singular vectors.
 
     Counts are decomposed as they are. On ratings it is their departures from the baseline that

@@ -1,6 +1,5 @@
 """The default model: it races the others on held-out cells, and refits the winners."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 from operator import iadd
@@ -11,12 +10,11 @@ import numpy as np
 from lacunar.compute.cells import Cells
 from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.top_n import top_in_blocks
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Entries, Reasons
+from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
@@ -121,73 +119,50 @@ class Auto(Recommender):
     def _is_coherent(self) -> bool:
         return super()._is_coherent() and len(self.rankers_) == len(self.weights_) > 0
 
-    def _take_in(self, table: Table, rows: Indices, new_columns: Indices) -> None:
-        super()._take_in(table, rows, new_columns)
-        for model in self._members:
-            model._take_in(table, rows, new_columns)
+    @property
+    def ranks_by_prediction(self) -> bool:
+        """Whether the score in a list is what `predict` gives."""
+        return self.rater_ is None
 
-    def _is_served(self, histories: Cells) -> Flags:
-        return self.rankers_[0]._is_served(histories)
+    def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
+        """Take `table` as the histories, and pass it on to the members."""
+        super().follow(table, rows, new_columns)
+        for model in self._members:
+            model.follow(table, rows, new_columns)
+
+    def is_served(self, histories: Cells) -> Flags:
+        """Flag the users whose history gives the models of ranking something to go on."""
+        return self.rankers_[0].is_served(histories)
+
+    def predict_at(self, rows: Indices, columns: Indices) -> Floats:
+        """Predict pairs that may hold `UNKNOWN`, without clipping."""
+        return (self.rater_ or super()).predict_at(rows, columns)
+
+    def predict_rows(self, users: Users) -> Floats:
+        """Predict every item for a few users, without clipping."""
+        return self.rater_.predict_rows(users) if self.rater_ else self.score_rows(users)
 
     def _blended(self, score: Callable[[Recommender], Floats]) -> Floats:
         weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)
         blended: Floats = reduce(iadd, (weight * score(model) for weight, model in weighted))
         return blended
 
+    def _scores(self, users: Users) -> Floats:
+        return self._blended(lambda model: model.score_rows(users).astype(np.float32, copy=False))
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        return self._blended(lambda model: model.score_at(rows, columns))
+
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if len(self.rankers_) == 1:
-            return self.rankers_[0]._top(users, n, hidden, allowed)
-
-        def scores(span: slice) -> Floats:
-            part = users.part(span)
-            return self._blended(lambda model: model._scores(part).astype(np.float32, copy=False))
-
-        return top_in_blocks(scores, n, hidden, allowed)
-
-    def _list_scores(self, rows: Indices, columns: Indices) -> Floats:
-        blended = self._blended(lambda model: model._predict_any(rows, columns))
-        return np.where(self._are_served(rows), blended, self.popularity_[columns])
-
-    def _audience_scores(self, column: int) -> Floats:
-        blended = self._blended(lambda model: model._audience_scores(column))
-        return np.where(self._is_served(self.table_.cells), blended, self.popularity_[column])
-
-    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:
-        if self.rater_ is not None:
-            return self.rater_._predict_any(rows, columns)
-        is_warm = (rows >= 0) & (columns >= 0)
-        return np.where(
-            is_warm, self._list_scores(rows, columns), self._predict_cold(rows, columns)
-        )
-
-    def _fill(self, users: Users) -> Floats:
-        if self.rater_ is not None:
-            return self.rater_._fill(users)
-        blended = self._blended(lambda model: model._scores(users))
-        return np.where(self._is_served(users.histories)[:, None], blended, self.popularity_)
-
-    def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
-        if self.rater_ is None:
-            return {}
-        if users.rows is None:
-            ratings = self.rater_._fill(users)[entries.owners, entries.indices]
-        else:
-            ratings = self.rater_._predict_any(users.rows[entries.owners], entries.indices)
-        return {"prediction": self._clipped(ratings)}
+            return self.rankers_[0].top_lists(users, n, allowed, keep_seen=not hidden.size)[0]
+        return super()._top(users, n, hidden, allowed)
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        named, by_item = defaultdict[str, float](float), defaultdict[int, float](float)
-        for weight, model in zip(self.weights_, self.rankers_, strict=True):
-            reasons = model._explain(user, column)
-            for name, part in reasons.named.items():
-                named[name] += weight * part
-            for item, part in zip(reasons.positions.tolist(), reasons.contributions, strict=True):
-                by_item[item] += weight * part
-        return Reasons(
-            dict(named), np.array(list(by_item), np.int32), np.array(list(by_item.values()))
-        )
+        weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)
+        return reduce(Reasons.plus, (m.reasons(user, column).times(w) for w, m in weighted))
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         with_factors = [model for model in self.rankers_ if isinstance(model, FactorModel)]
-        similar = with_factors[0]._similar if with_factors else super()._similar
+        similar = with_factors[0].nearest if with_factors else super()._similar
         return similar(columns, n, allowed)

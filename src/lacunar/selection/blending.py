@@ -69,7 +69,7 @@ def _pool(models: Sequence[Recommender], users: Users) -> tuple[Indices, Floats]
 
     def pool(span: slice) -> tuple[Indices, Floats]:
         part = users.part(span)
-        scores = [model._fill(part).astype(np.float32, copy=False) for model in models]
+        scores = [model.score_rows(part).astype(np.float32, copy=False) for model in models]
         items = np.sort(
             np.hstack([top_of_scores(s, n, part.histories, allowed).indices for s in scores])
         )

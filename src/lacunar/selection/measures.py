@@ -81,7 +81,7 @@ def measure_lift(model: Recommender, test: Cells, lists: exam.Lists, seed: int) 
     places = np.tile(np.arange(len(sample), dtype=np.int32), len(items))
     rows, columns = lists.rows[sample][places], np.repeat(items, len(sample)).astype(np.int32)
     shape = len(items), len(sample)
-    scores = model._list_scores(rows, columns).reshape(shape)
+    scores = model.score_at(rows, columns).reshape(shape)
     lacking = (locate(model.table_.cells, rows, columns) == ABSENT).reshape(shape)
     is_relevant = (locate(relevant, places, columns) != ABSENT).reshape(shape)
     for item, score, candidates, hits in zip(items, scores, lacking, is_relevant, strict=True):
