@@ -31,6 +31,7 @@ def fit(
     *,
     output: Annotated[Path, Parameter(alias="-o")],
     events: Path | None = None,
+    holds: str | None = None,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
@@ -45,21 +46,52 @@ def fit(
         The model file to write, such as movies.lacunar.
     events
         Add the events in this log of `lacunar serve`.
+    holds
+        Which of those events the data holds already: none, all, or those logged up to a time, such
+        as 2027-01-31T02:00Z. It is asked for where the log cannot tell, as with a fresh export.
     """
     from lacunar.estimator.model_file import is_model_file
     from lacunar.online.event_log import is_database
 
+    if holds is not None and events is None:
+        raise ParameterError("--holds speaks of a log's events. Name the log with --events.")
     is_refit = events is not None and is_model_file(data)
     check_destination(output, None if is_refit else data, events, reading.titles)
     with modelling.working():
         if events is not None:
-            model = modelling.fit_with_events(data, events, reading)
+            model = _fit_with_events(data, events, holds, modelling, reading)
         elif is_database(data):
-            model = modelling.fit_with_events(None, Path(data), reading)
+            model = _fit_with_events(None, Path(data), None, modelling, reading)
         else:
             model = modelling.fit(data, reading)
         model.save(output)
     modelling.tell([f"Saved {output}."])
+
+
+def _fit_with_events(
+    data: str | None, log: Path, holds: str | None, modelling: ModelOptions, reading: ReadOptions
+) -> "Recommender":
+    """Fit to a server's log, and to any `data`: a table, or the histories in a model file."""
+    from lacunar.estimator.model_file import is_model_file
+    from lacunar.estimator.recommender import Recommender
+    from lacunar.estimator.registry import find_class
+    from lacunar.online.catching_up import fit_with_events
+    from lacunar.online.event_log import EventLog
+
+    with EventLog(log) as opened:
+        kind = opened.kind
+    model = find_class(modelling.model or "auto", Recommender)()
+    base: Any = None
+    if data is not None and is_model_file(data):
+        base = ModelOptions().obtain(data, reading)
+        model = model if modelling.model else base.clone()
+    model.set_params(**modelling.parameters()).check_params()
+    if data is not None and base is None:
+        modelling.tell_of(base := reading.read(data, kind))
+    fit_with_events(model, log, base, holds=holds)
+    modelling.tell([line for line in model.table_.notes if str(log) in line][-1:])
+    modelling.tell(model.summary().splitlines())
+    return model if reading.titles is None else model.set_titles(reading.titles)
 
 
 def recommend(
