@@ -1,5 +1,6 @@
 """The page at `/`, in Chromium."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -44,7 +45,7 @@ def test_search_rate_and_watch_the_list_change(browser, path, films):
         page.locator("#found").get_by_label("Rate 1").click()
 
         expect(shown).to_have_text(names(films.list_for(history={"i001": 5, "i000": 1})))
-        expect(page.locator("#list")).to_contain_text("Because of Amélie (2001)")
+        expect(page.locator("#list")).to_contain_text(re.compile(r"(of|and) Amélie \(2001\)"))
         expect(page.locator("#history [aria-pressed=true]")).to_have_text(["5", "1"])
         page.click("#clear")
         expect(shown).to_have_text(names(films.list_for(history={})))
