@@ -18,18 +18,20 @@ from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker
 
 _BLOCK_CELLS = 2_500_000
 _PIECE = (
-    "block long, source long, number long, rows binary, columns binary, values binary, times binary"
+    "block long, source long, number long, "
+    "rows binary, columns binary, values binary, times binary, places binary"
 )
 _BLOCK = "start long, indptr binary, indices binary, values binary"
 
 
 class Triples(NamedTuple):
-    """Cells in any order, and perhaps repeated."""
+    """Cells in any order, and perhaps repeated. `places` give their true order, if not this."""
 
     rows: Indices
     columns: Indices
     values: Floats
     times: Floats | None = None
+    places: Offsets | None = None
 
 
 class Blocks:
@@ -104,7 +106,7 @@ def _partition() -> int:
 
 
 def _dealt(chunks: Iterable[Triples], edges: Offsets) -> Iterator[pa.RecordBatch]:
-    for number, (rows, columns, values, times) in enumerate(chunks):
+    for number, (rows, columns, values, times, places) in enumerate(chunks):
         blocks = (np.searchsorted(edges, rows, side="right") - 1).astype(
             np.min_scalar_type(len(edges))
         )
@@ -121,23 +123,28 @@ def _dealt(chunks: Iterable[Triples], edges: Offsets) -> Iterator[pa.RecordBatch
                     columns=columns[own],
                     values=values[own],
                     times=b"" if times is None else times[own].astype(np.float64),
+                    places=b"" if places is None else places[own],
                 )
 
 
 def _assembled(batches: Iterable[pa.RecordBatch], shape: tuple[int, int], add: bool) -> Cells:
     pieces = []
-    for *_, rows, columns, values, times in sorted(lines_of(batches), key=lambda line: line[1:3]):
+    lines = sorted(lines_of(batches), key=lambda line: line[1:3])
+    for *_, rows, columns, values, times, places in lines:
         pieces.append(
             (
                 np.frombuffer(rows, np.int32),
                 np.frombuffer(columns, np.int32),
                 np.frombuffer(values, np.float32 if values.size == rows.size else np.float64),
                 np.frombuffer(times) if times.size else np.full(rows.size // 4, np.nan),
+                np.frombuffer(places, np.int64),
             )
         )
     if not pieces:
         return Cells.empty(*shape)
-    rows, columns, values, times = map(np.concatenate, zip(*pieces, strict=True))
+    *fields, places = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(places, kind="stable") if len(places) else slice(None)
+    rows, columns, values, times = (field[order] for field in fields)
     cells = assemble(
         rows, columns, values, shape, add=add, times=None if np.isnan(times).all() else times
     ).cells

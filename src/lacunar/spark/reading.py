@@ -40,6 +40,7 @@ from lacunar.spark.session import active
 _SOURCE = "the Spark table"
 _SAMPLE, _CHUNK = 50_000, 1_000_000
 _BYTES_A_LABEL = 400
+_PATH, _START, _PLACE = "_lacunar_path", "_lacunar_start", "_lacunar_place"
 _GUESS_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 _ANY_DIGIT = r"(?<=\d)\d(?=\d)|[1-9]"  # Only an outer 0 says anything about the decimal mark.
 _DAY_AND_MONTH = r"(?<![\d:./-])\d\d?[-/. ]+\d\d?(?=[-/., ]+\d)"
@@ -91,8 +92,7 @@ def as_table(
         used.pop("time", None)
     fields = [_field(frame, k).alias(role) for role, k in used.items()]
     if first.kind == "ratings" and not isinstance(source, DataFrame):
-        # The last of two ratings wins, and Spark would take the files by size.
-        frame = frame.orderBy("_metadata.file_path", "_metadata.row_index")
+        frame, fields = _numbered(frame), [*fields, functions.col(_PLACE).alias("place")]
     snapshot = frame.select(fields).persist(StorageLevel.DISK_ONLY)
     try:
         lines = _without_total_line(snapshot, sample, used)
@@ -148,7 +148,8 @@ def _read_lines(
             values = values_of(chunk["value"]) if values_of else np.ones(len(i), np.float32)
             kept = (i != UNKNOWN) & (j != UNKNOWN) & ~np.isnan(values)
             times = times_of(chunk["time"])[kept] if times_of else None
-            yield Triples(i[kept], j[kept], values[kept], times)
+            places = chunk["place"].to_numpy()[kept] if "place" in chunk.column_names else None
+            yield Triples(i[kept], j[kept], values[kept], times, places)
 
     complete = lines.dropna(subset=[r for r in ("row", "column", "value") if r in lines.columns])
     blocks = Blocks(complete.drop("title", "status"), convert, sizes, len(columns.labels), add=add)
@@ -212,6 +213,18 @@ def _refuse_logged(session: SparkSession, path: str) -> None:
 
 def _field(frame: DataFrame, position: int) -> Column:
     return functions.col("`{}`".format(frame.columns[position].replace("`", "``")))
+
+
+def _numbered(frame: DataFrame) -> DataFrame:
+    """Number the lines of Parquet files in the order of their paths. Spark takes them by size."""
+    frame = frame.withColumn(_PATH, functions.col("_metadata.file_path"))
+    frame = frame.withColumn(_PLACE, functions.col("_metadata.row_index"))
+    paths = frame.select(_PATH).distinct().toArrow().sort_by(_PATH)
+    starts = frame.sparkSession.createDataFrame(
+        paths.append_column(_START, [np.arange(len(paths), dtype=np.int64) << 40])
+    )
+    joined = frame.join(functions.broadcast(starts), _PATH)
+    return joined.withColumn(_PLACE, joined[_START] + joined[_PLACE])
 
 
 def _is_text(lines: DataFrame, role: str) -> bool:
