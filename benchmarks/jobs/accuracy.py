@@ -65,15 +65,16 @@ def model_choice():
     """Each model with its defaults, on a random fifth of each user's cells."""
     import lacunar as lc
 
-    ndcgs, errors = {}, {}
+    ndcgs, from_ratings, errors = {}, {}, {}
     for name, path in SETS.items():
         table = lc.read(tables.real(path))
         raters = RATERS if table.kind == "ratings" else []
         board = lc.evaluate(list(dict.fromkeys([*RANKERS, *raters, "Auto"])), table)
         ndcgs[name] = board.ndcg[[*RANKERS, "Auto"]]
         if raters:
+            from_ratings[name] = board.ndcg[["Popular", *RATERS]]
             errors[name] = board.rmse[[*RATERS, "Auto"]]
-    for metric, results in ("nDCG@10", ndcgs), ("RMSE", errors):
+    for metric, results in ("nDCG@10", ndcgs), ("nDCG@10", from_ratings), ("RMSE", errors):
         print_heading(metric, *next(iter(results.values())).index)
         for name, values in results.items():
             print_line(name, *(f"{value:.3f}" for value in values))

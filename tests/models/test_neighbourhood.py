@@ -111,6 +111,7 @@ def all_scores(model):
 def test_ratings_follow_the_plain_formula(name, center, matrix, cls, k, floor, shrinkage):
     table = lc.read(matrix, kind="ratings")
     options = {"n_neighbors": k, "min_similarity": floor, "shrinkage": shrinkage}
+    options["rank_by"] = "prediction"
     model = cls(similarity=name, center=center, popularity_exponent=0.5, **options).fit(table)
     rows, columns = np.indices(matrix.shape)
     baseline = lc.Baseline().fit(table).predict(rows.ravel(), columns.ravel(), clip=False)

@@ -192,7 +192,7 @@ def test_a_mask_means_missing():
 @pytest.mark.parametrize("options", [{}, {"scale": True}, {"scale": "both"}, {"debias": True}])
 def test_new_rows_and_explanations_under_each_option(options):
     full, holed = low_rank((140, 25))
-    model = lc.SoftImpute(**options).fit(holed[:100])
+    model = lc.SoftImpute(rank_by="prediction", **options).fit(holed[:100])
     hole = np.flatnonzero(np.isnan(holed[0]))[0]
 
     assert np.sqrt(np.mean((model.complete(holed[100:]) - full[100:]) ** 2)) < 0.15

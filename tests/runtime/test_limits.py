@@ -111,6 +111,9 @@ def test_a_closed_pipe_is_einval_on_windows(monkeypatch, tmp_path, platform, fil
 
     with (tmp_path / "out").open("w") as stdout:
         monkeypatch.setattr(app, "sys", SimpleNamespace(platform=platform, stdout=stdout))
+        monkeypatch.setattr(
+            "lacunar.cli.output.sys", SimpleNamespace(platform=platform, stderr=stdout)
+        )
         monkeypatch.setattr(app, "app", fail)
         assert app.main([]) == status
 

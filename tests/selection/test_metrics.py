@@ -35,7 +35,7 @@ def test_ranking_metrics_match_ranx_with_short_and_empty_lists(reference):
 
 def test_evaluate_matches_scikit_learn_and_the_definitions():
     train, test = halves(star_ratings())
-    model = lc.SoftImpute().fit(train)
+    model = lc.SoftImpute(rank_by="prediction").fit(train)
     liked, predicted = test[test.rating >= 4], model.predict(test)
     truth = pd.crosstab(liked.user, liked.item).reindex(columns=model.table_.columns, fill_value=0)
     scores = model.complete().mask(pd.crosstab(train.user, train.item) > 0, -99).loc[truth.index]
@@ -43,7 +43,7 @@ def test_evaluate_matches_scikit_learn_and_the_definitions():
     share = pd.Series(model.popularity_, model.table_.columns)
     of_lists, of_liked = (f.item.map(share).groupby(f.user).mean().sum() for f in (lists, liked))
 
-    line = lc.evaluate(lc.SoftImpute(), train, test, n=5).loc["SoftImpute"]
+    line = lc.evaluate(model, train, test, n=5).loc["SoftImpute"]
 
     assert line.rmse == pytest.approx(root_mean_squared_error(test.rating, predicted))
     assert line.mae == pytest.approx(mean_absolute_error(test.rating, predicted))

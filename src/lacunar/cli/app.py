@@ -1,6 +1,5 @@
 """The list of commands, and how each of them ends."""
 
-import errno
 import gc
 import os
 import sys
@@ -11,7 +10,7 @@ from typing import cast
 from cyclopts import App, CycloptsError, Parameter
 
 from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
-from lacunar.cli.output import discard, note
+from lacunar.cli.output import discard, is_closed_pipe, note
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
 
@@ -60,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (LacunarError, CycloptsError) as error:
         return _fail(str(error))
     except OSError as error:
-        if _is_closed_pipe(error):
+        if is_closed_pipe(error):
             discard(sys.stdout)
             return PIPE_CLOSED
         return _fail(f"{error.filename or 'Standard output'}: {error.strerror or error}.")
@@ -76,12 +75,6 @@ def run() -> int:
     status = main()
     gc.freeze()  # Python collects once more as it exits.
     return status
-
-
-def _is_closed_pipe(error: OSError) -> bool:
-    # Windows says EINVAL, as it does of a bad file name. That error names its file.
-    is_invalid = error.errno == errno.EINVAL and error.filename is None
-    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _fail(message: str) -> int:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rich.cells import cell_len, set_cell_size
 
 from lacunar.cli.output import printable
+from lacunar.data.labels import spelling
 from lacunar.runtime.threads import parallel_map, spans
 
 _LINES_AT_ONCE, _BATCHES_AT_ONCE = 100_000, 8
@@ -72,6 +73,8 @@ def write_delimited(frame: pd.DataFrame, stream: BinaryIO, separator: str = ",")
 def _field(column: pa.Array, separator: str, on_terminal: bool) -> pa.Array:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.large_string()).fill_null("")
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        column = pa.array(map(spelling, column.to_pylist()))
     column = column.cast(pa.large_string())
     if pc.all(pc.ascii_is_alnum(column)).as_py():  # As most ids are.
         return column.fill_null("")

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -100,27 +99,6 @@ class ModelOptions(RunOptions):
         model.fit(table)
         self.tell([*model.table_.notes[len(table.notes) :], *model.summary().splitlines()])
         return model
-
-    def fit_with_events(self, data: str | None, log: Path, reading: ReadOptions) -> "Recommender":
-        """Fit to a server's log, and to any `data`: a table, or the histories in a model file."""
-        from lacunar.estimator.model_file import is_model_file
-        from lacunar.online.catching_up import fit_with_events
-        from lacunar.online.event_log import EventLog
-
-        with EventLog(log) as opened:
-            kind = opened.kind
-        base: Any = None
-        if data is not None and is_model_file(data):
-            base = ModelOptions().obtain(data, ReadOptions())
-            model = self._chosen() if self.model else base.clone(**self.parameters())
-        else:
-            model = self._chosen()
-            if data is not None:
-                self.tell_of(base := reading.read(data, kind))
-        fit_with_events(model, log, base)
-        self.tell([line for line in model.table_.notes if str(log) in line][-1:])
-        self.tell(model.summary().splitlines())
-        return model if reading.titles is None else model.set_titles(reading.titles)
 
     def obtain(self, source: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
         """Load `source` if it is a model file. Otherwise fit a model to it."""

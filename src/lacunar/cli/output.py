@@ -1,5 +1,6 @@
 """Results to standard output or a file, and notes to standard error."""
 
+import errno
 import os
 import re
 import sys
@@ -138,8 +139,16 @@ def note(*lines: str) -> None:
     try:
         for line in lines:
             print(printable(line), file=sys.stderr)
-    except BrokenPipeError:  # Whoever read the notes has left, but the result is still wanted.
-        discard(sys.stderr)
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
+        discard(sys.stderr)  # Whoever read the notes has left, but the result is still wanted.
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows says EINVAL, as it does of a bad file name. That error names its file."""
+    is_invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def discard(stream: TextIO) -> None:

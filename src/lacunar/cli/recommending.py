@@ -129,6 +129,8 @@ def recommend(
     keep_seen
         Also recommend items that the user already has.
     """
+    from lacunar.data.pairs import read_labels
+
     if user and history:
         raise ParameterError("Give --user or --history, not both.")
     writing.check(source, reading.titles, allow_file, deny_file)
@@ -136,8 +138,10 @@ def recommend(
     if is_spread and (writing.output is None or writing.output.suffix != ".parquet"):
         raise ParameterError("On Spark, everyone's lists go to a folder: give -o NAME.parquet.")
     with modelling.working():
-        allowed, denied = _items(allow, allow_file), _items(deny, deny_file)
+        in_files = [read_labels(path) if path else None for path in (allow_file, deny_file)]
         model = modelling.obtain(source, reading)
+        allowed = _items(allow, in_files[0], allow_file, model, "allow")
+        denied = _items(deny, in_files[1], deny_file, model, "deny")
         if is_spread and reading.spark:
             from lacunar import spark
 
@@ -281,10 +285,25 @@ def explain(
     writing.write(reasons.astype({"reason": str}))
 
 
-def _items(named: tuple[str, ...], path: Path | None) -> list[Any] | None:
-    from lacunar.data.pairs import read_labels
+def _items(
+    named: tuple[str, ...],
+    lines: list[str] | None,
+    path: Path | None,
+    model: "Recommender",
+    use: str,
+) -> list[Any] | None:
+    """Join the items named in options and in a file. A file that names none has been misread."""
+    from lacunar.data.labels import UNKNOWN
 
-    return [*named, *read_labels(path)] if path else list(named) or None
+    if lines is None:
+        return list(named) or None
+    if (lines or use == "allow") and (model._items.find(lines) == UNKNOWN).all():
+        raise ParameterError(
+            f"No line of {path} is an item to {use}. It has {listed(lines, 3) or 'none'}, and the "
+            f"items are {listed(model.table_.columns, 3)}. Give one id or title a line, and no "
+            "other field."
+        )
+    return [*named, *lines]
 
 
 def _parse_history(entries: tuple[str, ...], model: "Recommender") -> dict[str, Any] | None:

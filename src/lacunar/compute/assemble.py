@@ -13,6 +13,7 @@ from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE = 1 << 16
+_ROUNDING = 1e-12
 
 
 class Assembled(NamedTuple):
@@ -139,6 +140,8 @@ def _merged(
     if add:
         with np.errstate(over="ignore"):
             np.add.at(merged, cells, values[repeats].astype(np.float64))
+        # 0.1 + 0.2 - 0.3 is a full return, and must leave nothing.
+        merged[cells[np.abs(merged[cells]) < _ROUNDING * np.abs(values[repeats])]] = 0
     else:
         is_last = np.diff(cells, append=-1) != 0
         merged[cells[is_last]] = values[repeats[is_last]]

@@ -196,19 +196,17 @@ def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table
 
 def _with_earlier_returns(events: Table, returns: Returns) -> Table:
     """Move the negative totals of the pairs that `events` name out of `returns`, and into them."""
-    cells, found = events.cells, []
+    cells, found = events.cells, list[tuple[int, int, float]]()
     for row, label in enumerate(events.rows if returns else ()):
         if own := returns.get(str(spelling(label))):
-            for column in cells.indices[cells.indptr[row] : cells.indptr[row + 1]].tolist():
-                if total := own.pop(str(spelling(events.columns[column])), 0):
-                    found.append((row, column, total))
+            columns = cells.indices[cells.indptr[row] : cells.indptr[row + 1]].tolist()
+            names = {j: str(spelling(events.columns[j])) for j in columns}
+            found += [(row, j, own.pop(name)) for j, name in names.items() if name in own]
     if not found:
         return events
     sides = zip((cells.row_indices(), cells.indices, cells.values), np.array(found).T, strict=True)
-    rows, columns, values = (np.append(*side) for side in sides)
-    cells = assemble(
-        rows.astype(np.int32), columns.astype(np.int32), values, cells.shape, add=True
-    )[0]
+    i, j, values = (np.append(*side) for side in sides)
+    cells = assemble(i.astype(np.int32), j.astype(np.int32), values, cells.shape, add=True)[0]
     return replace(events, cells=cells, times=None)
 
 

@@ -103,9 +103,11 @@ class Table:
     def netted(self) -> "Table":
         """Return a table of counts without those of 0 or less. The negative become `returns`."""
         cells, returns = self.cells, {row: dict(own) for row, own in self.returns.items()}
+        note_returns(
+            returns, cells.where(lambda totals: totals < 0).gathered(), self.rows, self.columns
+        )
         if not cells.is_local:
-            return replace(self, cells=cells.where(lambda counts: counts > 0))
-        note_returns(returns, cells, self.rows, self.columns)
+            return replace(self, cells=cells.where(lambda totals: totals > 0), returns=returns)
         return replace(self.keep(cells.values > 0), returns=returns)
 
     def without_times(self) -> "Table":

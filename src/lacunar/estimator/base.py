@@ -44,7 +44,7 @@ class Estimator:
     random_state
         The seed. The same seed gives the same result at any thread count.
     n_threads
-        None uses every core.
+        None uses every core that the process, and any CPU quota, allows.
     progress
         Draw progress bars on standard error.
     """

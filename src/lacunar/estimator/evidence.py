@@ -48,8 +48,7 @@ class Evidence:
         """Return a row for each user."""
         cells, used = liked.compacted()
         sums = sparse_product(cells, self.places[used])
-        profiles: Floats = sums / (liked.counts + _PRIOR_LIKES)[:, None].astype(np.float32)
-        return profiles
+        return np.divide(sums, (liked.counts + _PRIOR_LIKES)[:, None], dtype=np.float32)
 
     def contributions(self, liked: Cells, column: int) -> Floats:
         """Split one user's product with an item by the items that they liked."""

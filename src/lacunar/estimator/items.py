@@ -21,7 +21,7 @@ from lacunar.runtime.errors import (
     warn,
 )
 
-_NOT_LABELS = bool | np.bool_ | list | tuple | set | dict | np.ndarray | PathLike
+_NOT_LABELS = bool, np.bool_, list, tuple, set, dict, np.ndarray, PathLike
 _SEPARATOR = re.compile(r"[,;|\t]|::")
 _YEAR = re.compile(r"\s*\(\d{4}\)$")
 _ARTICLE_LAST = re.compile(r"^(.*), (the|an?)( \(.*)?$")
@@ -64,7 +64,7 @@ def tidy_label(label: Any, name: str) -> Any:
     """Return one label as a reader would, or refuse it."""
     if isinstance(label, str):
         label = unicodedata.normalize("NFC", label.strip())
-    text = None if np.iterable(label) and not isinstance(label, str) else spelling(label)
+    text = None if np.iterable(label) and not isinstance(label, str | bytes) else spelling(label)
     if not text or len(text) > LONGEST_LABEL:
         raise ParameterError(
             f"The {name} must be one label of 1 to {LONGEST_LABEL:,} characters, "
@@ -102,8 +102,8 @@ class ItemFinder:
             warn(f"Skipped {how_many} in {where}: {listed(unknown)}.{close}")
         return positions
 
-    def find_listed(self, items: Any, name: str) -> Indices:
-        """As `find_known`, for a list to allow or deny. One that has been misread is refused."""
+    def checked_list(self, items: Any, name: str) -> Any:
+        """Return a list to allow or deny, or refuse one that would be misread."""
         items = flat_list(items, name)
         for entry in _picked(items, np.flatnonzero(self.find(items) == UNKNOWN)):
             fields, words = _SEPARATOR.split(str(entry)), str(entry).split()
@@ -113,7 +113,7 @@ class ItemFinder:
                     f"{listed([entry])} in {name} is not one item, but several fields. "
                     "Give each id or title by itself: in a file, one a line."
                 )
-        return self.find_known(items, name)
+        return items
 
     def share_titles(self, earlier: "ItemFinder") -> None:
         """Take over the index of a finder whose items had all the titles that these have."""

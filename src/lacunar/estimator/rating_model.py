@@ -35,7 +35,8 @@ class RatingModel(Recommender):
     ----------
     rank_by
         On ratings, "evidence" also weighs how many users liked an item, and how often those who
-        rated this user's favourites came to it. "prediction" is the textbook's order, by predicted rating.
+        rated this user's favourites came to it. "prediction" is the textbook's order, by
+        predicted rating.
     """
 
     rank_by: Literal["evidence", "prediction"] = "evidence"

@@ -249,7 +249,7 @@ class Recommender(Scorer):
     @exclusive
     def add_events(self, events: Table) -> Self:
         """`update` with a table whose values have been accepted already, as a log's have."""
-        self._check_events(events)
+        self.check_events(events)
         finder, events = self._items, by_id(events, self.table_, self._items)
         with self._working():
             self.follow(*add_cells(self.table_, self.n_fitted_items_, events))
@@ -257,7 +257,7 @@ class Recommender(Scorer):
             self._items.share_titles(finder)
         return self
 
-    def _check_events(self, events: Table) -> None:
+    def check_events(self, events: Table) -> None:
         """Refuse values that the model cannot take."""
 
     @exclusive
@@ -330,7 +330,7 @@ class Recommender(Scorer):
         """Return the predicted ratings of the items in some lists, unless those are the scores."""
         if self.ranks_by_prediction:
             return {}
-        if users.rows is not None:
+        if users.rows is not None and self.table_.cells.is_local:
             ratings = self.predict_at(users.rows[entries.owners], entries.indices)
         else:
             ratings = np.empty(len(entries.owners))
@@ -362,7 +362,7 @@ class Recommender(Scorer):
         allowed = np.full(self.table_.shape[1], allow is None)
         for items, name in (allow, "allow"), (deny, "deny"):
             if items is not None:
-                columns = self._items.find_listed(items, name)
+                columns = self._items.find_known(self._items.checked_list(items, name), name)
                 allowed[columns[columns != UNKNOWN]] = name == "allow"
         return allowed
 

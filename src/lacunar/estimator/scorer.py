@@ -227,9 +227,3 @@ class Scorer(Estimator):
         if len(rows) < min(self.table_.shape[0] // 4, 2000):
             return self.is_served(histories_of(self.table_, rows))
         return self.is_served(self.table_.cells)[rows]
-
-    def _predict_any(self, rows: Indices, columns: Indices) -> Floats:  # TEMP
-        return self.predict_at(rows, columns)
-
-    def _is_served(self, histories: Cells) -> Flags:  # TEMP
-        return self.is_served(histories)

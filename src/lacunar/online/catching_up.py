@@ -72,7 +72,7 @@ class LiveModel:
             events = _unambiguous([event for _, event in lines], model._items)
             self.is_broken = True
             for part in [events] if len(events) > _WORTH_A_BATCH else [[e] for e in events]:
-                model.add_events(_table_of(part, log.kind))
+                model.add_events(table_of(part, log.kind))
             if changed is not None:
                 changed({event.user for event in events})
             self.position, self.is_broken = lines[-1][0], False
@@ -179,9 +179,9 @@ def fit_with_events(
     events = [event for _, event in lines]
     if table is not None:
         events = _unambiguous(events, ItemFinder(table.columns, table.titles))
-        table = with_events(table, _table_of(events, opened.kind)) if events else table
+        table = with_events(table, table_of(events, opened.kind)) if events else table
     elif events:
-        table = _table_of(events, opened.kind)
+        table = table_of(events, opened.kind)
         table = table.netted() if opened.kind == "counts" else table
     else:
         raise TableError(f"{log} holds no events yet.")
@@ -254,7 +254,7 @@ def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
     return [event for event in events if event.item in usable]
 
 
-def _table_of(events: Sequence[Event], kind: Kind) -> Table:
+def table_of(events: Sequence[Event], kind: Kind) -> Table:
     """The labels are exact, so none of the reader's guesses may touch them."""
     _, users, items, values = zip(*events, strict=True)
     rows, columns = (

@@ -31,7 +31,7 @@ class Tastes:
     def of(cls, model: FactorModel, rank: int, random: np.random.Generator) -> "Tastes":
         """Keep the `rank` directions in which the model's users differ most."""
         cells = model.table_.cells
-        rows = np.flatnonzero(model._is_served(cells)).astype(np.int32)
+        rows = np.flatnonzero(model.is_served(cells)).astype(np.int32)
         rows = np.sort(random.permutation(rows)[:_MOST_USERS])
         histories = cells.take(rows)
         users = model._vectors(Users(histories, rows)).astype(np.float64)

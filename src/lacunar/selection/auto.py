@@ -136,7 +136,8 @@ class Auto(Recommender):
 
     def predict_at(self, rows: Indices, columns: Indices) -> Floats:
         """Predict pairs that may hold `UNKNOWN`, without clipping."""
-        return (self.rater_ or super()).predict_at(rows, columns)
+        predict = self.rater_.predict_at if self.rater_ else super().predict_at
+        return predict(rows, columns)
 
     def predict_rows(self, users: Users) -> Floats:
         """Predict every item for a few users, without clipping."""

@@ -83,7 +83,7 @@ class Contest(NamedTuple):
                     model.clone(tol=_ROUGH).fit(replace(table, cells=train)) for model in entrants
                 ]
             guesses = np.array(
-                [model._predict_any(test.row_indices(), test.indices) for model in fitted]
+                [model.predict_at(test.row_indices(), test.indices) for model in fitted]
                 + [Effects.of_column_units(train, center=True).columns[test.indices]]
             )
             errors.append(guesses - test.values)

@@ -62,12 +62,14 @@ class Edition:
         """Return one list, which may be encoded already."""
         if user is not None and not keep_seen and (history, allow, deny) == (None,) * 3:
             return self._ready.get(user, n)
+        for items, name in (allow, "allow"), (deny, "deny"):
+            self.model._items.checked_list(items or [], name)
         unknown: list[str] = []
         history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
-        items = self.model.list_for(
+        best = self.model.list_for(
             user, n, history=history, allow=allow, deny=deny, keep_seen=keep_seen
         )
-        return {"items": items, "unknown": unknown}
+        return {"items": best, "unknown": unknown}
 
     def predict(self, users: list[str], items: list[str]) -> list[Json]:
         """Score pairs, and say of each whether the model knows both sides."""

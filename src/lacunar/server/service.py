@@ -18,8 +18,7 @@ from typing import Any, Literal
 from lacunar.data.labels import spelling
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.registry import command_name
-from lacunar.models.nmf.model import NMF
-from lacunar.online.catching_up import LivePolicy, OverlapError
+from lacunar.online.catching_up import LivePolicy, OverlapError, table_of
 from lacunar.online.collaborative import CollaborativeBandit
 from lacunar.online.event_log import (
     ConflictError,
@@ -118,18 +117,19 @@ class Service:
     async def add_events(self, requests: Sequence[EventRequest]) -> Json:
         """Log events, and fold them in."""
         usual = self.edition.highest if self._log.kind == "ratings" else 1.0
-        entries: list[Entry] = []
+        entries, events = list[Entry](), list[Event]()
         self._require_log()
         for request in requests:
             name, value = request.item, usual if request.value is None else request.value
             self._check_value(value)
-            if value < 0 and self._log.kind == "ratings" and isinstance(self.edition.model, NMF):
-                raise ParameterError(f"NMF takes no negative rating, such as {value:g}.")
             # A retry means what it meant the first time, even if the titles have changed since.
             item = request.id and self._log.item_called(name, request.id)
             item = item or self.edition.label_of(name)
             event = Event(request.id or _new_id(), request.user, item, value)
             entries.append(event if item == name else TitledEvent(event, name))
+            events.append(event)
+        if events:
+            self.edition.model.check_events(table_of(events, self._log.kind))
         return await self._store(entries)
 
     async def choose(self, request: ChooseRequest) -> Json:

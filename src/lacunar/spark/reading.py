@@ -26,7 +26,7 @@ from lacunar.data.formats.frames import from_arrow
 from lacunar.data.grid import Grid
 from lacunar.data.labels import UNKNOWN, Labels, label_array
 from lacunar.data.layouts.choice import Fields, Roles
-from lacunar.data.layouts.long import _CANCELLED, to_triples
+from lacunar.data.layouts.long import CANCELLED, to_triples
 from lacunar.data.layouts.total_line import without_total_line
 from lacunar.data.options import NO_FIELD, Decision, FieldName, Options
 from lacunar.data.table import Kind, Table
@@ -128,7 +128,7 @@ def _read_lines(
     assert options.kind is not None
     n_lines, add = lines.count(), options.kind == "counts"
     if _is_text(lines, "status"):
-        cancelled = lines["status"].rlike(_CANCELLED)
+        cancelled = lines["status"].rlike(CANCELLED)
         if roles.value is not None:  # A negative line undoes an earlier one.
             cancelled &= ~lines["value"].cast("string").rlike("[-−(]")
         lines = lines.where(~cancelled.eqNullSafe(True))
@@ -158,7 +158,7 @@ def _read_lines(
         raise doubt
     table = Table(cells, rows.labels, columns.labels, options.kind)
     if add and net_returns:
-        table = replace(table, cells=cells.where(lambda totals: totals > 0))
+        table = table.netted()
     if roles.title is not None:
         table = replace(table, titles=_titles(complete, columns))
     if not table.n_cells:

@@ -24,7 +24,7 @@ from lacunar.data.options import Options, decided, option
 from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError, counted, listed
 
-_CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
+CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def _without_cancelled(grid: Grid, roles: Roles) -> Grid:
     if roles.status is None or not is_text(field := grid.fields[roles.status]):
         return grid
     codes, distinct = encode(field)
-    cancelled = flags(pc.match_substring_regex(distinct, _CANCELLED))[codes]
+    cancelled = flags(pc.match_substring_regex(distinct, CANCELLED))[codes]
     if roles.value is not None:  # A negative line undoes an earlier one, and must stay to do so.
         amounts = grid.fields[roles.value].cast(pa.large_string())
         cancelled &= ~flags(pc.match_substring_regex(amounts, "[-−(]"))
@@ -237,6 +237,8 @@ def _titles(field: pa.ChunkedArray, columns: Ids, kept: Flags) -> pa.Array:
     """Return each column's commonest title: exports also use the field for remarks."""
     codes, distinct = encode(field)
     texts = tidy_text(distinct.cast(pa.large_string()))
+    codes = (pc.rank(texts, tiebreaker="min").to_numpy().astype(np.int64) - 1)[codes]
+    texts = texts.sort()  # Of equally common titles, the first in the alphabet wins.
     kept = kept & flags(texts.is_valid())[codes]
     pairs = columns.codes[kept].astype(np.int64) * len(texts) + codes[kept]
     pairs, counts = np.unique(pairs, return_counts=True)

@@ -500,7 +500,8 @@ class NMF(Projection, RatingFactors):
         factors = problem.solve(target, padded(other, np.float64))
         return factors[:, : other.shape[1]].astype(self.row_factors_.dtype)
 
-    def _check_events(self, events: Table) -> None:
+    def check_events(self, events: Table) -> None:
+        """Refuse a negative rating."""
         if events.kind == "ratings":  # A negative count is a return.
             refuse_negative(events.cells, events.rows, events.columns)
 
