@@ -9,12 +9,12 @@ from lacunar.cli.app import app
 _BASES = [
     "lacunar.estimator.base.Estimator",
     "lacunar.estimator.recommender.Recommender",
-    "lacunar.models.neighbourhood.Neighbourhood",
+    "lacunar.models.knn.neighbourhood.Neighbourhood",
 ]
 _SPARK = [
     "lacunar.spark.session.start",
     "lacunar.spark.reading.read",
-    "lacunar.spark.lists.recommend",
+    "lacunar.spark.batch_lists.recommend",
 ]
 
 

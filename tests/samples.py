@@ -5,7 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 from hypothesis import strategies as st
 
-from lacunar.compute.cells import Cells
+from lacunar.compute.sparse.cells import Cells
 
 
 def star_ratings(n_users=80, n_items=40, density=0.4, seed=0):

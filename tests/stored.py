@@ -6,9 +6,9 @@ from samples import purchases, star_ratings
 
 import lacunar as lc
 from lacunar.estimator.base import Estimator
+from lacunar.estimator.persistence.registry import registered
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.registry import registered
-from lacunar.online.policy import Policy
+from lacunar.online.policies.policy import Policy
 
 CONTEXT = [1.0, -0.5]
 OTHER_FORMS = {"ease-by-users": lc.EASE(method="users"), "ease-local": lc.EASE(method="local")}

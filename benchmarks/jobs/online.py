@@ -142,8 +142,8 @@ def server(model, log):
 def server_load():
     """Lists of 10 for random users of MovieLens 1M, from wrk on loopback with 8 connections."""
     import lacunar as lc
+    from lacunar.estimator.persistence.registry import find_class
     from lacunar.estimator.recommender import Recommender
-    from lacunar.estimator.registry import find_class
 
     if not shutil.which("wrk"):
         raise MissingInputError("wrk is not installed.")

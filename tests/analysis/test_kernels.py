@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import poisson
 
 import lacunar as lc
-from lacunar.compute.connected import connected_blocks
-from lacunar.compute.operator import SparsePlusLowRank
-from lacunar.compute.projection import BOUND, HARD, SOFT, Limit, project
+from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.resample import resample
+from lacunar.compute.sparse.connected import connected_blocks
+from lacunar.compute.sparse_svd.projection import BOUND, HARD, SOFT, Limit, project
 from lacunar.compute.ward import cut, ward
 
 seeds = st.integers(0, 10_000)
@@ -62,7 +62,7 @@ def test_ties_at_the_cut():
 
 @pytest.mark.parametrize("rank", [0, 1, 3, 12])
 def test_the_operator_gives_its_products_entries_and_norms(rank, monkeypatch):
-    monkeypatch.setattr("lacunar.compute.operator._QUICK_ANYWAY", 0)
+    monkeypatch.setattr("lacunar.compute.linalg.operator._QUICK_ANYWAY", 0)
     random = np.random.default_rng(rank)
     cells = sp.random_array((2000, 90), density=0.4, rng=random)
     left, right = random.normal(size=(2000, rank)), random.normal(size=(90, rank))

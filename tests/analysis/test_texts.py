@@ -26,7 +26,7 @@ def test_counts_equal_a_plain_count(texts):
 
 def test_batches_add_up(monkeypatch):
     frame = {"by": ["x", "y", "x", "y"], "text": ["one two", "two three", None, "one four four"]}
-    monkeypatch.setattr("lacunar.data.texts._BATCH_BYTES", 8)
+    monkeypatch.setattr("lacunar.io.text.texts._BATCH_BYTES", 8)
 
     assert counts(lc.read_texts(frame, group="by")) == {
         "x": {"one": 1, "two": 1},

@@ -7,7 +7,7 @@ import pytest
 import stored
 
 import lacunar as lc
-from lacunar.estimator.model_file import FORMAT_VERSION
+from lacunar.estimator.persistence.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 

@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import stored
 
-from lacunar.estimator.model_file import FORMAT_VERSION
+from lacunar.estimator.persistence.model_file import FORMAT_VERSION
 
 if __name__ == "__main__":
     (folder := Path(__file__).parent / str(FORMAT_VERSION)).mkdir(exist_ok=True)

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 import lacunar as lc
-from lacunar.estimator.model_file import sealed
+from lacunar.estimator.persistence.model_file import sealed
 from lacunar.estimator.recommender import Recommender
 
 FIXTURES = Path(__file__).parent.parent / "formats" / "1"

@@ -21,9 +21,9 @@ import scipy.io
 import scipy.sparse as sp
 
 import lacunar as lc
-from lacunar.data.formats import delimited
-from lacunar.data.pairs import read_labels, read_pairs
-from lacunar.data.read import as_table
+from lacunar.io.formats import delimited
+from lacunar.io.pairs import read_labels, read_pairs
+from lacunar.io.read import as_table
 
 TEXTS = [
     "userId,movieId,rating,timestamp\n1,10,4.5,964982703\n1,11,3,964982704\n2,10,5,964982705\n",

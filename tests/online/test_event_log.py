@@ -10,9 +10,9 @@ import pytest
 from samples import purchases, star_ratings
 
 import lacunar as lc
-from lacunar.online import event_log
-from lacunar.online.catching_up import LiveModel
-from lacunar.online.event_log import ConflictError, Event, EventLog, LogError
+from lacunar.online.log import event_log
+from lacunar.online.log.event_log import ConflictError, Event, EventLog, LogError
+from lacunar.online.log.log_replay import LiveModel
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def contents(path):
 
 KILLED_PART_WAY = """
 import os, sqlite3, sys
-from lacunar.online.event_log import EventLog
+from lacunar.online.log.event_log import EventLog
 def connect(*arguments, real=sqlite3.connect, **options):
     database = real(*arguments, **options)
     database.set_trace_callback(lambda statement: sys.argv[2] in statement and os._exit(9))

@@ -3,8 +3,8 @@ import pytest
 from samples import purchases, star_ratings
 
 import lacunar as lc
+from lacunar.estimator.persistence.registry import registered
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.registry import registered
 
 RATINGS = lc.read(star_ratings(n_users=200))
 

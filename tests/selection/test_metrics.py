@@ -5,7 +5,7 @@ from samples import cells_of, purchases, star_ratings
 from sklearn.metrics import mean_absolute_error, ndcg_score, root_mean_squared_error
 
 import lacunar as lc
-from lacunar.compute.heap import EMPTY
+from lacunar.compute.ranking.heap import EMPTY
 from lacunar.validation.bootstrap import Ratio, interval, resampled
 from lacunar.validation.metrics import Hits
 

@@ -23,7 +23,7 @@ from starlette.testclient import TestClient
 
 import lacunar as lc
 from lacunar.data.growing import add_cells
-from lacunar.online.event_log import EventLog, LogError
+from lacunar.online.log.event_log import EventLog, LogError
 from lacunar.server import create_app, service
 
 TOKEN = "a-token-for-the-tests"
@@ -319,7 +319,7 @@ def test_a_refused_list_is_worked_out_once(client, monkeypatch):
         raise lc.ParameterError("Not today.")
 
     calls = []
-    monkeypatch.setattr(service.Edition, "recommend", refusing)
+    monkeypatch.setattr(service.LoadedModel, "recommend", refusing)
 
     assert (client.get("/recommend?user=1").status_code, len(calls)) == (422, 1)
     assert ok(client.get("/openapi.json"))["paths"]["/recommend"]["get"]["parameters"]

@@ -13,7 +13,7 @@ import pytest
 from serving import serving
 
 import lacunar as lc
-from lacunar.online.event_log import EventLog
+from lacunar.online.log.event_log import EventLog
 
 IS_THOROUGH = bool(os.getenv("LACUNAR_THOROUGH"))
 USERS = [f"writer-{k}" for k in range(4)]

@@ -8,7 +8,7 @@ import pytest
 from starlette.testclient import TestClient
 
 import lacunar as lc
-from lacunar.online.event_log import EventLog
+from lacunar.online.log.event_log import EventLog
 from lacunar.server import create_app
 
 JSON = {"content-type": "application/json"}

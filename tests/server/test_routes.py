@@ -10,11 +10,11 @@ from samples import star_ratings
 from serving import eventually, ok
 
 import lacunar as lc
+from lacunar.estimator.persistence.registry import registered
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.registry import registered
-from lacunar.online.event_log import Event, EventLog
-from lacunar.server import ready_lists
-from lacunar.server.edition import Edition
+from lacunar.online.log.event_log import Event, EventLog
+from lacunar.server import list_cache
+from lacunar.server.loaded_model import LoadedModel
 
 HISTORY = {"i005": 5, "i006": 1}
 
@@ -83,7 +83,7 @@ def test_a_stored_list_is_never_stale(cls, tmp_path):
     frame, random = star_ratings(12, 15, density=0.5), np.random.default_rng(0)
     model = cls().fit(lc.read(frame, kind=cls.kinds[-1]))
     with EventLog(tmp_path / "log.db", model.table_.kind) as log:
-        edition = Edition(model, log)
+        edition = LoadedModel(model, log)
         for number in range(12):
             user, item = f"u{random.integers(14):03}", f"i{random.integers(9, 17):03}"
             log.append([[Event(str(number), user, item, 5.0 + (number == 8))]])
@@ -100,8 +100,8 @@ def test_a_stored_list_is_never_stale(cls, tmp_path):
 
 
 def test_stored_lists_stay_within_their_memory(films, monkeypatch):
-    monkeypatch.setattr(ready_lists, "MOST_BYTES", 10_000)
-    ready = ready_lists.ReadyLists(films)
+    monkeypatch.setattr(list_cache, "MOST_BYTES", 10_000)
+    ready = list_cache.ListCache(films)
     replies = [ready.get(user, 10) for user in films.table_.rows]
 
     assert ready.get("u079", 10) is replies[-1]

@@ -314,7 +314,7 @@ def test_a_sweep_is_two_jobs_and_nothing_is_left_behind(spark, tables):
 
 
 def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(spark, tables, monkeypatch):
-    from lacunar.compute.regression import Regression
+    from lacunar.compute.row_solvers.regression import Regression
 
     table, model = tables["counts"][1], lc.ImplicitALS(penalty=5, confidence=3, **FEW)
     expected, improve, calls = model.clone().fit(table), Regression.improve, []

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats
-from lacunar.compute.svd import Decomposition
+from lacunar.compute.linalg.svd import Decomposition
 from lacunar.data.labels import Labels
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
@@ -83,7 +83,7 @@ class Analysis(Projection, Estimator):
 
         A pipeline's `y` only says that each line of a frame is a row, and each field a column.
         """
-        with self._becoming(self.clone()) as draft:
+        with self._atomic_fit(self.clone()) as draft:
             draft.notes_ = ()
             draft._fit(table if y is None else as_samples(table))
         return self

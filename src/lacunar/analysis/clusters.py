@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lacunar.analysis.base import axis_names
-from lacunar.analysis.points import Points
+from lacunar.analysis.ca.points import Points
 from lacunar.compute.kernel import Floats, Offsets
-from lacunar.compute.operator import SparsePlusLowRank
+from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.ward import cut, ward
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.extras import from_report
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from lacunar.analysis.correspondence import Correspondence
+    from lacunar.analysis.ca.correspondence import Correspondence
 
 _FEWEST, _MOST = 3, 10
 

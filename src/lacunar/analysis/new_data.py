@@ -7,7 +7,7 @@ import numpy as np
 
 from lacunar.analysis.base import Side, opposite
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.operator import SparsePlusLowRank
+from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled

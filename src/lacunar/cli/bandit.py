@@ -10,12 +10,12 @@ from cyclopts import App, Group, Parameter
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import OutputOptions, check_destination
 from lacunar.cli.reading import Data
-from lacunar.data.options import Decision
+from lacunar.io.options import Decision
 from lacunar.runtime.errors import ParameterError, counted, listed, suggestion, warn
 
 if TYPE_CHECKING:
-    from lacunar.online.bandit_log import BanditLog
-    from lacunar.online.policy import Policy
+    from lacunar.online.off_policy.bandit_log import BanditLog
+    from lacunar.online.policies.policy import Policy
 
 bandit = App(name="bandit", help="Race bandit policies, or judge one from the log of another.")
 
@@ -86,7 +86,7 @@ def simulate(
         Also write the first policy's first run, as `lacunar bandit evaluate` reads it.
     """
     from lacunar.online import simulation
-    from lacunar.online.worlds import USUAL_MEANS, World
+    from lacunar.online.environments import USUAL_MEANS, World
 
     if writing.output is not None and writing.output.suffix.lower() in _FIGURES:
         plot, writing = writing.output, OutputOptions(format=writing.format)
@@ -172,7 +172,7 @@ class LogOptions:
 
     def read(self, source: str) -> "BanditLog":
         """Read a path, or "-"."""
-        from lacunar.online.bandit_log import read_log
+        from lacunar.online.off_policy.bandit_log import read_log
 
         return read_log(source, **{k.removesuffix("_field"): v for k, v in asdict(self).items()})
 
@@ -214,8 +214,8 @@ def evaluate(
     import numpy as np
     import pandas as pd
 
-    from lacunar.online.off_policy import evaluate_log, weighted_mean
-    from lacunar.online.targets import UnsupportedError
+    from lacunar.online.off_policy.estimators import evaluate_log, weighted_mean
+    from lacunar.online.off_policy.targets import UnsupportedError
 
     writing.check(log, *policy)
     bandits = {name: policy_named(name) for name in policy if name != "uniform"}
@@ -254,8 +254,8 @@ def evaluate(
 def policy_named(name: str) -> "Policy":
     """Return a new policy by its name on the command line, or a saved one by its path."""
     import lacunar
-    from lacunar.estimator.model_file import is_model_file
-    from lacunar.online.policy import Policy
+    from lacunar.estimator.persistence.model_file import is_model_file
+    from lacunar.online.policies.policy import Policy
 
     known = {key.replace("-", ""): entry for key, entry in _POLICIES.items()}
     if entry := known.get(name.lower().replace("-", "").replace("_", "")):

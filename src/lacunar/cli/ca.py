@@ -14,9 +14,9 @@ from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError, TableError
 
 if TYPE_CHECKING:
+    from lacunar.analysis.ca.correspondence import Correspondence
     from lacunar.analysis.clusters import Clusters
-    from lacunar.analysis.correspondence import Correspondence
-    from lacunar.data.grid import Grid
+    from lacunar.io.grid import Grid
 
 Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
@@ -143,8 +143,8 @@ class TextOptions:
 
     def keywords(self) -> dict[str, Any]:
         """Return the options as `lacunar.read_texts` takes them."""
-        from lacunar.data.formats.files import read_bytes, to_utf8
-        from lacunar.data.words import languages
+        from lacunar.io.formats.files import read_bytes, to_utf8
+        from lacunar.io.text.words import languages
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         given["drop_words"] = given.pop("drop_word")
@@ -258,8 +258,8 @@ def ca(
 
 def _is_news(note: str, content: Content) -> bool:
     """The fit warns of totals itself, and `describe` has the reader's usual decisions."""
-    from lacunar.analysis.contingency import tells_of_total
-    from lacunar.data.options import Decision
+    from lacunar.analysis.ca.contingency import tells_of_total
+    from lacunar.io.options import Decision
 
     if isinstance(note, Decision):
         return content != "table" and note.flag not in _FORMAT_OPTIONS
@@ -270,13 +270,13 @@ def _read(
     data: str, analysing: AnalysisOptions, texts: TextOptions, reading: ReadOptions
 ) -> tuple[Content, Any]:
     """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
-    from lacunar.data.categories import holds_answers, read_categories
-    from lacunar.data.documents import holds_texts, is_folder_of_texts
-    from lacunar.data.first_line import named_by_first_line
-    from lacunar.data.formats.files import read_bytes
-    from lacunar.data.options import decided
-    from lacunar.data.read import as_table
-    from lacunar.data.texts import read_texts
+    from lacunar.io.categories import holds_answers, read_categories
+    from lacunar.io.formats.files import read_bytes
+    from lacunar.io.layouts.first_line import named_by_first_line
+    from lacunar.io.options import decided
+    from lacunar.io.read import as_table
+    from lacunar.io.text.documents import holds_texts, is_folder_of_texts
+    from lacunar.io.text.texts import read_texts
 
     if reading.spark is not None and texts == TextOptions() and not analysing.mca:
         return "table", reading.read(data, "counts", net_returns=False)
@@ -308,7 +308,7 @@ def _read(
 
 def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":
     """Return the fields of a file, if it has any. Its faults are left for the reader to word."""
-    from lacunar.data.formats.sources import read_grid
+    from lacunar.io.formats.sources import read_grid
 
     try:
         is_example = isinstance(source, str) and source.startswith("example:")
@@ -321,7 +321,7 @@ def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":
 
 
 def _refuse(what: str, *names: str) -> None:
-    from lacunar.data.options import option
+    from lacunar.io.options import option
 
     for name in names:
         raise ParameterError(f"{option(name).split(' / ')[1]} does not apply to {what}.")

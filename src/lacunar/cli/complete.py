@@ -17,8 +17,8 @@ from lacunar.runtime.files import replacing
 
 if TYPE_CHECKING:
     from lacunar.compute.kernel import Floats
-    from lacunar.data.matrix_file import MatrixFile
-    from lacunar.selection.imputer import Imputer
+    from lacunar.io.write_back.matrix_file import MatrixFile
+    from lacunar.selection.imputer.model import Imputer
 
 _OWN_SUFFIXES = {"workbook": ".xlsx", "parquet": ".parquet"}
 _NOT_TEXT = {
@@ -135,8 +135,8 @@ def complete(
     """
     import numpy as np
 
-    from lacunar.data.matrix_file import MatrixFile
-    from lacunar.data.options import Decision
+    from lacunar.io.options import Decision
+    from lacunar.io.write_back.matrix_file import MatrixFile
 
     writing.check(matrix)
     imputer = _imputer(model, running.parameters()).set_params(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lacunar.cli.output import OutputOptions, printable
 from lacunar.cli.reading import Data, ReadOptions
-from lacunar.data.options import Decision
+from lacunar.io.options import Decision
 from lacunar.runtime.errors import counted, listed
 
 if TYPE_CHECKING:

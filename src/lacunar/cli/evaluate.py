@@ -105,8 +105,8 @@ def evaluate(
 def _entrants(
     names: tuple[str, ...], settings: dict[str, Any], kind: "Kind | None"
 ) -> dict[str, "Recommender"]:
+    from lacunar.estimator.persistence.registry import command_name, find_class
     from lacunar.estimator.recommender import Recommender
-    from lacunar.estimator.registry import command_name, find_class
 
     everyone = names if kind is None else [*_BASELINES[kind], *(names or _USUAL[kind])]
     classes = (find_class(name, Recommender) for name in everyone)

@@ -88,8 +88,8 @@ class MethodOptions:
     def fit(self, data: str, reading: ReadOptions, running: RunOptions) -> "Factorisation":
         """Read `data`, settle the defaults that depend on it, and fit."""
         from lacunar import NMF, SVD, SparsePCA, SparseSVD
-        from lacunar.analysis.components import Components
-        from lacunar.selection.completer_contest import needs_scaling
+        from lacunar.analysis.pca.components import Components
+        from lacunar.selection.imputer.leaderboard import needs_scaling
 
         settings = running.parameters()
         model = self.model(settings)
@@ -120,7 +120,7 @@ class MethodOptions:
         return model.fit(table)
 
     def _read(self, data: str, reading: ReadOptions) -> "Table":
-        from lacunar.analysis.covariance import full_table
+        from lacunar.analysis.pca.covariance import full_table
         from lacunar.data.kinds import sparse_as_counts
 
         if self.covariance:

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from lacunar.cli.output import note
 from lacunar.cli.reading import ReadOptions
-from lacunar.data.options import Decision
+from lacunar.io.options import Decision
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.progress import showing_progress
 
@@ -102,7 +102,7 @@ class ModelOptions(RunOptions):
 
     def obtain(self, source: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
         """Load `source` if it is a model file. Otherwise fit a model to it."""
-        from lacunar.estimator.model_file import is_model_file, load
+        from lacunar.estimator.persistence.model_file import is_model_file, load
         from lacunar.estimator.recommender import Recommender
 
         if not is_model_file(source):
@@ -118,8 +118,8 @@ class ModelOptions(RunOptions):
         return model if reading.titles is None else model.set_titles(reading.titles)
 
     def _chosen(self, goal: str = "both") -> "Recommender":
+        from lacunar.estimator.persistence.registry import find_class
         from lacunar.estimator.recommender import Recommender
-        from lacunar.estimator.registry import find_class
 
         model = find_class(self.model or "auto", Recommender)()
         needs = {"goal": goal} if "goal" in model.get_params() else {}

@@ -87,13 +87,13 @@ class ReadOptions:
     ) -> "Table":
         """Read a path, "-" or "example:NAME" for a job that works on the `expected` kind."""
         if self.spark is not None:
-            from lacunar.data.options import Options
+            from lacunar.io.options import Options
             from lacunar.spark import reading, start
 
             options, session = Options.of(**replace(self, spark=None).keywords()), start(self.spark)
             return reading.as_table(
                 data, options, expected, net_returns=net_returns, session=session
             )
-        from lacunar.data.read import as_table
+        from lacunar.io.read import as_table
 
         return as_table(data, expected, net_returns=net_returns, **self.keywords())

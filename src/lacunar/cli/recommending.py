@@ -50,8 +50,8 @@ def fit(
         Which of those events the data holds already: none, all, or those logged up to a time, such
         as 2027-01-31T02:00Z. It is asked for where the log cannot tell, as with a fresh export.
     """
-    from lacunar.estimator.model_file import is_model_file
-    from lacunar.online.event_log import is_database
+    from lacunar.estimator.persistence.model_file import is_model_file
+    from lacunar.online.log.event_log import is_database
 
     if holds is not None and events is None:
         raise ParameterError("--holds speaks of a log's events. Name the log with --events.")
@@ -72,11 +72,11 @@ def _fit_with_events(
     data: str | None, log: Path, holds: str | None, modelling: ModelOptions, reading: ReadOptions
 ) -> "Recommender":
     """Fit to a server's log, and to any `data`: a table, or the histories in a model file."""
-    from lacunar.estimator.model_file import is_model_file
+    from lacunar.estimator.persistence.model_file import is_model_file
+    from lacunar.estimator.persistence.registry import find_class
     from lacunar.estimator.recommender import Recommender
-    from lacunar.estimator.registry import find_class
-    from lacunar.online.catching_up import fit_with_events
-    from lacunar.online.event_log import EventLog
+    from lacunar.online.log.event_log import EventLog
+    from lacunar.online.log.log_replay import fit_with_events
 
     with EventLog(log) as opened:
         kind = opened.kind
@@ -129,7 +129,7 @@ def recommend(
     keep_seen
         Also recommend items that the user already has.
     """
-    from lacunar.data.pairs import read_labels
+    from lacunar.io.pairs import read_labels
 
     if user and history:
         raise ParameterError("Give --user or --history, not both.")
@@ -179,9 +179,9 @@ def predict(
         Let a prediction leave the range of the observed ratings.
     """
     from lacunar.data.labels import UNKNOWN
-    from lacunar.data.pairs import read_pairs
     from lacunar.estimator.items import ItemFinder
     from lacunar.estimator.lists import to_frame
+    from lacunar.io.pairs import read_pairs
 
     writing.check(source, pairs, reading.titles)
     with modelling.working():

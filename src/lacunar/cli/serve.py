@@ -13,7 +13,7 @@ from lacunar.cli.output import note
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
-    from lacunar.online.policy import Policy
+    from lacunar.online.policies.policy import Policy
 
 
 def serve(
@@ -99,7 +99,7 @@ class _Notes(logging.Handler):
 
 
 def _bandit(name: str | None, arms: tuple[str, ...], settings: dict[str, Any]) -> "Policy | None":
-    from lacunar.online.collaborative import CollaborativeBandit
+    from lacunar.online.policies.collaborative import CollaborativeBandit
 
     name = name or ("thompson" if arms else "collaborative")
     if name == "none":

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
+from lacunar.compute.sparse.cells import Cells
 
 Keys = NDArray[np.uint64]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lacunar.compute.cells import Cells, PerRow
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
+from lacunar.compute.sparse.cells import Cells, PerRow
 
 
 def pick_cells(cells: Cells, per_row: Offsets, seed: int, first_row: int = 0) -> Flags:

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from lacunar.compute.connected import roots
 from lacunar.compute.kernel import Floats, Offsets, inlined, kernel
+from lacunar.compute.sparse.connected import roots
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 

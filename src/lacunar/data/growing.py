@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from lacunar.compute.assemble import assemble
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN, Labels, spelling
 from lacunar.data.table import Returns, Table, note_returns
 

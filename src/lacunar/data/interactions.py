@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.table import Table
 
 

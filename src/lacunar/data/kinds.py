@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lacunar.compute.assemble import from_dense
 from lacunar.compute.kernel import Floats
-from lacunar.data.options import Decision, decided, option
+from lacunar.compute.sparse.assemble import from_dense
 from lacunar.data.scale import SHORT_SCALE, bulk_of
 from lacunar.data.table import Kind, Table
+from lacunar.io.options import Decision, decided, option
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 

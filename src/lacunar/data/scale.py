@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.sparse.cells import Cells
 
 SHORT_SCALE = 21
 """The most distinct values that a rating scale has: 0 to 10 in halves, or -10 to 10."""

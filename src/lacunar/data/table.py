@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels, spelling
 from lacunar.data.scale import Scale
 

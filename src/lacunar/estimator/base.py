@@ -80,7 +80,7 @@ class Estimator:
     @shared
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which `lacunar.load` opens."""
-        from lacunar.estimator.model_file import save
+        from lacunar.estimator.persistence.model_file import save
 
         save(self, path)
 
@@ -107,7 +107,7 @@ class Estimator:
             yield
 
     @contextmanager
-    def _becoming(self, draft: Self) -> Iterator[Self]:
+    def _atomic_fit(self, draft: Self) -> Iterator[Self]:
         """Yield `draft` to be filled in, and take over its state only if the block succeeds.
 
         An error or Ctrl-C therefore leaves the model as it was, and no cached value outlives

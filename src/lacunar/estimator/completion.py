@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.top_n import row_blocks
+from lacunar.compute.ranking.top_n import row_blocks
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lacunar.compute.assemble import assemble
+from lacunar.compute.sparse.assemble import assemble
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.labels import UNKNOWN, Labels, label_array, spelling
 from lacunar.data.table import Table

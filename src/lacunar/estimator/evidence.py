@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats
-from lacunar.compute.margins import margin, standardised
-from lacunar.compute.operator import SparsePlusLowRank, sparse_product
-from lacunar.compute.svd import truncated_svd
+from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
+from lacunar.compute.linalg.svd import truncated_svd
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.estimator.state import shaped
 
 # Chosen on validation splits of the tables of ratings in the benchmark `model-choice`.

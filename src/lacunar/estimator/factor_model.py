@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
-from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
-from lacunar.compute.pairs import products
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.simd import padded
-from lacunar.compute.top_n import Catalogue
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import products
 from lacunar.data.growing import added_columns
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
@@ -102,10 +102,10 @@ class FactorModel(Recommender):
         return padded(self._column_vectors()), self._column_offsets()
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
+    def _catalogue(self) -> ItemIndex:
         sample = self._row_vectors(slice(None, None, 1 + len(self.row_factors_) // 1000))
         typical = float(np.median(np.linalg.norm(sample, axis=1)))
-        return Catalogue(self._column_vectors(), self._column_offsets(), typical)
+        return ItemIndex(self._column_vectors(), self._column_offsets(), typical)
 
     @cached_property
     def _by_direction(self) -> "Directions":
@@ -120,7 +120,7 @@ class Directions:
         lengths = np.linalg.norm(factors, axis=1)
         scale = np.divide(trust, lengths, out=np.zeros(len(trust)), where=lengths > 0)
         self._directions = (factors * scale[:, None]).astype(factors.dtype)
-        self._catalogue = Catalogue(self._directions, np.zeros(len(factors)), 1.0)
+        self._catalogue = ItemIndex(self._directions, np.zeros(len(factors)), 1.0)
 
     def most_alike(self, columns: Indices, n: int, allowed: Flags) -> Top:
         """Rank the other items for each of `columns`."""

@@ -5,9 +5,9 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from lacunar.compute.assemble import assemble
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Indices, Offsets
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, flat_list

@@ -16,8 +16,8 @@ def training_table(source: Any, values: Any, kinds: tuple[Kind, ...], model: str
     """Return what `fit` was given as a table of one of the `kinds` that the model accepts."""
     # The readers are imported late: answering from a saved model needs none of them.
     from lacunar.data.kinds import kind_of_values
-    from lacunar.data.pairs import table_from_pairs
-    from lacunar.data.read import as_table
+    from lacunar.io.pairs import table_from_pairs
+    from lacunar.io.read import as_table
 
     expected = kinds[0] if len(kinds) == 1 else None
     if values is not None:
@@ -41,8 +41,8 @@ def training_table(source: Any, values: Any, kinds: tuple[Kind, ...], model: str
 
 def new_cells_for(fitted: Table, source: Any, values: Any = None) -> Table:
     """Return more cells as a table of the fitted kind. Returns stay negative."""
-    from lacunar.data.pairs import table_from_pairs
-    from lacunar.data.read import as_table
+    from lacunar.io.pairs import table_from_pairs
+    from lacunar.io.read import as_table
 
     if values is not None:
         return table_from_pairs(source, values, fitted.kind)
@@ -60,7 +60,7 @@ def new_cells_for(fitted: Table, source: Any, values: Any = None) -> Table:
 def pairs_of(users: Any, items: Any) -> tuple[Any, Any]:
     """Return two lists of labels, of one length or with one of them single."""
     if items is None:
-        from lacunar.data.pairs import read_pairs
+        from lacunar.io.pairs import read_pairs
 
         return read_pairs(users)
     users, items = as_list(users), as_list(items)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lacunar.compute.heap import EMPTY, Top
 from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.data.labels import Labels
 from lacunar.data.table import Table
 

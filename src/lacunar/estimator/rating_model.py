@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
-from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.pairs import products
-from lacunar.compute.top_n import Catalogue
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import products
 from lacunar.data.interactions import interactions
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
@@ -133,8 +133,8 @@ class RatingFactors(RatingModel, FactorModel):
         return self._weighed_catalogue.top(queries, n, hidden, allowed)
 
     @cached_property
-    def _weighed_catalogue(self) -> Catalogue:
+    def _weighed_catalogue(self) -> ItemIndex:
         evidence: Any = self.evidence_
         vectors = np.hstack([self._column_vectors() / self._spread, evidence.places])
         offsets = (self._column_offsets() - self._usual) / self._spread + evidence.log_likes
-        return Catalogue(vectors, offsets, 0.0)
+        return ItemIndex(vectors, offsets, 0.0)

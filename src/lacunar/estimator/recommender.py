@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from lacunar.compute.cells import Cells
-from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.top_n import row_blocks, top_of_scores
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, Labels, label_array
 from lacunar.data.strays import without_strays
 from lacunar.data.table import Kind, Table
-from lacunar.estimator import completion, exam, histories
+from lacunar.estimator import completion, held_out, histories
 from lacunar.estimator.base import estimator
 from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
 from lacunar.estimator.lists import Entries, item_fields, to_frame
-from lacunar.estimator.registry import find_class
+from lacunar.estimator.persistence.registry import find_class
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.locks import exclusive, shared
@@ -54,7 +54,7 @@ class Recommender(Scorer):
             raise TableError(
                 f"{type(self).__name__} does not run on Spark. ImplicitALS and ALS do."
             )
-        with self._becoming(self.clone()) as draft:
+        with self._atomic_fit(self.clone()) as draft:
             draft.table_, draft.liked_ = table.without_times(), liking_threshold(table)
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.popularity_ = popularity(table.cells, draft.liked_)
@@ -263,9 +263,9 @@ class Recommender(Scorer):
     @exclusive
     def set_titles(self, titles: Any) -> Self:
         """Show these titles beside items: a file, a frame or a mapping from label to title."""
-        from lacunar.data.titles import with_titles
+        from lacunar.io.titles import with_titles
 
-        with self._becoming(self._copy()) as draft:
+        with self._atomic_fit(self._copy()) as draft:
             draft.table_ = with_titles(self.table_, titles)
         return self
 
@@ -275,9 +275,9 @@ class Recommender(Scorer):
 
         It is minus the RMSE for a model that predicts ratings, and nDCG@10 for any other.
         """
-        test = exam.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
+        test = held_out.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
         with self._working():
-            return exam.merit(self, test)
+            return held_out.merit(self, test)
 
     def factor_model(self) -> "FactorModel":
         """Return a model of these histories that has factors: this one, or else a new fit."""

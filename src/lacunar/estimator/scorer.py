@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
-from lacunar.compute.cooccurrence import Cooccurrence, Queries
-from lacunar.compute.elsewhere import AbsentCells
-from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.top_n import Catalogue, row_blocks, top_in_blocks
+from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.remote_cells import AbsentCells
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
@@ -218,8 +218,8 @@ class Scorer(Estimator):
         return object()
 
     @cached_property
-    def _by_popularity(self) -> Catalogue:
-        return Catalogue(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
+    def _by_popularity(self) -> ItemIndex:
+        return ItemIndex(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
 
     def _are_served(self, rows: Indices) -> Flags:
         if isinstance(self.table_.cells, AbsentCells):

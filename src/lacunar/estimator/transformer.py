@@ -114,8 +114,8 @@ def as_samples(source: Any, fitted: Labels | None = None) -> Any:
     The reader would look in it for ids, totals and a long layout. It is left to do so if the frame
     has none of the `fitted` columns, or starts with another field that may label the rows.
     """
-    from lacunar.data.holed import Holed, holds_numbers
-    from lacunar.data.read import as_table
+    from lacunar.io.read import as_table
+    from lacunar.io.write_back.masked_matrix import MaskedMatrix, holds_numbers
 
     if not _field_names(source) or (fitted is not None and not _has_any(source, fitted)):
         return source
@@ -124,7 +124,7 @@ def as_samples(source: Any, fitted: Labels | None = None) -> Any:
         return source
     if not all(holds_numbers(x) or x.dtype.kind == "b" or x.isna().all() for _, x in frame.items()):
         return source
-    holed = Holed.of(frame, numeric=Labels.of(list(frame.columns)))
+    holed = MaskedMatrix.of(frame, numeric=Labels.of(list(frame.columns)))
     return replace(as_table(holed.values, None), rows=holed.rows, columns=holed.columns)
 
 

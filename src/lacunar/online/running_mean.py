@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lacunar.compute.moments import MEAN, VARIANCE, WEIGHT, follow
+from lacunar.compute.bandits.moments import MEAN, VARIANCE, WEIGHT, follow
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.parameters import Range, check_fields
 

@@ -11,16 +11,16 @@ from lacunar.compute.kernel import Floats, Offsets
 from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.items import as_list
-from lacunar.estimator.registry import command_name
-from lacunar.online.choice import Choice
-from lacunar.online.collaborative import CollaborativeBandit
-from lacunar.online.epsilon_greedy import EpsilonGreedy
-from lacunar.online.exp3 import Exp3
-from lacunar.online.linear import LinearPolicy, LinThompson, LinUCB
-from lacunar.online.policy import Policy
-from lacunar.online.thompson import Thompson
-from lacunar.online.ucb import UCB
-from lacunar.online.worlds import USUAL_MEANS, Rounds, World
+from lacunar.estimator.persistence.registry import command_name
+from lacunar.online.environments import USUAL_MEANS, Rounds, World
+from lacunar.online.policies.choice import Choice
+from lacunar.online.policies.collaborative import CollaborativeBandit
+from lacunar.online.policies.epsilon_greedy import EpsilonGreedy
+from lacunar.online.policies.exp3 import Exp3
+from lacunar.online.policies.linear import LinearPolicy, LinThompson, LinUCB
+from lacunar.online.policies.policy import Policy
+from lacunar.online.policies.thompson import Thompson
+from lacunar.online.policies.ucb import UCB
 from lacunar.runtime.errors import ParameterError, TableError, listed
 from lacunar.runtime.extras import from_report
 from lacunar.runtime.memory import require_memory

@@ -9,10 +9,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from lacunar.analysis.base import SIDES, Analysis, Side
-from lacunar.analysis.correspondence import Correspondence
-from lacunar.analysis.sparse_svd import SparseSVD
-from lacunar.analysis.sparsity import Sparsity
-from lacunar.analysis.summary import largest, percent
+from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.summary import largest, percent
+from lacunar.analysis.sparse.sparse_svd import SparseSVD
+from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report import style
 from lacunar.runtime.parameters import Count, check_value

@@ -1,10 +1,10 @@
 """The page that says how well a matrix was completed."""
 
-from lacunar.analysis.summary import percent
+from lacunar.analysis.ca.summary import percent
 from lacunar.report.completion_plots import by_column, holes, plot
 from lacunar.report.page import Block, Facts, Listing, Picture, Section, write_page
 from lacunar.runtime.files import PathLike
-from lacunar.selection.imputer import Imputer
+from lacunar.selection.imputer.model import Imputer
 
 
 def write_report(imputer: Imputer, path: PathLike, title: str) -> None:

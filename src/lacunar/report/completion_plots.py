@@ -13,15 +13,15 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from lacunar.compute import dense
 from lacunar.compute.kernel import Floats
-from lacunar.models.gaussian_em import GaussianEM
-from lacunar.models.soft_impute import SoftImpute
+from lacunar.compute.linalg import dense
+from lacunar.models.completion.gaussian_em import GaussianEM
+from lacunar.models.completion.soft_impute import SoftImpute
 from lacunar.report import style
 from lacunar.report.plots import draw
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.files import PathLike
-from lacunar.selection.imputer import Imputer
+from lacunar.selection.imputer.model import Imputer
 
 _MOST_BANDS = 300
 

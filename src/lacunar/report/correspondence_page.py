@@ -6,12 +6,10 @@ from typing import Literal
 import pandas as pd
 
 from lacunar.analysis.base import SIDES, Caveat, Sides, axes
-from lacunar.analysis.clusters import Clusters
-from lacunar.analysis.contingency import share_of_thin_cells
-from lacunar.analysis.correspondence import Correspondence
-from lacunar.analysis.mca import MCA
-from lacunar.analysis.sparse_ca import SparseCA
-from lacunar.analysis.summary import (
+from lacunar.analysis.ca.contingency import share_of_thin_cells
+from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.mca import MCA
+from lacunar.analysis.ca.summary import (
     describe_size,
     describe_test,
     inertia_table,
@@ -20,6 +18,8 @@ from lacunar.analysis.summary import (
     percent,
     poles,
 )
+from lacunar.analysis.clusters import Clusters
+from lacunar.analysis.sparse.sparse_ca import SparseCA
 from lacunar.report import style
 from lacunar.report.interactive_map import interactive_map
 from lacunar.report.layers import COLOURS, usual_scaling

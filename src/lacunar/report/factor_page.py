@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from lacunar.analysis.base import Caveat
-from lacunar.analysis.components import Components
-from lacunar.analysis.simple_components import SimpleComponents
-from lacunar.analysis.sparse_pca import SparsePCA
-from lacunar.analysis.sparse_svd import SparseSVD
-from lacunar.analysis.summary import percent
-from lacunar.data.options import Decision
+from lacunar.analysis.ca.summary import percent
+from lacunar.analysis.pca.components import Components
+from lacunar.analysis.pca.simple_components import SimpleComponents
+from lacunar.analysis.pca.sparse_pca import SparsePCA
+from lacunar.analysis.sparse.sparse_svd import SparseSVD
+from lacunar.io.options import Decision
 from lacunar.models.nmf.model import NMF
 from lacunar.report.factor_plots import MOST_PANELS, plot
 from lacunar.report.factor_view import Factorisation, FactorView

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lacunar.analysis.base import SIDES, Side
-from lacunar.analysis.components import Components
-from lacunar.analysis.sparse_pca import SparsePCA
-from lacunar.analysis.sparse_svd import SparseSVD
-from lacunar.analysis.summary import percent
+from lacunar.analysis.ca.summary import percent
+from lacunar.analysis.pca.components import Components
+from lacunar.analysis.pca.sparse_pca import SparsePCA
+from lacunar.analysis.sparse.sparse_svd import SparseSVD
 from lacunar.models.nmf.model import NMF
 from lacunar.report import style
 from lacunar.report.axis_plots import share_bars

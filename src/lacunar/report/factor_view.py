@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lacunar.analysis.base import Side, axis_names
-from lacunar.analysis.components import Components
-from lacunar.analysis.simple_components import SimpleComponents
-from lacunar.analysis.sparse_svd import SparseSVD
-from lacunar.analysis.summary import largest
+from lacunar.analysis.ca.summary import largest
+from lacunar.analysis.pca.components import Components
+from lacunar.analysis.pca.simple_components import SimpleComponents
+from lacunar.analysis.sparse.sparse_svd import SparseSVD
 from lacunar.compute.kernel import Floats, Offsets
-from lacunar.compute.margins import sum_of_squares
+from lacunar.compute.sparse.margins import sum_of_squares
 from lacunar.data.table import Table
+from lacunar.models.factor.svd import SVD
 from lacunar.models.nmf.model import NMF
-from lacunar.models.svd import SVD
 from lacunar.runtime.errors import TableError
 
 Factorisation = NMF | SVD | SparseSVD | Components

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lacunar.analysis.base import SIDES
-from lacunar.analysis.correspondence import Correspondence
+from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.report.layers import Layer, axis_title, usual_scaling
 from lacunar.report.style import shown
 

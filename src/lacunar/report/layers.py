@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.analysis.correspondence import Correspondence
-from lacunar.analysis.points import Points, Scaling
-from lacunar.analysis.summary import percent
+from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.points import Points, Scaling
+from lacunar.analysis.ca.summary import percent
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report.style import BLUE, ORANGE
 

@@ -8,7 +8,7 @@ from lacunar.report.page import Block, Facts, Listing, Notes, Picture, Section, 
 from lacunar.report.style import BLUE, MUTED, ORANGE, name_lines, new_figure, tidy
 from lacunar.runtime.files import PathLike
 from lacunar.selection.evaluation import Evaluation
-from lacunar.selection.measures import ERRORS
+from lacunar.selection.metrics import ERRORS
 
 _SPLITS = {
     "random": "{test_share:.0%} of each user's cells, at random",

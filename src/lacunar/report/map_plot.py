@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from lacunar.analysis.base import SIDES, Side
+from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.points import Scaling
+from lacunar.analysis.ca.summary import named_sides
 from lacunar.analysis.clusters import Clusters
-from lacunar.analysis.correspondence import Correspondence
-from lacunar.analysis.points import Scaling
-from lacunar.analysis.summary import named_sides
 from lacunar.compute.kernel import Floats
 from lacunar.report import style
 from lacunar.report.layers import COLOURS, Layer, axis_title, usual_scaling

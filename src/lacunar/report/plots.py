@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from lacunar.analysis.base import Analysis
+from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.clusters import Clusters
-from lacunar.analysis.correspondence import Correspondence
-from lacunar.analysis.sparsity import Sparsity
+from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.report.axis_plots import contributions, scree, weights
 from lacunar.report.dendrogram import dendrogram
 from lacunar.report.map_plot import factor_map

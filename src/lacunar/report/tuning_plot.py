@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lacunar.analysis.base import SIDES
-from lacunar.analysis.sparse_pca import SparsePCA
-from lacunar.analysis.sparsity import Sparsity
-from lacunar.analysis.tuning import Criterion, Surface
+from lacunar.analysis.pca.sparse_pca import SparsePCA
+from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.sparse.tuning import Criterion, Surface
 from lacunar.compute.kernel import Floats
 from lacunar.report import style
 from lacunar.runtime.errors import ParameterError

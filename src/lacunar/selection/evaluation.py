@@ -11,17 +11,17 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.table import Table
-from lacunar.estimator import exam
+from lacunar.estimator import held_out
 from lacunar.estimator.inputs import new_cells_for, training_table
+from lacunar.estimator.persistence.registry import find_class
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.registry import find_class
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
-from lacunar.selection import measures
-from lacunar.selection.measures import ERRORS, METRICS
+from lacunar.selection import metrics
+from lacunar.selection.metrics import ERRORS, METRICS
 from lacunar.validation.bootstrap import Ratio, interval, resampled
 from lacunar.validation.splits import Fold, Method, Split, given_fold
 
@@ -104,7 +104,7 @@ class Evaluation:
         """
         import pandas as pd
 
-        check_value("metric", metric, measures.Resampled)
+        check_value("metric", metric, metrics.Resampled)
         draws = self._draws(metric)
         values = {name: self.records[name].ratios[metric].value for name in draws}
         best = (min if metric in ERRORS else max)(values, key=values.__getitem__, default="")
@@ -118,7 +118,7 @@ class Evaluation:
         self, first: str, second: str, metric: str = "ndcg"
     ) -> tuple[float, float, float]:
         """Return `first`'s metric minus `second`'s, and the ends of its paired 95% interval."""
-        check_value("metric", metric, measures.Resampled)
+        check_value("metric", metric, metrics.Resampled)
         draws = self._draws(metric)
         for name in {first, second} - draws.keys():
             raise ParameterError(f"{name!r} has no {metric}. These do: {listed(list(draws), 20)}.")
@@ -216,7 +216,7 @@ def folds_of(
         return split, split.folds(table)
     if split is not None:
         raise ParameterError("Give a test table or a split, not both.")
-    return None, [given_fold(table, exam.on_labels_of(table, new_cells_for(table, test)))]
+    return None, [given_fold(table, held_out.on_labels_of(table, new_cells_for(table, test)))]
 
 
 def _examine(model: Recommender, fold: Fold, n: int, seed: int, record: Record) -> None:
@@ -227,9 +227,9 @@ def _examine(model: Recommender, fold: Fold, n: int, seed: int, record: Record) 
         model.update(fold.known)
     with model._working():
         if model.predicts_ratings:
-            record.add(measures.measure_errors(model, fold.test))
-        lists = exam.lists(model, fold.test, n)
+            record.add(metrics.measure_errors(model, fold.test))
+        lists = held_out.lists(model, fold.test, n)
         record.score_seconds += time.perf_counter() - fitted
-        record.add(measures.measure_lists(model, fold.test, lists))
-        record.add(measures.measure_lift(model, fold.test, lists, seed))
+        record.add(metrics.measure_lists(model, fold.test, lists))
+        record.add(metrics.measure_lift(model, fold.test, lists, seed))
     record.summary = model.summary()

@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from lacunar.estimator import exam
+from lacunar.estimator import held_out
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.trial import Setting, variants
+from lacunar.estimator.variants import Setting, variants
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.parameters import Count, check_value
-from lacunar.selection import measures
+from lacunar.selection import metrics
 from lacunar.selection.evaluation import Record, as_model, folds_of
 from lacunar.validation.splits import Fold, Method, Split
 
@@ -61,7 +61,7 @@ def tune(
     has_errors = table.kind == "ratings" and not start.ranks_only
     if metric == "auto":
         metric = "rmse" if has_errors else "ndcg"
-    elif metric in measures.ERRORS and not has_errors:
+    elif metric in metrics.ERRORS and not has_errors:
         raise ParameterError(f"{type(start).__name__} predicts no ratings here. Tune by 'ndcg'.")
 
     settings = _settings(start, table, space, max_trials)
@@ -73,7 +73,7 @@ def tune(
     values = np.array([record.ratios[metric].value for record in records])
     if np.isnan(values).all():
         raise TableError("No held-out cell is relevant, so lists cannot be judged. Give more data.")
-    order = np.argsort(values if metric in measures.ERRORS else -values, kind="stable")
+    order = np.argsort(values if metric in metrics.ERRORS else -values, kind="stable")
     best: R = start.clone(**settings[order[0]]).fit(table)
     vars(best)["trials_"] = pd.DataFrame([settings[k] | {metric: values[k]} for k in order])
     return best
@@ -110,7 +110,7 @@ def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> li
 def _measure(model: Recommender, fold: Fold, metric: str, n: int, record: Record) -> None:
     if fold.known is not None:
         model = copy.deepcopy(model).update(fold.known)
-    if metric in measures.ERRORS:
-        record.add(measures.measure_errors(model, fold.test))
+    if metric in metrics.ERRORS:
+        record.add(metrics.measure_errors(model, fold.test))
     else:
-        record.add(measures.measure_lists(model, fold.test, exam.lists(model, fold.test, n)))
+        record.add(metrics.measure_lists(model, fold.test, held_out.lists(model, fold.test, n)))

@@ -11,8 +11,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lacunar.online.collaborative import CollaborativeBandit
-from lacunar.online.policy import Policy
+from lacunar.online.policies.collaborative import CollaborativeBandit
+from lacunar.online.policies.policy import Policy
 from lacunar.runtime.errors import LacunarError, ParameterError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import check_value

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from lacunar.data.labels import LONGEST_LABEL
 from lacunar.estimator.items import tidy_label
-from lacunar.online.linear import LARGEST_FEATURE, MOST_FEATURES
+from lacunar.online.policies.linear import LARGEST_FEATURE, MOST_FEATURES
 
 LONGEST_LIST, MOST_ENTRIES, MOST_ITEMS, LONGEST_HISTORY = 1000, 1000, 100_000, 5000
 LARGEST_VALUE = 1e12

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from lacunar.online.event_log import ConflictError, LogError
+from lacunar.online.log.event_log import ConflictError, LogError
 from lacunar.runtime.errors import UnknownLabelError
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Floats
-from lacunar.data.grid import flags
 from lacunar.data.table import Table
+from lacunar.io.grid import flags
 
 
 class TitleSearch:

@@ -16,11 +16,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lacunar.data.labels import spelling
+from lacunar.estimator.persistence.registry import command_name
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.registry import command_name
-from lacunar.online.catching_up import LivePolicy, OverlapError, table_of
-from lacunar.online.collaborative import CollaborativeBandit
-from lacunar.online.event_log import (
+from lacunar.online.log.event_log import (
     ConflictError,
     Entry,
     Event,
@@ -30,17 +28,19 @@ from lacunar.online.event_log import (
     Reward,
     TitledEvent,
 )
-from lacunar.online.linear import LinearPolicy
-from lacunar.online.policy import Policy
+from lacunar.online.log.log_replay import LivePolicy, OverlapError, table_of
+from lacunar.online.policies.collaborative import CollaborativeBandit
+from lacunar.online.policies.linear import LinearPolicy
+from lacunar.online.policies.policy import Policy
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, counted, listed
-from lacunar.server.edition import Edition, load_recommender
+from lacunar.server.loaded_model import LoadedModel, load_recommender
 from lacunar.server.messages import ChooseRequest, EventRequest, RewardRequest
 from lacunar.server.replies import Json
 from lacunar.server.writer import Writer
 
 POLL_SECONDS = 0.25
 
-Prepared = tuple[Edition, LivePolicy | None]
+Prepared = tuple[LoadedModel, LivePolicy | None]
 Part = Literal["model", "path", "writing", "following"]
 
 logger = logging.getLogger("lacunar.server")
@@ -259,7 +259,7 @@ class Service:
         if policy is not None and bandit is None:
             _warm_up(policy)
         try:
-            edition = Edition(model, log, self._path.stat().st_mtime)
+            edition = LoadedModel(model, log, self._path.stat().st_mtime)
         except OverlapError:
             raise OverlapError(_overlap_advice(self._path, log.path)) from None
         if edition.live.n_skipped:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from lacunar.online.event_log import Entry, EventLog
+from lacunar.online.log.event_log import Entry, EventLog
 
 
 class Writer:

@@ -11,9 +11,9 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.functions import col
 
-from lacunar.compute.assemble import assemble
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.cells import Cells
 from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker
 
 _BLOCK_CELLS = 2_500_000

@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql.functions import broadcast
 
-from lacunar.compute.cells import Cells, PerRow, Rewrite, Written
-from lacunar.compute.elsewhere import AbsentCells, CellsElsewhere
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.sparse.cells import Cells, PerRow, Rewrite, Written
+from lacunar.compute.sparse.remote_cells import AbsentCells, RemoteCells
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 from lacunar.spark.blocks import Blocks, Triples, cells_in
@@ -29,7 +29,7 @@ CHANGED = (
 )
 
 
-class SparkCells(CellsElsewhere):
+class SparkCells(RemoteCells):
     """Cached blocks, and the steps that turn each into these cells.
 
     A derived table stores nothing: its steps run again in each job, on the block in hand. So

@@ -18,19 +18,19 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql.types import AtomicType, StringType, VariantType
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.data.fields.dates import DateOrderError, to_times
-from lacunar.data.fields.ids import tidy_text, to_ids
-from lacunar.data.fields.numbers import to_numbers
-from lacunar.data.formats.folders import refuse_logged
-from lacunar.data.formats.frames import from_arrow
-from lacunar.data.grid import Grid
 from lacunar.data.labels import UNKNOWN, Labels, label_array
-from lacunar.data.layouts.choice import Fields, Roles
-from lacunar.data.layouts.long import CANCELLED, to_triples
-from lacunar.data.layouts.total_line import without_total_line
-from lacunar.data.options import NO_FIELD, Decision, FieldName, Options
 from lacunar.data.table import Kind, Table
-from lacunar.data.titles import with_titles
+from lacunar.io.fields.dates import DateOrderError, to_times
+from lacunar.io.fields.ids import tidy_text, to_ids
+from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.formats.folders import refuse_logged
+from lacunar.io.formats.frames import from_arrow
+from lacunar.io.grid import Grid
+from lacunar.io.layouts.detection import Fields, Roles
+from lacunar.io.layouts.long import CANCELLED, to_triples
+from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.options import NO_FIELD, Decision, FieldName, Options
+from lacunar.io.titles import with_titles
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.memory import require_memory
 from lacunar.spark.blocks import Blocks, Triples

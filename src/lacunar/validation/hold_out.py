@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags, Offsets
 from lacunar.compute.sampling import pick_cells
+from lacunar.compute.sparse.cells import Cells
 
 _MOST_TRIAL_CELLS = 25_000_000
 

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.pairs import ABSENT, locate
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import ABSENT, locate
 
 
 def rmse(predicted: Floats, actual: Floats) -> float:

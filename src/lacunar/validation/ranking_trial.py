@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
-from lacunar.compute.heap import Top
 from lacunar.compute.kernel import Flags, Indices
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.sparse.cells import Cells
 from lacunar.validation.hold_out import hold_out
 from lacunar.validation.metrics import Hits
 

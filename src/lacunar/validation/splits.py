@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Flags
-from lacunar.compute.pairs import ABSENT, locate
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.table import Table
 from lacunar.runtime.errors import ParameterError, TableError, counted, warn
 from lacunar.runtime.parameters import Count, Natural, Positive, check_fields

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lacunar.compute import dense
 from lacunar.compute.kernel import Floats
-from lacunar.compute.nonnegative import ALS, CD, MU, PG
+from lacunar.compute.linalg import dense
+from lacunar.compute.row_solvers.nonnegative import ALS, CD, MU, PG
 from lacunar.compute.simd import aligned_zeros
 from lacunar.models.nmf.rows import FLOOR, RowProblem
 from lacunar.models.nmf.target import Loss, Target

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.compute.assemble import assemble
-from lacunar.compute.cells import Cells
-from lacunar.compute.pairs import ABSENT, locate
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.kinds import as_kind, is_bare_sparse, sparse_as_counts
 from lacunar.data.labels import UNKNOWN
-from lacunar.data.options import option
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
 from lacunar.estimator.transformer import as_samples
+from lacunar.io.options import option
 from lacunar.runtime.errors import ParameterError, TableError, listed, warn
 
 
@@ -24,7 +24,7 @@ def are_pairs(source: Any, y: Any, *, if_unclear: bool = True) -> bool:
     """
     from pandas.api.types import infer_dtype
 
-    from lacunar.data.fields.names import names_roles
+    from lacunar.io.fields.names import names_roles
 
     if isinstance(source, Table) or hasattr(type(source), "tocsr"):
         return False
@@ -47,7 +47,7 @@ def non_negative_table(source: Any, *, is_samples: bool = False) -> Table:
 
     In a pipeline's samples they are always zeros, as for the other steps.
     """
-    from lacunar.data.read import as_table
+    from lacunar.io.read import as_table
 
     table = as_table(as_samples(source) if is_samples else source, None)
     check_signs(table)
@@ -99,7 +99,7 @@ def with_weights(table: Table, source: Any) -> tuple[Cells, Cells]:
 
 
 def _read_weights(table: Table, source: Any) -> Cells:
-    from lacunar.data.read import as_table
+    from lacunar.io.read import as_table
 
     shape = getattr(source, "shape", None)
     is_wide = shape == table.shape and hasattr(source, "iloc")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lacunar.compute import dense
-from lacunar.compute.cells import Cells
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.margins import margin, row_moments, standardised
+from lacunar.compute.linalg import dense
 from lacunar.compute.simd import padded
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import margin, row_moments, standardised
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator import completion
@@ -20,8 +20,7 @@ from lacunar.estimator.lists import item_fields, to_frame
 from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.estimator.transformer import Projection, as_samples
-from lacunar.models.alternation import Stop
-from lacunar.models.nmf.choice import RANKS, Trial, stability
+from lacunar.models.convergence import Stop
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
 from lacunar.models.nmf.inputs import (
     are_pairs,
@@ -31,6 +30,7 @@ from lacunar.models.nmf.inputs import (
     with_weights,
 )
 from lacunar.models.nmf.presets import parameters_of
+from lacunar.models.nmf.rank_selection import RANKS, Trial, stability
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Loss, Target

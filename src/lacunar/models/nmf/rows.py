@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.compute import dense, divergence, nonnegative
 from lacunar.compute.kernel import Floats
-from lacunar.compute.nonnegative import ALS, CD, MU, Shared
-from lacunar.compute.operator import sparse_product
+from lacunar.compute.linalg import dense
+from lacunar.compute.linalg.operator import sparse_product
+from lacunar.compute.row_solvers import divergence, nonnegative
+from lacunar.compute.row_solvers.nonnegative import ALS, CD, MU, Shared
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.estimator.state import shaped
 from lacunar.models.nmf.target import Loss, Target

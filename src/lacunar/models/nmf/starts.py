@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.compute import dense
 from lacunar.compute.kernel import Floats
+from lacunar.compute.linalg import dense
+from lacunar.compute.linalg.svd import Decomposition
 from lacunar.compute.simd import padded
-from lacunar.compute.svd import Decomposition
 from lacunar.models.nmf.engine import Factors, Objective, Solver
 from lacunar.models.nmf.target import Target
 from lacunar.runtime.errors import ParameterError

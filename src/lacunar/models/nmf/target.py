@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from lacunar.compute import dense
-from lacunar.compute.assemble import from_dense
-from lacunar.compute.cells import Cells, PerRow
-from lacunar.compute.divergence import ratio_product
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.compute.margins import sum_of_squares
-from lacunar.compute.operator import SparsePlusLowRank
-from lacunar.compute.pairs import block_products, products, residuals
+from lacunar.compute.linalg import dense
+from lacunar.compute.linalg.operator import SparsePlusLowRank
+from lacunar.compute.row_solvers.divergence import ratio_product
 from lacunar.compute.simd import padded
+from lacunar.compute.sparse.assemble import from_dense
+from lacunar.compute.sparse.cells import Cells, PerRow
+from lacunar.compute.sparse.margins import sum_of_squares
+from lacunar.compute.sparse.pairs import block_products, products, residuals
 from lacunar.runtime.threads import parallel_map, spans
 
 Loss = Literal["frobenius", "kl"]

@@ -1,0 +1,118 @@
+"""A correspondence analysis in words, for the terminal and for the report."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lacunar.analysis.base import SIDES, Side
+from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.compute.kernel import Floats, Offsets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lacunar.analysis.ca.correspondence import Correspondence
+
+
+def method_name(analysis: "Correspondence") -> str:
+    """Name the method, such as "Sparse non-symmetric correspondence analysis"."""
+    words = {
+        "sparse": isinstance(analysis, Sparsity),
+        "non-symmetric": analysis.tau_ is not None,
+        "multiple": analysis.counts_per_observation > 1,
+        "correspondence analysis": True,
+    }
+    return " ".join(word for word, applies in words.items() if applies).capitalize()
+
+
+def percent(share: float) -> str:
+    """Write a share with two or three digits that tell.
+
+    >>> percent(0.3641), percent(0.00412)
+    ('36.4%', '0.41%')
+    """
+    return f"{share:.1%}" if share >= 0.01 or share <= 0 else f"{100 * share:.2g}%"
+
+
+def describe_size(analysis: "Correspondence") -> str:
+    """Say how many rows and columns are active."""
+    return " by ".join(f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES)
+
+
+def describe_test(analysis: "Correspondence") -> str | None:
+    """Word the test of independence, if there is one."""
+    if (test := analysis.chi_square_) is None:
+        return None
+    p_value = "p < 0.0001" if test.p_value < 1e-4 else f"p = {test.p_value:.2g}"
+    freedom = "degree" if test.degrees_of_freedom == 1 else "degrees"
+    return (
+        f"chi-square {test.statistic:,.1f} on {test.degrees_of_freedom:,} {freedom} of freedom, "
+        f"{p_value}"
+    )
+
+
+def inertia_table(analysis: "Correspondence") -> "pd.DataFrame":
+    """Return a line for each axis: its eigenvalue and share, and for a sparse one its weights."""
+    import pandas as pd
+
+    shares = analysis.explained_inertia_
+    fields: dict[str, Any] = {
+        "axis": np.arange(1, len(shares) + 1),
+        "eigenvalue": analysis.eigenvalues_,
+        "share": shares,
+        "cumulative": np.cumsum(shares),
+    }
+    if isinstance(analysis, Sparsity):
+        fields["adjusted"] = getattr(analysis, "adjusted_inertia_")  # noqa: B009
+        fields |= {"rows": analysis.n_nonzero_rows_, "columns": analysis.n_nonzero_columns_}
+    return pd.DataFrame(fields)
+
+
+def named_sides(analysis: "Correspondence") -> tuple[Side, ...]:
+    """Return the sides whose labels mean something: not the individuals of a survey."""
+    return ("columns",) if analysis.counts_per_observation > 1 else SIDES
+
+
+def largest(weights: Floats, n: int) -> Offsets:
+    """Return the positions of up to `n` non-zero weights, the largest in size first."""
+    return np.argsort(-np.abs(weights), kind="stable")[: min(n, np.count_nonzero(weights))]
+
+
+def poles(analysis: "Correspondence", side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
+    """Name up to `n` main contributors at the negative end of an axis, and at the positive end.
+
+    Unless the side is sparse, those that contribute less than half of the average are left out.
+    """
+    points = analysis.points(side)
+    weights = points.vectors[:, axis]
+    floor = np.sqrt(0.5 / points.margin.size) * (np.count_nonzero(weights) == points.margin.size)
+
+    def strongest(signed: Floats) -> list[str]:
+        positions = np.flatnonzero(signed >= max(min(floor, signed.max()), 1e-9))
+        return analysis.names(side, positions[largest(signed[positions], n)])
+
+    return strongest(-weights), strongest(weights)
+
+
+def summarise(analysis: "Correspondence") -> str:
+    """Describe the table, the test and the axes in a few lines."""
+    facts = [f"Total inertia {analysis.total_inertia_:.4g}", describe_test(analysis)]
+    if analysis.tau_ is not None:
+        facts.insert(1, f"Goodman and Kruskal's tau {analysis.tau_:.4g}")
+    lines = [
+        f"{method_name(analysis)} of {describe_size(analysis)}.",
+        f"{'; '.join(filter(None, facts))}.",
+    ]
+    for axis, line in enumerate(inertia_table(analysis).to_dict("records")):
+        heading = f"Axis {axis + 1}: eigenvalue {line['eigenvalue']:.4g}, {percent(line['share'])}"
+        if "adjusted" in line:
+            heading += (
+                f" ({percent(line['adjusted'])} adjusted), from {line['rows']:,} "
+                f"{analysis.nouns[0]} and {line['columns']:,} {analysis.nouns[1]}"
+            )
+        lines.append(heading)
+        for side in named_sides(analysis):
+            low, high = poles(analysis, side, axis, 5)
+            ends = (f"({s}) {', '.join(names)}" for s, names in (("+", high), ("-", low)) if names)
+            lines.append(f"  {analysis.noun(side)}: {'  '.join(ends)}")
+    return "\n".join([*lines, *analysis.notes_])

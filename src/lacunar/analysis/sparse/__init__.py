@@ -1,0 +1,1 @@
+"""Sparse SVD and sparse correspondence analysis."""

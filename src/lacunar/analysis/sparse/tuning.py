@@ -1,0 +1,189 @@
+"""Choosing how sparse one axis is, by a search over a grid of limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from lacunar.analysis.base import Sides
+from lacunar.compute.kernel import Floats
+from lacunar.compute.sparse_svd.active_set import Core, Limits
+from lacunar.compute.sparse_svd.alternation import Alternation, Axis
+from lacunar.compute.sparse_svd.projection import BOUND, FREE, Limit
+from lacunar.runtime.progress import track
+from lacunar.runtime.threads import parallel_map
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Criterion = Literal["is", "bic"]
+
+_MOST_NONZERO = 50
+_COARSE_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 25, 30, 35, 40, 45, 50)
+_SURVEY_TOL, _SURVEY_SWEEPS, _CIRCLING = 1e-6, 400, 1e-3
+
+
+def default_counts(size: int, *, coarse: bool) -> list[int]:
+    """Return the counts of non-zeros from 2 up to 50, or `size`: all, or in widening steps."""
+    most = max(min(size, _MOST_NONZERO), 1)
+    counts = _COARSE_COUNTS if coarse and most > 15 else range(2, most)
+    return [*(count for count in counts if count < most), most]
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The best axis that was found at each point of a grid, and how the criteria rate it.
+
+    Attributes
+    ----------
+    row_levels, column_levels
+        The grid: L1 bounds, or counts of non-zeros. A side with no limit has one, infinity.
+    by_count
+        For the rows and for the columns, whether the levels are counts.
+    values, n_rows, n_columns, row_norms, column_norms
+        At each point: d = p'Yq, and the non-zeros and L1 norms of p and of q.
+    index, bic
+        The index of sparseness, to be maximised, and BIC, to be minimised.
+    chosen
+        The position of the point that was taken.
+    """
+
+    axis: int
+    criterion: Criterion
+    row_levels: Floats
+    column_levels: Floats
+    by_count: tuple[bool, ...]
+    chosen: tuple[int, ...]
+    values: Floats
+    n_rows: Floats
+    n_columns: Floats
+    row_norms: Floats
+    column_norms: Floats
+    index: Floats
+    bic: Floats
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a line for each point of the grid."""
+        import pandas as pd
+
+        levels = np.meshgrid(self.row_levels, self.column_levels, indexing="ij")
+        chosen = np.zeros(self.values.shape, np.bool_)
+        chosen[self.chosen] = True
+        fields = {
+            "row_level": levels[0],
+            "column_level": levels[1],
+            "n_nonzero_rows": self.n_rows.astype(int),
+            "n_nonzero_columns": self.n_columns.astype(int),
+            "singular_value": self.values,
+            "is": self.index,
+            "bic": self.bic,
+            "chosen": chosen,
+        }
+        return pd.DataFrame({"axis": self.axis, **{k: v.ravel() for k, v in fields.items()}})
+
+
+@dataclass(frozen=True, eq=False)
+class GridSearch:
+    """The search for one axis of the matrix Y that `alternation` holds.
+
+    Attributes
+    ----------
+    sizes
+        The numbers of rows and columns that take part: I and J.
+    largest, squares
+        Y's largest singular value σ, and its sum of squares.
+    """
+
+    alternation: Alternation
+    levels: Sides[Sequence[Limit]]
+    sizes: Sides[int]
+    largest: float
+    squares: float
+    criterion: Criterion
+
+    def run(self, starts: Floats) -> tuple[list[Axis], int, Floats]:
+        """Return the axes at the best point, its position, and what was found at every point.
+
+        The grid is surveyed on cores, and the winner is then solved on all of the matrix.
+        """
+        grid = [Limits(*pair) for pair in product(*self.levels)]
+        found = np.zeros((5, len(grid)))  # As in `Outcomes`, without the moves.
+        origins = self._cores(starts)
+        solved: dict[int, list[Axis]] = {}
+
+        def solve(point: int) -> None:
+            leads = starts
+            if origins and self.alternation.whole is None:
+                core, start = origins[leaders[point]]
+                reached = core.run(start, [grid[point]], _SURVEY_TOL, _SURVEY_SWEEPS)[1]
+                leads = np.vstack([reached, starts[:7]])  # One block product holds eight.
+            best = solved.setdefault(point, self.alternation.converge(leads, grid[point]))[0]
+            sizes = [np.linalg.norm(w, order) for order in (0, 1) for w in (best.left, best.right)]
+            found[:, point] = np.array([best.value, *sizes])
+
+        if origins:
+            surveys = np.array(parallel_map(lambda origin: _survey(*origin, grid), origins))
+            leaders = np.argmax(surveys[:, 0] * np.where(surveys[:, 5] > _CIRCLING, 1e-3, 1), 0)
+            found[:] = surveys[leaders, :5, np.arange(len(grid))].T
+        else:
+            for point in track(range(len(grid)), "Grid"):
+                solve(point)
+                solved.clear()  # Long vectors for every point would not fit.
+        while (best := self._best(found)) not in solved:
+            solve(best)
+        return solved[best], best, found
+
+    def criteria(self, found: Floats) -> tuple[Floats, Floats]:
+        """Return the index of sparseness and BIC (Liu, Niang, Saporta and Wang, 2020).
+
+        IS = (d² / σ²)² x the share of zeros among the weights of the sparse sides.
+        BIC = (|Y|² - d²) / (|Y|² - σ²) + non-zeros x ln(IJ) / IJ.
+        """
+        values, counts = found[0], np.minimum(found[1:3], np.array(self.sizes)[:, None])
+        is_sparse = np.array([list(levels) != [FREE] for levels in self.levels])
+        zeros = 1 - is_sparse @ counts / (is_sparse @ self.sizes)
+        n_cells = math.prod(self.sizes)
+        noise = max(self.squares - self.largest**2, 1e-12 * self.squares)
+        bic = (self.squares - values**2) / noise + counts.sum(0) * math.log(n_cells) / n_cells
+        return (values / self.largest) ** 4 * zeros, bic
+
+    def _best(self, found: Floats) -> int:
+        index, bic = self.criteria(found)
+        merit = index if self.criterion == "is" else -bic
+        # Limits that give the same axis tie: take the tightest.
+        return int(np.argmax(merit >= merit.max() - 1e-7 * np.ptp(merit)))
+
+    def _cores(self, starts: Floats) -> list[tuple[Core, Floats]]:
+        """Return cores that hold the grid's axes, each with its start; or none, if too large."""
+        if (whole := self.alternation.whole) is not None:
+            return [(whole, start) for start in starts]
+        loosest = Limits(*(max(levels) for levels in self.levels))
+        axes = self.alternation.converge(starts, loosest)
+        cores = parallel_map(lambda axis: self.alternation.core_around(axis, loosest), axes)
+        origins = [(core, axis.right) for core, axis in zip(cores, axes, strict=True) if core]
+        return origins if len(origins) == len(axes) else []
+
+
+def _survey(core: Core, start: Floats, grid: list[Limits]) -> Floats:
+    return np.array(core.run(start, grid, _SURVEY_TOL, _SURVEY_SWEEPS)[0])
+
+
+def to_surface(
+    axis: int, search: GridSearch, found: Floats, best: int, *, transposed: bool
+) -> Surface:
+    """Lay out what a search found by the table's rows and columns, even if it ran on Y'."""
+    order = slice(None, None, -1 if transposed else 1)
+    shape = tuple(map(len, search.levels))
+    counts = np.minimum(found[1:3], np.array(search.sizes)[:, None])[order]
+    layers = [
+        np.ascontiguousarray(flat.reshape(shape).transpose((0, 1)[order]))
+        for flat in (found[0], *counts, *found[3:][order], *search.criteria(found))
+    ]
+    levels = [search.levels.rows, search.levels.columns][order]
+    rows, columns = (np.array([limit.level for limit in side], np.float64) for side in levels)
+    by_count = tuple(side[0].rule != BOUND for side in levels)
+    chosen = tuple(map(int, np.unravel_index(best, shape)))[order]
+    return Surface(axis, search.criterion, rows, columns, by_count, chosen, *layers)

@@ -1,0 +1,1 @@
+"""A bandit's choice of an arm, and its running sums."""

@@ -1,0 +1,1 @@
+"""Linear algebra on sparse + low-rank and tall dense matrices."""

@@ -1,0 +1,84 @@
+"""A running top k for a large k: candidates pile up in a row, which is cut back when it is full.
+
+A candidate is one integer, its key. A row has room for `capacity(k)` of them.
+"""
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
+from lacunar.compute.ranking.heap import EMPTY
+from lacunar.compute.simd import at
+
+NO_KEY = np.iinfo(np.int64).min
+
+
+def capacity(k: int) -> int:
+    """Return the length of a row of candidates."""
+    return 2 * k + 64
+
+
+@inlined
+def add(
+    keys: Offsets, sizes: Offsets, floors: Floats, row: int, k: int, score: np.float32, index: int
+) -> None:
+    """Add a candidate. If that fills the row, keep the best `k`, and raise its floor to match."""
+    size = at(sizes, row)
+    keys[np.uint64(row), np.uint64(size)], sizes[np.uint64(row)] = _pack(score, index), size + 1
+    if size + 1 == keys.shape[1]:
+        worst = _score_of(_move_best_first(keys, row, size + 1, k))
+        floors[row], sizes[row] = max(worst - 2e-7 * abs(worst), floors[row]), k
+
+
+@kernel
+def write_best(keys: Offsets, row: int, size: int, out: Offsets) -> None:
+    """Fill `out` with the best of a row's first `size` candidates, in any order."""
+    if size > len(out):
+        _move_best_first(keys, row, size, len(out))
+    for place in range(len(out)):
+        out[place] = keys[row, place] if place < size else NO_KEY
+
+
+@inlined
+def _pack(score: np.float32, index: int) -> np.int64:
+    """Return one integer that sorts by score, and then by falling index."""
+    bits = np.int64(np.float32(score).view(np.int32))
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | (EMPTY - index)
+
+
+@inlined
+def _score_of(key: int) -> float:
+    bits = key >> 32
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
+
+
+@kernel
+def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
+    """Quickselect, with no branch on the data. Return the k-th largest of the distinct keys."""
+    keys, low, high = candidates[row], 0, size - 1
+    while low < high:
+        middle = (low + high) >> 1
+        pivot, keys[middle] = keys[middle], keys[high]
+        split = low
+        for p in range(low, high):
+            key = at(keys, p)
+            keys[np.uint64(p)] = at(keys, split)
+            keys[np.uint64(split)] = key
+            split += key > pivot
+        keys[high], keys[split] = keys[split], pivot
+        if split >= k - 1:
+            high = split - 1
+        if split <= k - 1:
+            low = split + 1
+    return int(keys[k - 1])
+
+
+@kernel
+def unpack(keys: Offsets, rows: Offsets, indices: Indices, scores: Floats) -> None:
+    """Write sorted keys to some rows of a `Top`."""
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        for place in range(keys.shape[1]):
+            key = at(keys, (i + 1) * keys.shape[1] - 1 - place)
+            if key == NO_KEY:
+                break
+            indices[row, place], scores[row, place] = EMPTY - (key & EMPTY), _score_of(key)

@@ -1,0 +1,1 @@
+"""One small regression for each row."""

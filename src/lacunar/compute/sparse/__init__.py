@@ -1,0 +1,1 @@
+"""Compressed sparse rows, and the loops over their cells."""

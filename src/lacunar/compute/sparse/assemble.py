@@ -1,0 +1,148 @@
+"""From (row, column, value) triples in any order, or from a dense array, to `Cells`.
+
+These are NumPy passes and not kernels, so that reading a table never waits for the compiler.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.sparse.cells import Cells
+from lacunar.runtime.threads import parallel_map, spans
+
+_PIECE = 1 << 16
+_ROUNDING = 1e-12
+
+
+class Assembled(NamedTuple):
+    """The cells, and for each the time of its latest triple if times were given."""
+
+    cells: Cells
+    times: Floats | None
+
+
+def assemble(
+    rows: Indices,
+    columns: Indices,
+    values: Floats,
+    shape: tuple[int, int],
+    *,
+    add: bool,
+    times: Floats | None = None,
+) -> Assembled:
+    """Sort triples into cells. Triples that are in order already are only copied.
+
+    Triples of one cell are summed if `add`. Otherwise the latest wins: by `times` (NaN is the
+    earliest), then by position. The caller guarantees that indices are within `shape`.
+    """
+    values = narrowed(values)
+    times = None if times is None else np.asarray(times, np.float64)
+    rows, columns, order = _sorted(rows, columns, shape)
+    values = _taken(values, order)
+    times = None if times is None else _taken(times, order)
+    del order
+    is_first = np.ones(len(rows), np.bool_)
+    is_first[1:] = (columns[1:] != columns[:-1]) | (rows[1:] != rows[:-1])
+    if not is_first.all():
+        rows, columns = rows[is_first], columns[is_first]
+        values, times = _merged(is_first, values, times, add)
+    indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
+    return Assembled(Cells(indptr, columns, values, shape[1]), times)
+
+
+def from_dense(matrix: NDArray[Any], stored: Flags) -> Cells:
+    """Return the flagged cells of a dense matrix."""
+    indptr = np.concatenate([[0], np.cumsum(np.count_nonzero(stored, axis=1))])
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
+    return Cells(indptr, columns[stored], narrowed(matrix[stored]), matrix.shape[1])
+
+
+def narrowed(values: Floats) -> Floats:
+    """Return `values` as float32 if that loses nothing, and as float64 otherwise."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    return narrow if np.array_equal(narrow, values) else values.astype(np.float64, copy=False)
+
+
+def _sorted(
+    rows: Indices, columns: Indices, shape: tuple[int, int]
+) -> tuple[Indices, Indices, Offsets | None]:
+    """Sort stably by row and then column. The order is None if it is the present one."""
+    if (rows[1:] >= rows[:-1]).all() and (
+        (columns[1:] >= columns[:-1]) | (rows[1:] != rows[:-1])
+    ).all():
+        return rows, columns.astype(np.int32), None
+    row_bits, column_bits = (int(length).bit_length() for length in shape)
+    if row_bits + column_bits + len(rows).bit_length() < 64:
+        return _sorted_at_once(rows, columns, column_bits)
+    nothing = np.zeros_like(rows)
+    columns, _, by_column = _sorted_at_once(columns, nothing, 0)
+    rows, _, by_row = _sorted_at_once(_taken(rows, by_column), nothing, 0)
+    return rows, _taken(columns, by_row), _taken(by_column, by_row)
+
+
+def _sorted_at_once(
+    major: Indices, minor: Indices, minor_bits: int
+) -> tuple[Indices, Indices, Offsets]:
+    """Pack both keys and the position into one integer, sort those, and unpack them.
+
+    All are then distinct, so NumPy's vectorised sort serves. It is several times faster than
+    its stable one.
+    """
+    size = len(major)
+    bits, pieces = size.bit_length(), spans(size, _PIECE)
+    keys = np.empty(size, np.int64)
+    out_major, out_minor = np.empty(size, np.int32), np.empty(size, np.int32)
+
+    def pack(piece: slice) -> None:
+        cell = (major[piece].astype(np.int64) << minor_bits) | minor[piece]
+        np.bitwise_or(cell << bits, np.arange(piece.start, piece.stop), out=keys[piece])
+
+    def unpack(piece: slice) -> None:
+        cell = keys[piece] >> bits
+        out_major[piece], out_minor[piece] = cell >> minor_bits, cell & ((1 << minor_bits) - 1)
+        keys[piece] &= (1 << bits) - 1
+
+    parallel_map(pack, pieces)
+    halves = np.split(keys, [size // 2]) if size > 4 * _PIECE else [keys]
+    if len(halves) > 1:
+        keys.partition(size // 2)
+    parallel_map(np.ndarray.sort, halves)
+    parallel_map(unpack, pieces)
+    return out_major, out_minor, keys
+
+
+def _taken(array: NDArray[Any], order: Offsets | None) -> NDArray[Any]:
+    if order is None:
+        return array.copy()
+    array, out = np.ascontiguousarray(array), np.empty(len(array), array.dtype)
+    pieces = spans(len(order), _PIECE)
+    parallel_map(lambda piece: array.take(order[piece], out=out[piece], mode="clip"), pieces)
+    return out
+
+
+def _merged(
+    is_first: Flags, values: Floats, times: Floats | None, add: bool
+) -> tuple[Floats, Floats | None]:
+    """Merge each run of triples into one. Only the cells that do repeat are worked on."""
+    repeats = np.flatnonzero(~is_first)
+    cells = repeats - np.arange(1, len(repeats) + 1)
+    merged = values[is_first].astype(np.float64 if add else values.dtype, copy=False)
+    latest = None
+    if times is not None:
+        latest = times[is_first]
+        np.fmax.at(latest, cells, times[repeats])
+        if not add:
+            wins = (times[repeats] == latest[cells]) | np.isnan(latest[cells])
+            repeats, cells = repeats[wins], cells[wins]
+    if add:
+        with np.errstate(over="ignore"):
+            np.add.at(merged, cells, values[repeats].astype(np.float64))
+        # 0.1 + 0.2 - 0.3 is a full return, and must leave nothing.
+        merged[cells[np.abs(merged[cells]) < _ROUNDING * np.abs(values[repeats])]] = 0
+    else:
+        is_last = np.diff(cells, append=-1) != 0
+        merged[cells[is_last]] = values[repeats[is_last]]
+    return narrowed(merged), latest

@@ -1,0 +1,1 @@
+"""Model files, and the classes that they may name."""

@@ -1,0 +1,123 @@
+"""Model files: one Arrow IPC file, with a format version and a checksum."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.estimator.base import Estimator
+from lacunar.estimator.persistence.encoding import Decoder, Encoder
+from lacunar.estimator.persistence.migration import from_format_1
+from lacunar.runtime.errors import ModelFileError
+from lacunar.runtime.files import PathLike, replacing
+from lacunar.runtime.memory import require_memory
+
+FORMAT_VERSION = 2
+
+_MAGIC = b"ARROW1"
+_MARK = b"lacunar.format"
+_CHECKSUM_SLOT = b"crc32:00000000"
+
+
+def save(model: Estimator, path: PathLike) -> None:
+    """Write a fitted model, leaving any earlier file whole if the write fails."""
+    encoder = Encoder()
+    description = json.dumps(encoder.model(model))
+    description = description.replace("crc32:", r"crc32\u003a")  # Keep the slot unmistakable.
+    columns = {
+        str(number): pa.LargeListArray.from_arrays(np.array([0, len(array)]), array)
+        for number, array in enumerate(encoder.arrays)
+    }
+    metadata = {
+        _MARK: str(FORMAT_VERSION),
+        b"lacunar.checksum": _CHECKSUM_SLOT,
+        b"lacunar.model": description,
+    }
+    batch = pa.record_batch(columns, metadata=metadata)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    with replacing(path, private=True) as stream:
+        stream.write(sealed(sink.getvalue()))
+
+
+def load(path: PathLike) -> Any:
+    """Open a model that `save` wrote. No code in the file is ever run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is not a model, is damaged, or comes from a newer version.
+    """
+    require_memory(2 * Path(path).stat().st_size, f"Opening {path}", "Use a larger machine.")
+    content = Path(path).read_bytes()
+    if not content.startswith(_MAGIC) or _MARK not in content:
+        raise ModelFileError(
+            f"{path} is not a lacunar model, or its start is lost. `lacunar fit` writes one."
+        )
+    try:
+        return _decode(content, path)
+    except ModelFileError:
+        raise
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise ModelFileError(
+            f"{path} is damaged ({error}). Restore it from a copy, or fit the model again."
+        ) from error
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Say whether `path` is meant as a model: by its suffix, or by how it starts."""
+    path = Path(path)
+    if path.suffix.lower() == ".lacunar":
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(1 << 20)
+    return start.startswith(_MAGIC) and _MARK in start
+
+
+def sealed(content: Any) -> bytearray:
+    """Return a file's bytes with its checksum written into the slot."""
+    out = bytearray(content)
+    slot, stamp = _checksum(out)
+    out[slot] = stamp
+    return out
+
+
+def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:
+    """Locate the slot, and compute its text: the CRC-32 of all the file's other bytes.
+
+    Arrow writes the metadata twice, and readers take the last copy, in the footer.
+    """
+    start = content.rindex(_CHECKSUM_SLOT[:6])
+    slot, view = slice(start, start + len(_CHECKSUM_SLOT)), memoryview(content)
+    return slot, b"crc32:%08x" % zlib.crc32(view[slot.stop :], zlib.crc32(view[:start]))
+
+
+def _decode(content: bytes, path: PathLike) -> Estimator:
+    reader = pa.ipc.open_file(pa.py_buffer(content))
+    metadata = reader.schema.metadata
+    if (version := int(metadata[_MARK])) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} is in format {version}, and this lacunar reads up to {FORMAT_VERSION}. "
+            "Upgrade lacunar to open it."
+        )
+    slot, stamp = _checksum(content)
+    if content[slot] != stamp:
+        raise ValueError("its checksum does not match")
+    batch = reader.get_batch(0)
+    batch.validate(full=True)
+    arrays = [column.flatten() for column in batch.columns]
+    description = json.loads(metadata[b"lacunar.model"])
+    return Decoder(arrays).model(from_format_1(description) if version == 1 else description)

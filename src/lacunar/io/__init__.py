@@ -1,0 +1,1 @@
+"""Readers: from files, frames and texts to a `Table`."""

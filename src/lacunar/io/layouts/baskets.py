@@ -1,0 +1,94 @@
+"""Baskets: one row's items a line."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lacunar.compute.kernel import Offsets
+from lacunar.data.kinds import kind_note
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.io.fields.ids import Ids, to_ids
+from lacunar.io.grid import Grid, is_list
+from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.long import Triples
+from lacunar.io.options import NO_FIELD, Options, decided, option
+from lacunar.runtime.errors import TableError
+
+_TELLING = 30
+"""With this many lines, first entries that never repeat are no accident."""
+
+
+def basket_triples(grid: Grid, options: Options) -> Triples:
+    """Count each item once for each time that a line lists it."""
+    is_bare = len(grid.fields) == 1 and is_list(grid.fields[0])
+    rows, lines, items, origin = _bare_lists(grid, options) if is_bare else _fields(grid, options)
+    columns = to_ids(items, lambda p: f"{grid.source}, {grid.place(int(lines[p]))},")
+    owners = rows.codes[lines]
+    kept = (owners != UNKNOWN) & (columns.codes != UNKNOWN)
+    if not kept.any():
+        raise TableError(f"{grid.source} lists no items.")
+    kind = options.kind or "counts"
+    notes = (
+        *grid.notes,
+        decided("The layout is baskets: one row's items a line", "layout"),
+        decided(
+            f"The row labels come from {origin}" if origin else "The rows are numbered from 0",
+            "row",
+        ),
+        kind_note(kind, "each item counts once"),
+    )
+    rows, columns = Ids(owners[kept], rows.labels), Ids(columns.codes[kept], columns.labels)
+    return Triples(grid.source, rows, columns, np.ones(len(rows.codes), np.float32), kind, notes)
+
+
+def _bare_lists(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedArray, str | None]:
+    lines, items = _flattened(grid.fields[0])
+    if options.row not in (None, NO_FIELD, 1, "1"):
+        raise TableError(
+            f"In a list of items only the first entry can label the row. Pass {option('row', 1)}, "
+            f"or {NO_FIELD!r}."
+        )
+    is_first = np.diff(lines, prepend=-1) != 0
+    if options.row != NO_FIELD and len(lines):
+        starts = lines[is_first]
+        firsts = to_ids(
+            items.filter(is_first), lambda p: f"{grid.source}, {grid.place(int(starts[p]))},"
+        )
+        others = items.filter(~is_first)
+        is_distinct = len(firsts.labels) == len(starts) >= _TELLING
+        # Were they items, the first entries would repeat as the later ones do.
+        if options.row or (
+            is_distinct
+            and 10 * len(others[: len(starts)].unique()) < 9 * min(len(others), len(starts))
+        ):
+            codes = np.full(len(grid), UNKNOWN, np.int32)
+            codes[starts] = firsts.codes
+            return Ids(codes, firsts.labels), lines[~is_first], others, "each line's first entry"
+    return _numbered(grid), lines, items, None
+
+
+def _fields(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedArray, str | None]:
+    """Take the items from a frame's field of lists, or else from all of its fields."""
+    survey = Fields(grid, options)
+    lists = [j for j in survey.content if is_list(grid.fields[j])]
+    plain = [j for j in survey.proper if j not in lists]
+    label = survey.given.get("row", plain[0] if lists and plain else grid.index)
+    if (named := survey.given.get("column")) in lists or lists:
+        lines, items = _flattened(grid.fields[named if named in lists else lists[0]])
+    else:
+        fields = [grid.fields[j].cast(pa.large_string()) for j in plain if j != label]
+        items = pa.chunked_array([c for field in fields for c in field.chunks], pa.large_string())
+        lines = np.tile(np.arange(len(grid)), len(fields))
+    if label is None:
+        return _numbered(grid), lines, items, None
+    rows = to_ids(grid.fields[label], lambda line: grid.at(line, label))
+    return rows, lines, items, grid.called(label)
+
+
+def _flattened(lists: pa.ChunkedArray) -> tuple[Offsets, pa.ChunkedArray]:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return np.repeat(np.arange(len(lists)), lengths), pc.list_flatten(lists)
+
+
+def _numbered(grid: Grid) -> Ids:
+    return Ids(np.arange(len(grid), dtype=np.int32), Labels.numbered(len(grid)))

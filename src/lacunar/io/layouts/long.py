@@ -1,0 +1,277 @@
+"""Long tables: one cell a line."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.data.kinds import kind_note, kind_of_values
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.table import Kind, Table
+from lacunar.io.fields.dates import DateOrderError, to_times
+from lacunar.io.fields.ids import Ids, tidy_text, to_ids
+from lacunar.io.fields.names import meaning_of
+from lacunar.io.fields.numbers import Numbers, to_numbers
+from lacunar.io.grid import Grid, encode, flags, is_text
+from lacunar.io.layouts.detection import Roles
+from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.options import Options, decided, option
+from lacunar.runtime.errors import TableError, counted, listed
+
+CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
+
+
+@dataclass(frozen=True)
+class Triples:
+    """The usable lines of a long table. Once these exist, its text can be freed."""
+
+    source: str
+    rows: Ids
+    columns: Ids
+    values: Floats
+    kind: Kind
+    notes: tuple[str, ...]
+    times: Floats | None = None
+    titles: pa.Array | None = None
+    date_doubt: DateOrderError | None = None
+    are_all_used: bool = False  # Every label is on some line.
+
+
+def to_triples(
+    grid: Grid, roles: Roles, options: Options, expected: Kind | None, *, strict: bool = False
+) -> Triples:
+    """Convert the fields that have a role, and drop the lines that lack an id or a value.
+
+    If `strict`, a count that is NA is an error.
+    """
+    grid = _without_headers(grid, roles)
+    grid = without_total_line(grid, grid.usable(()), partial(_ends_in_sum, grid, roles, options))
+    grid = _without_cancelled(grid, roles)
+    tasks: list[Callable[[], Any]] = [
+        partial(_ids, grid, roles.row),
+        partial(_ids, grid, roles.column),
+        partial(_values, grid, roles, options),
+        partial(_times, grid, roles, options),
+    ]
+    converted = grid.map(lambda task: task(), tasks)
+    rows, columns, (values, unknown), (times, date_doubt, time_notes) = converted
+    kept, drops = _complete_lines(grid, roles, rows, columns, values)
+    titles = None if roles.title is None else _titles(grid.fields[roles.title], columns, kept)
+    if not kept.all():
+        rows, columns = (Ids(ids.codes[kept], ids.labels) for ids in (rows, columns))
+        values, times = values[kept], None if times is None else times[kept]
+    if not len(values):
+        raise TableError(" ".join([f"{grid.source} has no usable line.", *drops]))
+    kind, reason = _kind(grid, roles, values, options.kind, expected)
+    if strict and kind == "counts" and unknown is not None and roles.value is not None:
+        raise TableError(
+            f"{grid.at(int(unknown.argmax()), roles.value)} is missing, but a count must be known. "
+            f"Write 0 there, or pass {option('missing', 'NA')} to leave such lines out."
+        )
+    notes = (*grid.notes, *_role_notes(grid, roles), kind_note(kind, reason), *time_notes, *drops)
+    extras = times, titles, date_doubt, bool(kept.all())
+    return Triples(grid.source, rows, columns, values, kind, notes, *extras)
+
+
+def to_table(triples: Triples, *, net_returns: bool) -> Table:
+    """Merge the lines of each pair. With `net_returns`, counts that total 0 or less are dropped."""
+    rows, columns, add = triples.rows, triples.columns, triples.kind == "counts"
+    shape = len(rows.labels), len(columns.labels)
+    cells, times = assemble(
+        rows.codes, columns.codes, triples.values, shape, add=add, times=triples.times
+    )
+    table = Table(
+        cells, rows.labels, columns.labels, triples.kind, triples.notes, times, triples.titles
+    )
+    if merged := len(triples.values) - cells.size:
+        if triples.date_doubt and not add:
+            raise triples.date_doubt
+        rule = "the counts add up" if add else f"the {'last' if times is None else 'latest'} wins"
+        table = table.noting(f"Merged {counted(merged, 'line')} with a repeated pair: {rule}.")
+    if add and np.isinf(cells.values).any():
+        raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")
+    if not triples.are_all_used:
+        table = _without_unused(table)
+    table = table.noting(*_case_twins(table.rows, "row"), *_case_twins(table.columns, "column"))
+    return _netted(table, triples.source, net_returns) if add else table
+
+
+def _netted(table: Table, source: str, net_returns: bool) -> Table:
+    netted = table.netted() if net_returns else table.keep(table.cells.values != 0)
+    if netted.n_cells == table.n_cells or not net_returns:
+        return netted
+    if not netted.n_cells:
+        raise TableError(
+            f"No pair in {source} has a count above 0. "
+            f"If the values are ratings, pass {option('kind', 'ratings')}."
+        )
+    netted = _without_unused(netted)
+    note = f"Dropped {counted(table.n_cells - netted.n_cells, 'pair')} whose counts total 0 or less"
+    if netted.shape != table.shape:
+        n_rows, n_columns = np.subtract(table.shape, netted.shape)
+        note += f", and with them {counted(n_rows, 'row')} and {counted(n_columns, 'column')}"
+    return netted.noting(f"{note}.")
+
+
+def _without_unused(table: Table) -> Table:
+    used = np.zeros(table.shape[1], np.bool_)
+    used[table.cells.indices] = True
+    return table.restricted(table.cells.counts > 0, used)
+
+
+def _case_twins(labels: Labels, side: str) -> list[str]:
+    """Point out labels that may be one thing typed in two ways."""
+    if not is_text(labels.array) or pc.all(pc.ascii_is_decimal(labels.array)).as_py():
+        return []
+    codes, distinct = encode(pa.chunked_array([pc.utf8_lower(labels.array)]))
+    if len(distinct) == len(labels):
+        return []
+    twins = labels.take(np.flatnonzero(codes == np.bincount(codes).argmax())[:2])
+    return [f"Some {side} labels differ only in letter case, and stay apart: {listed(twins)}."]
+
+
+def _without_headers(grid: Grid, roles: Roles) -> Grid:
+    """Drop the copies of the header that joining several files leaves behind."""
+    others = [roles.row] if roles.value is None else [roles.row, roles.value]
+    all_text = all(is_text(grid.fields[j]) for j in (roles.column, *others))
+    if grid.is_typed or not grid.has_header or not all_text:
+        return grid
+    is_header = pc.equal(grid.fields[roles.column], grid.names[roles.column])
+    if not pc.any(is_header).as_py():
+        return grid
+    for j in others:
+        is_header = pc.and_(is_header, pc.ends_with(grid.fields[j], grid.names[j]))
+    return _dropping(grid, flags(is_header), "with the header again")
+
+
+def _ends_in_sum(grid: Grid, roles: Roles, options: Options) -> bool:
+    """Tell whether the last line lacks an id, or has the sum of the values above it."""
+    if not all(grid.fields[j][-1].is_valid for j in (roles.row, roles.column)):
+        return True
+    values = _values(grid, roles, options).values
+    with np.errstate(over="ignore", invalid="ignore"):
+        return len(grid) > 3 and bool(np.isclose(values[-1], np.nansum(values[:-1])))
+
+
+def _without_cancelled(grid: Grid, roles: Roles) -> Grid:
+    if roles.status is None or not is_text(field := grid.fields[roles.status]):
+        return grid
+    codes, distinct = encode(field)
+    cancelled = flags(pc.match_substring_regex(distinct, CANCELLED))[codes]
+    if roles.value is not None:  # A negative line undoes an earlier one, and must stay to do so.
+        amounts = grid.fields[roles.value].cast(pa.large_string())
+        cancelled &= ~flags(pc.match_substring_regex(amounts, "[-−(]"))
+    keeping = option("skip", grid.names[roles.status])
+    return _dropping(grid, cancelled, f"of cancelled orders ({keeping} keeps them)")
+
+
+def _dropping(grid: Grid, dropped: Flags, which: str) -> Grid:
+    if not dropped.any():
+        return grid
+    return grid.keep(~dropped).noting(f"Dropped {counted(int(dropped.sum()), 'line')} {which}.")
+
+
+def _ids(grid: Grid, field: int) -> Ids:
+    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
+    return (
+        ids if grid.is_typed else Ids(ids.codes, Labels(ids.labels.array.cast(pa.large_string())))
+    )
+
+
+def _values(grid: Grid, roles: Roles, options: Options) -> Numbers:
+    if roles.value is None:
+        return Numbers(np.ones(len(grid), np.float32), None)
+    field, at = grid.fields[roles.value], partial(grid.at, field=roles.value)
+    return to_numbers(field, at, options, decimal=grid.decimal, nulls_are_blank=not grid.is_typed)
+
+
+def _times(
+    grid: Grid, roles: Roles, options: Options
+) -> tuple[Floats | None, DateOrderError | None, list[str]]:
+    """Convert the times. Few jobs need them, so a field that nobody asked for may fail."""
+    if roles.time is None:
+        return None, None, []
+    where = f"{grid.source}, {grid.called(roles.time)},"
+    try:
+        times = to_times(grid.fields[roles.time], where, options.date_order)
+    except DateOrderError as doubt:
+        if options.time is not None:
+            raise
+        return None, doubt.with_traceback(None), [f"The times are left out: {doubt}"]
+    unknown = np.isnan(times)
+    if unknown.all():
+        fault = f"{where} holds no dates or numbers. Write dates as 2024-01-31 14:30."
+        if options.time is not None:
+            raise TableError(fault)
+        return None, None, [f"The times are left out: {fault}"]
+    if not unknown.any():
+        return times, None, []
+    lines = f"{counted(int(unknown.sum()), 'line')}, from {grid.place(int(unknown.argmax()))}"
+    return times, None, [f"The time is missing or unreadable on {lines}."]
+
+
+def _complete_lines(
+    grid: Grid, roles: Roles, rows: Ids, columns: Ids, values: Floats
+) -> tuple[Flags, list[str]]:
+    kept, notes = np.ones(len(grid), np.bool_), []
+    for field, absent in (
+        (roles.row, rows.codes == UNKNOWN),
+        (roles.column, columns.codes == UNKNOWN),
+        (roles.value, np.isnan(values)),
+    ):
+        absent &= kept
+        if field is not None and absent.any():
+            kept &= ~absent
+            lines = counted(int(absent.sum()), "line")
+            notes.append(f"Dropped {lines} on which {grid.called(field)} is missing.")
+    return kept, notes
+
+
+def _titles(field: pa.ChunkedArray, columns: Ids, kept: Flags) -> pa.Array:
+    """Return each column's commonest title: exports also use the field for remarks."""
+    codes, distinct = encode(field)
+    texts = tidy_text(distinct.cast(pa.large_string()))
+    codes = (pc.rank(texts, tiebreaker="min").to_numpy().astype(np.int64) - 1)[codes]
+    texts = texts.sort()  # Of equally common titles, the first in the alphabet wins.
+    kept = kept & flags(texts.is_valid())[codes]
+    pairs = columns.codes[kept].astype(np.int64) * len(texts) + codes[kept]
+    pairs, counts = np.unique(pairs, return_counts=True)
+    owners, titles = np.divmod(pairs[np.argsort(-counts, kind="stable")], len(texts))
+    owners, firsts = np.unique(owners, return_index=True)
+    chosen = np.full(len(columns.labels), -1)
+    chosen[owners] = titles[firsts]
+    return texts.take(pa.array(chosen, mask=chosen < 0))
+
+
+def _kind(
+    grid: Grid, roles: Roles, values: Floats, given: Kind | None, expected: Kind | None
+) -> tuple[Kind, str]:
+    if given:
+        return given, "as given"
+    if roles.value is None:
+        return "counts", "each line counts once"
+    if (meaning := meaning_of(grid.names[roles.value])) and meaning.kind:
+        return meaning.kind, "by the field's name"
+    if kind := kind_of_values(values):
+        return kind, "a short scale" if kind == "ratings" else "by their distribution"
+    if expected:
+        return expected, "as the job expects"
+    raise TableError(
+        f"In {grid.source}, {grid.called(roles.value)} could hold ratings (an absent cell is "
+        f"unknown) or counts (it is zero). Pass {option('kind', 'ratings')}, or counts."
+    )
+
+
+def _role_notes(grid: Grid, roles: Roles) -> list[str]:
+    notes: list[str] = [decided("The layout is long: one cell a line", "layout")]
+    for role in "row", "column", "value", "time", "title":
+        if (field := getattr(roles, role)) is not None:
+            override = "titles" if role == "title" else role
+            notes.append(decided(f"The {role}s come from {grid.called(field)}", override))
+    return notes

@@ -1,0 +1,83 @@
+"""Margins that were left in a table."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.sparse.cells import Cells
+from lacunar.data.labels import Labels
+from lacunar.data.table import Table
+from lacunar.io.fields.names import is_total_name
+from lacunar.io.grid import flags, is_text
+
+_ROUNDING = 0.02
+
+
+def without_totals(table: Table) -> Table:
+    """Leave out a row and a column that are the sums of the others, with a note.
+
+    One with a name such as "Total" may stand anywhere, and its sums may be rounded. Any other
+    must be the first or the last, with exact sums in a table where that is no coincidence.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        kept_rows = _not_totals(table.rows, table.cells)
+        kept_columns = _not_totals(table.columns, table.cells.T)
+    notes = [
+        f"Left out {side} {labels[int(kept.argmin())]!r}: it is the total of the other {side}s."
+        for side, labels, kept in (
+            ("row", table.rows, kept_rows),
+            ("column", table.columns, kept_columns),
+        )
+        if not kept.all()
+    ]
+    return table.restricted(kept_rows, kept_columns).noting(*notes) if notes else table
+
+
+def _not_totals(labels: Labels, cells: Cells) -> Flags:
+    kept, width = np.ones(len(labels), np.bool_), cells.shape[1]
+    if len(labels) < 3:
+        return kept
+    sums = cells.run(_sum_columns, width)
+    n_filled = cells.count(lambda values: values != 0)
+
+    def line(position: int) -> tuple[Floats, Flags]:
+        own = cells.take(np.array([position], np.int32))
+        dense, stored = np.zeros(width), np.zeros(width, np.bool_)
+        dense[own.indices], stored[own.indices] = own.values, True
+        return dense, stored
+
+    named = _named_like_totals(labels)
+    for position in (*named, len(labels) - 1, 0):
+        total, stored = line(position)
+        if position in named:
+            agrees = np.isclose(total, sums - total, rtol=_ROUNDING, atol=0)[stored]
+            is_total = total.any() and 5 * agrees.sum() >= 4 * len(agrees)
+        else:
+            is_total = (
+                np.allclose(total, sums - total, rtol=1e-9, atol=0)
+                and np.count_nonzero(total) > 1
+                and n_filled - np.count_nonzero(total) >= max(6, 1.5 * stored.sum())
+                and np.abs(total).sum() >= 20
+                and not _is_proportional(total, line(1)[0])
+            )
+        if is_total:
+            kept[position] = False
+            break
+    return kept
+
+
+def _sum_columns(indptr: Offsets, indices: Indices, values: Floats, width: int) -> Floats:
+    stored = slice(indptr[0], indptr[-1])
+    return np.bincount(indices[stored], values[stored], width).astype(np.float64)
+
+
+def _named_like_totals(labels: Labels) -> list[int]:
+    if not is_text(labels.array):
+        return []
+    hints = pc.match_substring_regex(labels.array, "(?i)tot|sum|som|all|marg|gesamt|ensemble")
+    return [i for i in np.flatnonzero(flags(hints)).tolist() if is_total_name(labels[i])][-5:]
+
+
+def _is_proportional(a: Floats, b: Floats) -> bool:
+    """In an independent table, one row can be the sum of the others and yet be no margin."""
+    return bool(b.any() and np.allclose(a * b.sum(), b * a.sum(), rtol=1e-9, atol=0))

@@ -1,0 +1,173 @@
+"""Wide tables: a matrix, with a line for each row and a field for each column."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.kernel import Flags, Floats
+from lacunar.data.labels import Labels, label_array
+from lacunar.data.table import Table
+from lacunar.io.fields.ids import to_labels
+from lacunar.io.fields.names import is_total_name
+from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.formats.matrices import require_shape
+from lacunar.io.grid import Grid, flags, is_text
+from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.matrix import dense_table
+from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.layouts.totals import without_totals
+from lacunar.io.options import Options, decided, option
+from lacunar.runtime.errors import TableError, counted, listed
+
+
+@dataclass(frozen=True)
+class Wide:
+    """A wide table, and where in its grid it came from, so that it can be written back.
+
+    Attributes
+    ----------
+    lines, fields
+        For each row of the table its line in the grid, and for each column its field.
+    label
+        The field that holds the row labels, if one does.
+    """
+
+    table: Table
+    lines: list[int]
+    fields: list[int]
+    label: int | None
+
+
+def read_wide(grid: Grid, options: Options) -> Wide:
+    """Read the numeric fields as a matrix. Fields of text and margins are left out, with a note."""
+    survey = Fields(grid, options)
+    label = survey.label_field()
+    others = [j for j in survey.content if j != label]
+    fields = [j for j in others if survey.content[j].is_numeric]
+    if not fields:
+        raise TableError(
+            f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
+            f"{option('layout')} as long or baskets."
+        )
+    grid = without_total_line(grid, fields, lambda: False)
+    require_shape((len(grid), len(fields)), len(grid) * len(fields), grid.source)
+    notes: list[str] = [
+        decided("The layout is wide: a line for each row", "layout"),
+        decided(
+            "The rows are numbered from 0"
+            if label is None
+            else f"The row labels come from {_called(grid, label)}",
+            "row",
+        ),
+    ]
+    if texts := [grid.names[j] for j in others if not survey.content[j].is_numeric]:
+        notes.append(f"Left out {counted(len(texts), 'field')} of text: {listed(texts)}.")
+    values, first_unknown = _values(grid, fields, options)
+    rows, kept = _rows(grid, label, values)
+    if lost := int((~kept & ~np.isnan(values).all(axis=1)).sum()):
+        notes.append(f"Dropped {counted(lost, 'line')} with no row label.")
+    columns = _columns(grid, fields)
+    table = dense_table(values if kept.all() else values[kept], rows, columns, first_unknown)
+    table = without_totals(replace(table, notes=(*grid.notes, *notes, *table.notes)))
+    table = table.noting(*_doubtful_totals(table))
+    lines = np.flatnonzero(kept)
+    if table.shape != (len(rows), len(columns)):
+        lines = lines[rows.find(table.rows)]
+        fields = [fields[j] for j in columns.find(table.columns)]
+    return Wide(table, lines.tolist(), fields, label)
+
+
+def _called(grid: Grid, field: int) -> str:
+    return "the index" if grid.is_typed and field == grid.index else grid.called(field)
+
+
+def _values(grid: Grid, fields: list[int], options: Options) -> tuple[Floats, str | None]:
+    """Convert all text in one go, so that one decimal mark holds for the whole matrix."""
+    n_lines = len(grid)
+    values = np.empty((len(fields), n_lines))
+    unknown = np.zeros(values.shape, np.bool_)
+    groups: dict[pa.DataType, list[int]] = {}
+    for k, j in enumerate(fields):
+        groups.setdefault(grid.fields[j].type, []).append(k)
+    for group in groups.values():
+
+        def at(position: int, group: list[int] = group) -> str:
+            return grid.at(position % n_lines, fields[group[position // n_lines]])
+
+        stacked = pa.chunked_array([c for k in group for c in grid.fields[fields[k]].chunks])
+        numbers = to_numbers(
+            stacked, at, options, decimal=grid.decimal, nulls_are_blank=not grid.is_typed
+        )
+        values[group] = numbers.values.reshape(-1, n_lines)
+        if numbers.unknown is not None:
+            unknown[group] = numbers.unknown.reshape(-1, n_lines)
+    if not unknown.any():
+        return values.T, None
+    line, k = divmod(int(unknown.T.argmax()), len(fields))
+    return values.T, grid.at(line, fields[k])
+
+
+def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]:
+    """Return the row labels, and the lines that have one."""
+    if label is None:
+        return Labels.numbered(len(grid)), np.ones(len(grid), np.bool_)
+    labels = to_labels(grid.fields[label], partial(grid.at, field=label)).dictionary_decode()
+    kept = flags(labels.is_valid())
+    if 2 * kept.sum() < np.count_nonzero(~np.isnan(values).all(axis=1)) or not kept.any():
+        raise TableError(
+            f"In {grid.source}, {_called(grid, label)} leaves most rows without a label. "
+            f"Name another with {option('row')}, or 'none' to number the rows."
+        )
+    if (repeat := _first_repeat(labels)) is not None:
+        raise TableError(
+            f"{grid.at(repeat, label)} repeats the row label {listed([labels[repeat].as_py()])}. "
+            f"Rename it, number the rows with {option('row', 'none')}, or, if each line is one "
+            f"cell, pass {option('layout', 'long')}."
+        )
+    return Labels(labels.drop_null()), kept
+
+
+def _columns(grid: Grid, fields: list[int]) -> Labels:
+    if not grid.has_header and not grid.is_typed:
+        return Labels.numbered(len(fields))
+    if grid.typed_names:
+        names = label_array([grid.typed_names[j] for j in fields])
+    else:
+        names = pa.array([grid.names[j] for j in fields], pa.large_string())
+    labels = to_labels(
+        pa.chunked_array([names]), lambda _: f"The header of {grid.source}"
+    ).dictionary_decode()
+    if labels.null_count and is_text(names):  # Here even "NA" is a name.
+        labels = labels.fill_null(names)
+    repeat = _first_repeat(labels)
+    nameless = (k for k, name in enumerate(labels.to_pylist()) if name in (None, ""))
+    if (faulty := next(nameless, repeat)) is not None:
+        fault = f"repeats the name {listed([labels[faulty].as_py()])}"
+        raise TableError(
+            f"In {grid.source}, field {fields[faulty] + 1} "
+            f"{fault if faulty == repeat else 'has no name'}. Give it one of its own, leave it out "
+            f"with {option('skip')}, or pass {option('header', False)} if there is no header."
+        )
+    return Labels(labels)
+
+
+def _first_repeat(labels: pa.Array) -> int | None:
+    if len(labels.drop_null().unique()) == len(labels) - labels.null_count:
+        return None
+    seen: Counter[object] = Counter()
+    for position, label in enumerate(labels.to_pylist()):
+        seen[label] += label is not None
+        if seen[label] > 1:
+            return position
+    return None
+
+
+def _doubtful_totals(table: Table) -> list[str]:
+    return [
+        f"Kept the last {side}, {labels[-1]!r}: it is not the total of the others."
+        for side, labels in (("row", table.rows), ("column", table.columns))
+        if is_total_name(labels[-1])
+    ]

@@ -1,0 +1,138 @@
+"""From anything that holds a table to a `Table`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from lacunar.data.kinds import as_kind
+from lacunar.data.table import Kind, Table
+from lacunar.io.formats.sources import Matrix, open_source, within_memory
+from lacunar.io.layouts.baskets import basket_triples
+from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.long import Triples, to_table, to_triples
+from lacunar.io.layouts.matrix import from_matrix
+from lacunar.io.layouts.wide import read_wide
+from lacunar.io.options import ROLES, FieldName, Layout, Options, option
+from lacunar.io.titles import with_titles
+from lacunar.runtime.errors import ParameterError, TableError
+
+
+def read(
+    source: Any,
+    *,
+    row: FieldName | None = None,
+    column: FieldName | None = None,
+    value: FieldName | None = None,
+    time: FieldName | None = None,
+    kind: Kind | None = None,
+    layout: Layout | None = None,
+    titles: Any = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    skip: FieldName | Iterable[FieldName] | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> Table:
+    """Read a table, working out whatever the options leave open.
+
+    The table's `notes` say what was decided, merged and dropped. Where two readings are
+    plausible, a `TableError` names the option that settles it.
+
+    Parameters
+    ----------
+    source
+        A path, an open file, "-" for standard input, "example:NAME", a data frame of any library,
+        a list of records, a NumPy array, a SciPy sparse matrix, or a `Table`. A file may be
+        delimited text, a workbook, Parquet, Arrow, JSON Lines, Matrix Market, `.npy` or `.npz`,
+        and may be compressed.
+    row, column, value, time
+        The field for each role, by name or by position from 1. "none" means that there is none.
+        In a wide table or in baskets, `row` is the field with the row labels.
+    kind
+        "ratings": an absent cell is unknown, and of duplicates the latest wins.
+        "counts": an absent cell is zero, and duplicates add up.
+    layout
+        "long" (one cell a line), "wide" (a matrix) or "baskets" (one row's items a line).
+    titles
+        Names to show for the columns: a file, a frame, or a mapping from id to title.
+    missing
+        Values that stand for an empty cell, such as 99.
+    skip
+        Fields to ignore.
+    header
+        Whether the first line of the table names the fields.
+    separator, decimal, encoding
+        The dialect of a text file.
+    date_order
+        How to read a date such as 01/02/2024.
+    sheet
+        The sheet of a workbook, by name or by position from 1.
+
+    Examples
+    --------
+    >>> read({"user": ["ann", "ann", "bob"], "film": ["Up", "Heat", "Up"], "stars": [2, 5, 4]})
+    <Table of ratings: 2 x 2, 3 cells>
+    """
+    options = dict(locals())
+    return as_table(options.pop("source"), None, **options)
+
+
+def as_table(
+    source: Any, expected: Kind | None, *, net_returns: bool = True, **options: Any
+) -> Table:
+    """Return `source` as a table, for a job that works on the `expected` kind.
+
+    A bare matrix takes that kind, and so do long values that could be either. A table whose kind
+    is known keeps it. With `net_returns`, a pair of long counts that totals 0 or less is dropped;
+    without it, negative totals stay. `options` are those of `read`.
+    """
+    chosen = Options.of(**options)
+    with within_memory(source):
+        table = _load(source, chosen, expected, strict=expected == "counts" and not net_returns)
+        if isinstance(table, Triples):
+            pa.default_memory_pool().release_unused()  # The text is gone: make room for sorting.
+            table = to_table(table, net_returns=net_returns)
+        if chosen.kind and (table.kind_assumed or table.kind != chosen.kind):
+            table = as_kind(table, chosen.kind, "as given")
+        elif expected and table.kind_assumed:
+            table = as_kind(table, expected, "as the job expects")
+        return table if chosen.titles is None else with_titles(table, chosen.titles)
+
+
+def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool) -> Table | Triples:
+    if isinstance(source, str) and source.startswith("example:"):
+        from lacunar.io.examples import example
+
+        source = example(source.removeprefix("example:"))
+    if isinstance(source, Table):
+        _refuse_field_options(options, "a table that has been read", "missing")
+        return source
+    opened = open_source(source, options, numbers=options.layout in (None, "long"))
+    if isinstance(opened, Matrix):
+        _refuse_field_options(options, "a bare matrix")
+        return from_matrix(
+            opened.values, opened.source, replace(options, kind=options.kind or expected)
+        )
+    if not len(opened):
+        raise TableError(f"{opened.source} has no lines of data.")
+    fields = Fields(opened, replace(options, row=None) if len(opened.fields) == 1 else options)
+    match fields.layout():
+        case "long":
+            roles = fields.roles()
+            grid = opened.spelled({roles.row, roles.column})
+            return to_triples(grid, roles, options, expected, strict=strict)
+        case "wide":
+            return read_wide(opened.as_text() if opened.as_text else opened, options).table
+        case "baskets":
+            return basket_triples(opened, options)
+
+
+def _refuse_field_options(options: Options, what: str, *others: str) -> None:
+    for name in (*ROLES, "skip", *others):
+        if getattr(options, name) not in (None, ()):
+            raise ParameterError(f"{option(name)} does not apply to {what}. Leave it out.")

@@ -1,0 +1,1 @@
+"""Texts as word counts."""

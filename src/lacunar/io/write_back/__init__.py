@@ -1,0 +1,1 @@
+"""Giving a file or a frame back with its holes filled."""

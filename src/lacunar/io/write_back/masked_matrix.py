@@ -1,0 +1,125 @@
+"""The numbers of an array or frame as a dense matrix with NaN holes, and the way back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lacunar.compute.kernel import Floats
+from lacunar.compute.sparse.assemble import from_dense
+from lacunar.data.labels import Labels, spelling
+from lacunar.data.table import Table
+from lacunar.io.read import as_table
+from lacunar.runtime.errors import TableError, listed
+from lacunar.runtime.memory import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedMatrix:
+    """A matrix with holes. Unlike the reader, this takes a frame by its types and guesses nothing.
+
+    Attributes
+    ----------
+    fields
+        The names of all the source's fields, numeric or not, or None for a bare matrix.
+    rebuilt
+        Returns the source with other values in place of these.
+    """
+
+    values: Floats
+    rows: Labels
+    columns: Labels
+    fields: Labels | None
+    rebuilt: Callable[[Floats], Any]
+
+    @classmethod
+    def of(cls, source: Any, numeric: Labels | None = None) -> Self:
+        """Take an array, a frame, or anything that `read` takes.
+
+        A frame's fields that `numeric` names count as numbers even if they hold only None.
+        """
+        if isinstance(source, cls):
+            return source
+        if hasattr(source, "iloc") and source.ndim == 2:
+            return cls._of_pandas(source, numeric)
+        if hasattr(source, "__arrow_c_stream__"):
+            return cls._of_pandas(pa.table(source).to_pandas(), numeric)
+        table = as_table(source, "ratings")
+        if table.kind != "ratings":
+            raise TableError("This table holds counts, so it has no holes: an absent cell is zero.")
+        return cls.of_table(table)
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        """Spread out a table of ratings."""
+        n_rows, n_columns = table.shape
+        job = f"The full {n_rows:,} x {n_columns:,} matrix"
+        require_memory(48 * n_rows * n_columns, job, "Fit SoftImpute, and predict what you need.")
+        values = np.full(table.shape, np.nan)
+        values[table.cells.row_indices(), table.cells.indices] = table.cells.values
+        fields = None if table.columns == list(range(n_columns)) else table.columns
+        labelled = cls(values, table.rows, table.columns, fields, np.asarray).labelled
+        return cls(values, table.rows, table.columns, fields, labelled)
+
+    @classmethod
+    def _of_pandas(cls, frame: Any, numeric: Labels | None) -> Self:
+        if len(set(map(spelling, frame.columns))) < frame.shape[1]:
+            repeated = list(frame.columns[frame.columns.astype(str).duplicated()])
+            raise TableError(f"The frame repeats the name {listed(repeated)}. Rename one.")
+        places = [
+            j
+            for j, (name, field) in enumerate(frame.items())
+            if holds_numbers(field) or (numeric is not None and name in numeric)
+        ]
+        if not places or not len(frame):
+            raise TableError("The frame holds no numbers.")
+        try:
+            values = np.array([frame.iloc[:, j].to_numpy(float, na_value=np.nan) for j in places]).T
+        except (TypeError, ValueError) as error:
+            raise TableError(f"A field that held numbers no longer does: {error}.") from error
+        if np.isinf(values).any():
+            i, j = np.argwhere(np.isinf(values))[0]
+            raise TableError(
+                f"Row {frame.index[i]!r}, field {frame.columns[places[j]]!r} is infinite. "
+                "Correct it, or make it NaN if it is missing."
+            )
+
+        def rebuilt(filled: Floats) -> Any:
+            result = frame.copy()
+            for k in np.flatnonzero(np.isnan(values).any(axis=0)):
+                result.isetitem(places[k], filled[:, k])
+            return result
+
+        is_named = (
+            frame.index.is_unique and not frame.index.isna().any()
+            if frame.index.nlevels == 1
+            else False
+        )
+        rows = Labels.of(frame.index) if is_named else Labels.numbered(len(frame))
+        fields = Labels.of(list(frame.columns))
+        return cls(values, rows, fields.take(np.array(places)), fields, rebuilt)
+
+    def table(self, columns: NDArray[np.integer[Any]]) -> Table:
+        """Return some of the columns as a table of ratings."""
+        values = self.values[:, columns]
+        cells = from_dense(values, ~np.isnan(values))
+        return Table(cells, self.rows, self.columns.take(columns), "ratings")
+
+    def labelled(self, values: Floats) -> Any:
+        """Return an array of this shape as a frame, unless the source had no labels."""
+        if self.fields is None and self.rows == list(range(len(values))):
+            return values
+        import pandas as pd
+
+        return pd.DataFrame(values, self.rows.to_pandas(), self.columns.to_pandas())
+
+
+def holds_numbers(field: Any) -> bool:
+    """Say whether a pandas field is of numbers. Decimals, as databases give, have no NumPy type."""
+    from pandas.api.types import infer_dtype
+
+    kinds = "decimal", "integer", "floating", "mixed-integer-float"
+    return field.dtype.kind in "iuf" or (field.dtype.kind == "O" and infer_dtype(field) in kinds)

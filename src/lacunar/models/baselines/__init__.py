@@ -1,0 +1,1 @@
+"""The simple models that any other must beat."""

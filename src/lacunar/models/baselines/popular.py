@@ -1,0 +1,46 @@
+"""The same best-sellers for everyone."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.sparse.cells import Cells
+from lacunar.data.table import Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.recommender import Recommender
+
+
+@estimator
+class Popular(Recommender):
+    """Score an item by the share of users who bought it, or rated it in the top quarter.
+
+    It is the bar that any personal list must clear. An absent cell is no interaction.
+
+    Examples
+    --------
+    >>> import lacunar as lc
+    >>> Popular().fit(lc.read([[1, 1, 0], [0, 1, 0]], kind="counts")).popularity_.tolist()
+    [0.5, 1.0, 0.0]
+    """
+
+    runs_on_spark: ClassVar[bool] = True
+    ranks_only: ClassVar[bool] = True
+
+    def _fit(self, table: Table) -> None:
+        """Every recommender learns `popularity_`, for its fallback."""
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        return self.popularity_[columns]
+
+    def _scores(self, users: Users) -> Floats:
+        return np.tile(self.popularity_, (users.histories.shape[0], 1))
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        return self._most_popular(n, hidden, allowed)
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        return Reasons({"popularity": self.popularity_[column]})

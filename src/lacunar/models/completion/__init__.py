@@ -1,0 +1,1 @@
+"""Models made for filling a matrix."""

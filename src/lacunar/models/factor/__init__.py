@@ -1,0 +1,1 @@
+"""Matrix factorisation of ratings and of interactions."""

@@ -1,0 +1,249 @@
+"""Biases and factors, fitted together by alternating ridge regressions."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.row_solvers.regression import Regression
+from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import in_units, sum_of_squares
+from lacunar.compute.sparse.pairs import residuals
+from lacunar.data.table import Kind, Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.rating_model import RatingFactors
+from lacunar.estimator.state import learned
+from lacunar.models.biases import Biases
+from lacunar.models.convergence import Stop, converge
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
+from lacunar.validation.hold_out import hold_out
+from lacunar.validation.search import Point, climb
+
+_RELAXATION = 1.4
+_FEWEST_HELD_OUT = 30
+
+
+class _Sides(NamedTuple):
+    """A row is `[factors, bias, 1]` and a column `[factors, 1, bias]`: a score is their product."""
+
+    rows: Floats
+    columns: Floats
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """The penalties on both sides, for ratings in units of their spread."""
+
+    rank: int
+    penalty: float
+    exponent: float
+    shrinkages: tuple[float, float]
+
+    def side(self, side: int, cells: Cells, other: Floats) -> tuple[Regression, Floats]:
+        """Return the regression of the rows (side 0) or columns (side 1), and their ridges."""
+        base, shape = np.zeros(other.shape[1]), np.ones(other.shape[1])
+        bias, one = self.rank + side, self.rank + 1 - side
+        base[bias], shape[bias], shape[one] = self.shrinkages[side], 0, np.inf
+        ridge = self.penalty * np.maximum(cells.counts, 1) ** self.exponent
+        return Regression(other, cells.T.counts, base, shape), ridge
+
+    def stacked(self, side: int, factors: Floats, biases: Floats) -> Floats:
+        """Lay factors and biases out as one of `_Sides`."""
+        out = aligned_zeros(len(factors), self.rank + 2, np.float32)
+        out[:, : self.rank] = factors
+        out[:, self.rank + side], out[:, self.rank + 1 - side] = biases, 1
+        return out
+
+    def size(self, side: int, cells: Cells, own: Floats) -> float:
+        """Return one side's penalty."""
+        factors, biases = own[:, : self.rank], own[:, self.rank + side]
+        ridge = self.penalty * np.maximum(cells.counts, 1) ** self.exponent
+        squares = np.einsum("ij,ij->i", factors, factors)
+        return float(ridge @ squares + self.shrinkages[side] * (biases @ biases))
+
+    def improve(self, cells: Cells, sides: _Sides, max_iter: int, tol: float) -> Stop:
+        """Sweep both sides, in place."""
+
+        def sweep(number: int) -> float:
+            relaxation = _RELAXATION if number else 1.0
+            for side, own in enumerate((cells, cells.T)):
+                regression, ridge = self.side(side, own, sides[1 - side])
+                objective = regression.improve(own, sides[side], ridge, relaxation=relaxation)
+            return objective + self.size(0, cells, sides.rows)
+
+        return converge(sweep, "ALS", max_iter, tol)
+
+
+@estimator
+class ALS(RatingFactors):
+    """Predict a rating as `mean + user effect + item effect + x·y`, all fitted together.
+
+    It minimises the squared error on the observed cells, plus `penalty n^ν ‖x‖²` for each user
+    or item with n ratings, plus the effects' ridge as `Baseline` estimates it. Ratings are first
+    put in units of their standard deviation. An absent cell is unknown. A sweep takes time
+    O(cells × n_components). Zhou, Wilkinson, Schreiber and Pan (2008).
+
+    Parameters
+    ----------
+    penalty
+        "auto" chooses it by the error on held-out cells.
+    frequency_exponent
+        The ν: 0 for an even penalty, and 1 for one in proportion to the number of ratings.
+    max_iter, tol
+        Stop when a sweep lowers the objective by less than the share `tol`. With `tol=0`, run
+        exactly `max_iter` sweeps.
+
+    Attributes
+    ----------
+    effects_
+        Its `mean`, `rows` and `columns` are the first three terms.
+    penalty_, objective_, n_iter_
+        The penalty used, and where the fit ended.
+    """
+
+    runs_on_spark: ClassVar[bool] = True
+    kinds: ClassVar[tuple[Kind, ...]] = ("ratings",)
+
+    n_components: Count = 30
+    penalty: Positive | Automatic = "auto"
+    frequency_exponent: Share = 0.5
+    max_iter: Count = 200
+    tol: NonNegative = 3e-4
+
+    effects_: Biases = learned()
+    unit_: float = learned()
+    penalty_: float = learned()
+    objective_: float = learned()
+    n_iter_: int = learned()
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try sizes and kinds of penalty. Each fit chooses its own "auto" penalty."""
+        return {"frequency_exponent": [0.0, 0.25, 0.5, 0.75], "n_components": [14, 30, 62, 126]}
+
+    def _fit(self, table: Table) -> None:
+        rank, random = (
+            min(self.n_components, *table.shape),
+            np.random.default_rng(self.random_state),
+        )
+        job = f"ALS with {rank:,} components"
+        require_memory(16 * (rank + 2) * sum(table.shape), job, "Lower n_components.")
+        effects = self.effects_ = Biases.fit(table.cells, table.scale)
+        unit = self.unit_ = table.scale.spread or 1.0
+        cells = self._centred(table.cells)
+        layout = self._problem(rank, 1.0)
+        seeds = random.standard_normal((table.shape[1], rank), np.float32) / np.sqrt(rank) / 2
+        sides = _Sides(
+            layout.stacked(0, np.zeros((table.shape[0], rank)), effects.rows / unit),
+            layout.stacked(1, seeds, effects.columns / unit),
+        )
+        is_auto = self.penalty == "auto"
+        self.penalty_ = (
+            self._choose_penalty(cells, sides, rank, random) if is_auto else float(self.penalty)
+        )
+
+        problem = self._problem(rank, self.penalty_)
+        stop = problem.improve(cells, sides, self.max_iter, self.tol)
+        stop.warn_if_short(self.tol)
+        # A user's factors end exactly as those that the same history would be given.
+        regression, ridge = problem.side(0, cells, sides.columns)
+        self.objective_ = regression.solve(cells, sides.rows, ridge) + problem.size(
+            1, cells.T, sides.columns
+        )
+        self.row_factors_, self.column_factors_ = (
+            side[:, :rank] * np.float32(np.sqrt(unit)) for side in sides
+        )
+        effects.rows[:], effects.columns[:] = (
+            sides.rows[:, rank] * unit,
+            sides.columns[:, rank + 1] * unit,
+        )
+        self.n_iter_ = stop.n_iter
+
+    def _choose_penalty(
+        self, cells: Cells, start: _Sides, rank: int, random: np.random.Generator
+    ) -> float:
+        sizes = [cells.size / length for length in cells.shape]
+        usual = 0.6 * sum(np.sqrt(sizes)) / np.sqrt(np.prod(sizes)) ** self.frequency_exponent
+        train, test = hold_out(cells, min(0.1, 200_000 / cells.size), random)
+        if test.size < _FEWEST_HELD_OUT:
+            return float(usual) / 2
+        fitted = _Sides(*(padded(side.copy()) for side in start))
+        self._problem(rank, usual * 0.8).improve(train, fitted, 4, 0.0)
+
+        def fit_at(point: Point) -> float:
+            sides = _Sides(*(padded(side.copy()) for side in fitted))
+            self._problem(rank, usual * 1.25 ** point[0]).improve(train, sides, 4, 0.0)
+            return -sum_of_squares(residuals(test, *sides))
+
+        return float(usual * 1.25 ** climb(fit_at, [16], min_gain=2e-4)[0])
+
+    def _problem(self, rank: int, penalty: float) -> _Problem:
+        shrinkages = self.effects_.row_shrinkage, self.effects_.column_shrinkage
+        return _Problem(rank, penalty, self.frequency_exponent, shrinkages)
+
+    def _centred(self, cells: Cells) -> Cells:
+        return in_units(cells, self.effects_.mean, self.unit_)
+
+    def _row_vectors(self, rows: Indices | slice) -> Floats:
+        return np.column_stack(
+            [self.row_factors_[rows], self.effects_.rows[rows].astype(np.float32)]
+        )
+
+    def _column_vectors(self) -> Floats:
+        return np.pad(self.column_factors_, [(0, 0), (0, 1)], constant_values=1)
+
+    def _column_offsets(self) -> Floats:
+        return self.effects_.mean + self.effects_.columns
+
+    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
+        return self.effects_.predict(rows, columns)
+
+    def _fold_in(self, histories: Cells) -> Floats:
+        return np.column_stack(self._regress(0, histories))
+
+    def _refit_rows(self, rows: Indices) -> None:
+        self.row_factors_[rows], self.effects_.rows[rows] = self._regress(
+            0, self.table_.cells.take(rows)
+        )
+
+    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
+        self.column_factors_[columns], self.effects_.columns[columns] = self._regress(1, cells)
+
+    def _regress(self, side: int, cells: Cells) -> tuple[Floats, Floats]:
+        cells, used = self._centred(cells).compacted()
+        rank, root = self.row_factors_.shape[1], float(np.sqrt(self.unit_))
+        factors = (self.column_factors_, self.row_factors_)[side][used] / root
+        biases = (self.effects_.columns, self.effects_.rows)[side][used] / self.unit_
+        problem = self._problem(rank, self.penalty_)
+        regression, ridge = problem.side(side, cells, problem.stacked(1 - side, factors, biases))
+        own = problem.stacked(side, np.zeros((len(ridge), rank)), np.zeros(len(ridge)))
+        regression.solve(cells, own, ridge)
+        return own[:, :rank] * root, own[:, rank + side] * self.unit_
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        """The user's effect and factors are both linear in the ratings less the item effects."""
+        cells, effects, root = user.histories, self.effects_, np.sqrt(self.unit_)
+        items = np.append(cells.indices, column)
+        design = np.pad(self.column_factors_[items] / root, [(0, 0), (0, 1)], constant_values=1)
+        is_bias = np.arange(design.shape[1]) == design.shape[1] - 1
+        regression = Regression(
+            design, cells.counts, effects.row_shrinkage * is_bias, 1.0 - is_bias
+        )
+        departures = cells.values - (effects.mean + effects.columns[cells.indices])
+        ridge = self.penalty_ * cells.size**self.frequency_exponent
+        parts = regression.contributions(
+            np.arange(cells.size, dtype=np.int32), departures, ridge, design[-1]
+        )
+        return Reasons(
+            {"mean": effects.mean, "item effect": effects.columns[column]}, cells.indices, parts
+        )
+
+    def _settled(self) -> Self:
+        return self.clone(penalty=self.penalty_)
+
+    def _chosen(self) -> dict[str, float]:
+        return {"penalty": self.penalty_, "sweeps": self.n_iter_}

@@ -1,0 +1,140 @@
+"""The Gibbs sampler of Bayesian matrix factorisation, on ratings in units of their spread.
+
+A row's or column's vector is its factors followed by its bias.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.compute.linalg import dense
+from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
+from lacunar.compute.linalg.svd import truncated_svd
+from lacunar.compute.row_solvers.posterior import draw_rows
+from lacunar.compute.simd import aligned_zeros, padded
+from lacunar.compute.sparse.cells import Cells
+
+_N_FEATURES = 48
+_PRIOR_SCATTER = 0.3
+_SETTLING_SWEEPS = 5
+
+
+class Prior(NamedTuple):
+    """Vectors are Gaussian with this `precision`, around `[1, features] @ loadings`."""
+
+    precision: Floats
+    loadings: Floats
+
+
+class Draw(NamedTuple):
+    """The columns' vectors, both sides' priors, and the variance of a rating's error."""
+
+    columns: Floats
+    row_prior: Prior
+    column_prior: Prior
+    noise: float
+
+
+def feature_basis(cells: Cells, seed: int) -> Floats:
+    """Return the leading directions in which rows differ by which columns they have."""
+    ones = cells.apply(lambda values: np.ones(len(values), np.float32))
+    scales = [np.maximum(side.counts, 1.0) for side in (cells, cells.T)]
+    matrix = SparsePlusLowRank(ones, row_scale=scales[0] ** -0.5, column_scale=scales[1] ** -0.25)
+    rank = min(_N_FEATURES, min(cells.shape) // 8 + 1)
+    _, values, right = truncated_svd(matrix, rank, tol=0.02, dtype=np.float32, seed=seed)
+    scale = np.sqrt(cells.shape[0]) / values[min(1, rank - 1)].clip(values[0] / 10)
+    return np.ascontiguousarray(right * scales[1][:, None] ** -0.25 * scale, np.float32)
+
+
+def features_of(cells: Cells, basis: Floats) -> Floats:
+    """Return each row's place along `basis` and the log of its length, or with no basis nothing."""
+    if not basis.shape[1]:
+        return np.empty((cells.shape[0], 0), np.float32)
+    ones, used = cells.apply(np.ones_like).compacted()
+    lengths = np.maximum(cells.counts, 1.0)[:, None]
+    places = sparse_product(ones, basis[used]) / np.sqrt(lengths)
+    return np.hstack([places, np.log(lengths) - 3], dtype=np.float32)
+
+
+def as_regressors(vectors: Floats, size: int) -> tuple[Floats, Floats]:
+    """Return vectors as the other side sees them: a 1 in place of the bias, and the biases."""
+    regressors = padded(vectors.copy(), np.float32)
+    regressors[:, size - 1] = 1
+    return regressors, vectors[:, size - 1].astype(np.float32)
+
+
+def in_error_units(prior: Prior, noise: float, width: int) -> tuple[Floats, Floats]:
+    """Return the precision and the loadings of the pulls, as `posterior` takes them."""
+    size = len(prior.precision)
+    precision = aligned_zeros(width, width, np.float32)
+    precision[:size, :size] = prior.precision * noise
+    return precision, padded(prior.loadings @ prior.precision * noise, np.float32)
+
+
+@dataclass
+class _Side:
+    cells: Cells
+    design: Floats
+    vectors: Floats
+    shrinkage: float = 10.0
+
+    def __post_init__(self) -> None:
+        self.design = np.pad(self.design, [(0, 0), (1, 0)], constant_values=1)
+        self.active = self.cells.counts > 0
+        self.gram = dense.cross(self.design[self.active], self.design[self.active])
+
+    def draw_prior(self, size: int, random: np.random.Generator) -> Prior:
+        """Draw from the conjugate posterior: Wishart precision, matrix-normal loadings."""
+        n_rows, n_loadings = int(self.active.sum()), len(self.gram)
+        vectors, design = (
+            m if self.active.all() else m[self.active] for m in (self.vectors, self.design)
+        )
+        root = np.linalg.cholesky(self.gram + np.diag([2.0] + [self.shrinkage] * (n_loadings - 1)))
+        unroot = np.linalg.inv(root)
+        half = unroot @ dense.cross(design, vectors)[:, :size]
+        scatter = dense.cross(vectors, vectors)[:size, :size] - half.T @ half
+        spread = np.linalg.cholesky(scatter + _PRIOR_SCATTER * np.eye(size))
+        bartlett = np.tril(random.standard_normal((size, size)), -1)
+        bartlett[np.diag_indices(size)] = np.sqrt(random.chisquare(size + n_rows - np.arange(size)))
+        factor = np.linalg.solve(spread.T, bartlett)
+        noise = np.linalg.solve(factor.T, random.standard_normal((size, n_loadings))).T
+        loadings = unroot.T @ (half + noise)
+        size_of_loadings = np.sum((loadings[1:] @ factor) ** 2)
+        self.shrinkage = random.gamma(1 + loadings[1:].size / 2, 1 / (0.01 + size_of_loadings / 2))
+        return Prior(factor @ factor.T, loadings)
+
+    def draw(
+        self, other: "_Side", prior: Prior, noise: float, random: np.random.Generator
+    ) -> float:
+        """Draw every vector, and return the sum of the squared errors."""
+        size = len(prior.precision)
+        precision, loadings = in_error_units(prior, noise, self.vectors.shape[1])
+        shocks = random.standard_normal((len(self.vectors), size), np.float32)
+        shocks *= np.sqrt(noise)
+        self.vectors = dense.times(self.design, loadings)
+        return draw_rows(
+            self.cells, *as_regressors(other.vectors, size), precision, self.vectors, shocks
+        )
+
+
+def sample(
+    cells: Cells, rank: int, features: tuple[Floats, Floats], random: np.random.Generator
+) -> Iterator[Draw]:
+    """Yield the state after each sweep, without end."""
+    size = rank + 1
+    rows, columns = (
+        _Side(side, own, padded(0.1 * random.standard_normal((side.shape[0], size), np.float32)))
+        for side, own in zip((cells, cells.T), features, strict=True)
+    )
+    noise, sweep = 0.7, 0
+    while True:
+        row_prior, column_prior = (side.draw_prior(size, random) for side in (rows, columns))
+        rows.draw(columns, row_prior, noise, random)
+        squares = columns.draw(rows, column_prior, noise, random)
+        # From a cold start, too large an error would shrink the factors before they have formed.
+        drawn = (1 + squares) / 2 / random.gamma(1 + cells.size / 2)
+        noise, sweep = min(drawn, 0.5) if sweep < _SETTLING_SWEEPS else drawn, sweep + 1
+        yield Draw(columns.vectors, row_prior, column_prior, float(drawn))

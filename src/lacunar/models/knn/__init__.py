@@ -1,0 +1,1 @@
+"""User-user and item-item filtering."""

@@ -1,0 +1,1 @@
+"""Models whose scores are sums of item-to-item weights."""

@@ -1,0 +1,180 @@
+"""EASE's weights W in three forms: from an inverse over items, users, or one neighbourhood."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.linalg.inverse import gram_of_columns, invert
+from lacunar.compute.linalg.operator import sparse_product
+from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.weighted_rows import add_dense_rows, add_sparse_rows, quadratic_forms
+from lacunar.estimator.state import shaped
+from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.progress import track
+from lacunar.runtime.threads import parallel_map, spans
+
+Method = Literal["items", "users", "local"]
+
+_CORE, _CONTEXT, _NEIGHBOURS, _KEPT = 192, 1536, 200, 300
+
+
+@dataclass(frozen=True)
+class ByItems:
+    """W itself, over the items that have any interaction."""
+
+    weights: Floats = shaped("used", "used")
+
+    def add_scores(self, liked: Cells, out: Floats) -> None:
+        """Add `liked @ W` to `out`."""
+        add_dense_rows(liked, self.weights, out)
+
+    def towards(self, column: int) -> Floats:
+        """Return a column of W."""
+        return self.weights[:, column]
+
+
+@dataclass(frozen=True)
+class ByUsers:
+    """W as `(Xᵀ K X - diag(leverages)) / (1 - leverages)`, with `K = (X Xᵀ + penalty I)⁻¹`."""
+
+    cells: Cells = shaped("users", "used")
+    inverse: Floats = shaped("users", "users")
+    leverages: Floats = shaped("used")
+
+    def add_scores(self, liked: Cells, out: Floats) -> None:
+        """Add `liked @ W` to `out`."""
+        own = liked.row_indices(), liked.indices
+        x = np.zeros(out.shape[::-1], np.float32)
+        x[own[::-1]] = liked.values
+        projected = self._project(x).T
+        projected[own] -= liked.values * self.leverages[liked.indices]
+        out += projected / (1 - self.leverages)
+
+    def towards(self, column: int) -> Floats:
+        """Return a column of W."""
+        is_own = np.arange(len(self.leverages)) == column
+        projected = self._project(is_own[:, None].astype(np.float32))[:, 0]
+        return np.where(is_own, 0, projected / (1 - self.leverages[column]))
+
+    def _project(self, x: Floats) -> Floats:
+        return sparse_product(self.cells.T, self.inverse @ sparse_product(self.cells, x))
+
+
+@dataclass(frozen=True)
+class Local:
+    """The largest weights towards each item, which come from a regression on the items near it."""
+
+    weights: Cells = shaped("used", "used")
+
+    def add_scores(self, liked: Cells, out: Floats) -> None:
+        """Add `liked @ W` to `out`."""
+        add_sparse_rows(liked, self.weights, out)
+
+    def towards(self, column: int) -> Floats:
+        """Return a column of W."""
+        weights: Floats = self.weights.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
+        return weights
+
+
+Solution = ByItems | ByUsers | Local
+
+
+def gram_for(cells: Cells, method: Method) -> Floats:
+    """Return the lower triangle of the matrix that an exact method inverts."""
+    return gram_of_columns(cells if method == "items" else cells.T)
+
+
+def solve(cells: Cells, method: Method, penalty: float, gram: Floats | None = None) -> Solution:
+    """Return W. A `gram` spares its making, and is left as it is."""
+    if method == "local":
+        return Local(_local_weights(cells, penalty))
+    inverse = _ridge_inverse(gram_for(cells, method) if gram is None else gram.copy(), penalty)
+    if method == "users":
+        plain = Cells(*cells.arrays, cells.shape[1])
+        return ByUsers(plain, inverse, quadratic_forms(cells.T, inverse))
+    return ByItems(_as_weights(inverse))
+
+
+def _ridge_inverse(gram: Floats, penalty: float) -> Floats:
+    """Overwrite a Gram matrix with the inverse of itself plus `penalty` I."""
+    gram[np.diag_indices_from(gram)] += penalty
+    try:
+        invert(gram)
+    except np.linalg.LinAlgError:
+        raise ParameterError(f"A penalty of {penalty:g} is lost in rounding. Raise it.") from None
+    return gram
+
+
+def _as_weights(inverse: Floats) -> Floats:
+    """Overwrite P with `I - P / diag(P)`."""
+    scales = -1 / inverse.diagonal()
+    parallel_map(
+        lambda rows: np.multiply(inverse[rows], scales, out=inverse[rows]), spans(len(inverse), 256)
+    )
+    np.fill_diagonal(inverse, 0)
+    return inverse
+
+
+def _local_weights(cells: Cells, penalty: float) -> Cells:
+    """Approximate W in time and memory linear in the items, in the manner of Steck (2019b).
+
+    Items that lie close together form a core. One inverse over the core and the items nearest to
+    it gives the weights towards the whole core, of which the largest are kept.
+    """
+    n_items = cells.shape[1]
+    ones, scales = cells.apply(np.ones_like), np.maximum(cells.T.counts, 1) ** -0.5
+    # Half of cosine's correction for popularity: a common item is a useful regressor.
+    queries = Queries(ones.T, scales, np.arange(n_items, dtype=np.int32))
+    near = Cooccurrence(ones, np.sqrt(scales)).nearest(queries, min(_NEIGHBOURS, n_items))
+    kept = min(_KEPT, n_items)
+    sources, weights = np.zeros((n_items, kept), np.int32), np.zeros((n_items, kept), np.float32)
+
+    def regress(core: Indices) -> None:
+        block = np.concatenate([core, _context(core, near)])
+        inverse = _ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty)
+        towards = _as_weights(inverse)[:, : len(core)].T
+        largest = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
+        sources[core, : largest.shape[1]] = block[largest]
+        weights[core, : largest.shape[1]] = np.take_along_axis(towards, largest, axis=1)
+
+    cores = _cores(near, np.argsort(-cells.T.counts, kind="stable"))
+    for step in track(spans(len(cores), 32), "EASE"):
+        parallel_map(regress, cores[step])
+    by_target = Cells(np.arange(n_items + 1) * kept, sources.ravel(), weights.ravel(), n_items)
+    return Cells(*by_target.where(lambda values: values != 0).T.arrays, n_items)
+
+
+def _cores(near: Top, order: NDArray[np.intp]) -> list[Indices]:
+    """Share the items out, by breadth-first search along close neighbours from popular seeds."""
+    is_free, sequence = np.ones(len(order), np.bool_), list[int]()
+    closest = np.where(
+        near.scores[:, :20] > -np.inf, near.indices[:, :20], np.arange(len(order))[:, None]
+    )
+    for seed in order:
+        if is_free[seed]:
+            visited, is_free[seed] = len(sequence), False
+            full = (visited // _CORE + 1) * _CORE
+            sequence.append(int(seed))
+            while visited < len(sequence) < full:
+                found = closest[sequence[visited]]
+                found = found[is_free[found]][: full - len(sequence)]
+                is_free[found], visited = False, visited + 1
+                sequence += found.tolist()
+    return [np.array(sequence[span], np.int32) for span in spans(len(sequence), _CORE)]
+
+
+def _context(core: Indices, near: Top) -> Indices:
+    """Return the other items that rank highest in the core's lists."""
+    rows, places = np.nonzero(near.scores[core] > -np.inf)
+    items, inverse = np.unique(near.indices[core][rows, places], return_inverse=True)
+    merits = np.bincount(inverse, 1 / (places + 3.0), len(items))
+    others = np.flatnonzero(~np.isin(items, core))
+    context: Indices = items[
+        others[np.argsort(-merits[others], kind="stable")[: _CONTEXT - len(core)]]
+    ]
+    return context

@@ -1,0 +1,1 @@
+"""The server's event log, and its replay."""

@@ -1,0 +1,270 @@
+"""Bringing models and policies up to date with a server's log, so that each entry counts once."""
+
+import hashlib
+import heapq
+import json
+import math
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.sparse.assemble import assemble
+from lacunar.data.growing import settled
+from lacunar.data.labels import UNKNOWN, Labels, spelling
+from lacunar.data.table import Kind, Table
+from lacunar.estimator.events import with_events
+from lacunar.estimator.inputs import training_table
+from lacunar.estimator.items import ItemFinder
+from lacunar.estimator.recommender import Recommender
+from lacunar.io.options import option
+from lacunar.online.log.event_log import Event, EventLog, LogError, Round
+from lacunar.online.policies.choice import Choice
+from lacunar.online.policies.policy import Policy
+from lacunar.runtime.errors import ParameterError, TableError, UnknownLabelError, counted
+from lacunar.runtime.files import PathLike
+
+R = TypeVar("R", bound=Recommender)
+
+_WORTH_A_BATCH, _AT_ONCE = 1000, 1_000_000
+
+
+class OverlapError(TableError):
+    """Some data may hold a log's events already, so adding them could count them twice."""
+
+
+class LiveModel:
+    """A recommender, and the `position` of the last event of a log that it includes.
+
+    Parameters
+    ----------
+    written
+        When the model's file was written.
+
+    Attributes
+    ----------
+    n_skipped
+        The events that name a title which several items share.
+    is_broken
+        An error left it unknown which events the model took, so it takes no more.
+    """
+
+    def __init__(self, model: Recommender, log: EventLog, written: float = math.inf) -> None:
+        log.require_kind(model.table_.kind)
+        self.model, self.n_skipped, self.is_broken = model, 0, False
+        digest, marked = _digest(model.table_), log.position_of(model.last_event_)
+        self.position = _held(model.table_, digest, log, written) if marked is None else marked
+        log.add_base(digest, self.position)
+        self.catch_up(log)
+
+    def catch_up(self, log: EventLog, changed: Callable[[set[str]], None] | None = None) -> None:
+        """Fold in the events that came since, mark the last, and tell `changed` of their users."""
+        if self.is_broken:
+            raise LogError(f"The model failed to take event {self.position + 1:,} or a later one.")
+        model = self.model
+        while lines := list(islice(log.events(self.position), _AT_ONCE)):
+            events = _unambiguous([event for _, event in lines], model._items)
+            self.is_broken = True
+            for part in [events] if len(events) > _WORTH_A_BATCH else [[e] for e in events]:
+                model.add_events(table_of(part, log.kind))
+            if changed is not None:
+                changed({event.user for event in events})
+            self.position, self.is_broken = lines[-1][0], False
+            self.n_skipped += len(lines) - len(events)
+            model.last_event_ = log.marked(model.last_event_, self.position)
+
+
+class LivePolicy:
+    """A policy that learns from the choices and rewards in a log, in the order of their times.
+
+    Parameters
+    ----------
+    window
+        The seconds after which a choice with no reward counts as 0, until one comes.
+
+    Attributes
+    ----------
+    n_skipped
+        The rewards that it could not use: for arms that it lacks, or from another kind of policy.
+    """
+
+    def __init__(self, policy: Policy, log: EventLog, window: float = math.inf) -> None:
+        self.policy, self.n_skipped = policy, 0
+        self.window = window if policy.takes_zero else math.inf
+        self._choices_before, self._choice, self._reward = policy.n_choices_, 0, 0
+        self._zeros = array("q")  # For each choice whose window is over, the `zero_at` or 0.
+        self.catch_up(log)
+
+    def catch_up(self, log: EventLog) -> None:
+        """Take in the choices and rewards that came since, and the windows that have closed."""
+        policy, cutoff = self.policy, time.time() - self.window
+        for position, made in log.choices(self._choice):
+            if made.arm in policy:
+                with suppress(ParameterError):
+                    policy.remember(Choice(made.arm, made.given))
+            self._choice = position
+        # A restart must not repeat the random draws.
+        policy.n_choices_ = max(policy.n_choices_, self._choices_before + self._choice)
+        due = takewhile(lambda r: r.time <= cutoff, log.rounds(len(self._zeros)))
+        for _, take, entry in heapq.merge(
+            ((r.reward_time, self._take_reward, r) for r in log.rewards(self._reward)),
+            ((r.time + self.window, self._close_window, r) for r in due),
+            key=lambda step: step[0],
+        ):
+            take(entry)
+
+    def _take_reward(self, entry: Round) -> None:
+        zero_at = self._zeros[entry.position - 1] if entry.position <= len(self._zeros) else 0
+        self.n_skipped += not self._learn(entry, entry.reward, zero_at or None)
+        self._reward = entry.reward_position or 0
+
+    def _close_window(self, entry: Round) -> None:
+        is_silent = entry.reward_position is None or entry.reward_position > self._reward
+        zero_at = self.policy.n_rewards_ if is_silent and self._learn(entry, 0.0, None) else 0
+        self._zeros.extend([zero_at] * (entry.position - len(self._zeros)))
+
+    def _learn(self, entry: Round, reward: float, zero_at: int | None) -> bool:
+        if (made := entry.choice).arm in self.policy:
+            with suppress(ParameterError):
+                choice = Choice(made.arm, made.given, made.probability)
+                self.policy.learn(choice, reward, zero_at=zero_at)
+                return True
+        return False
+
+
+def fit_with_events(
+    model: R,
+    log: PathLike,
+    data: Any = None,
+    *,
+    holds: Literal["none", "all"] | datetime | str | None = None,
+) -> R:
+    """Fit `model` to some data and the events in a server's log, and mark the last of those.
+
+    A server that is given the result replays only the events that came later.
+
+    Parameters
+    ----------
+    data
+        Anything that `fit` takes, or a fitted recommender, whose histories are taken. Only the
+        events that it lacks are added. With None, the events are all the data.
+    holds
+        Which events `data` holds already: "none", "all", or those logged up to a time, such as
+        "2027-01-31T02:00Z". It is asked for where the log cannot tell, as with a fresh export.
+    """
+    model.check_params()
+    name, marks, table = type(model).__name__, None, None
+    until = None if holds is None else _seconds(holds)
+    with EventLog(log) as opened:
+        if isinstance(data, Recommender):
+            table, marks = settled(data.table_), data.last_event_
+        elif data is not None:
+            kinds = (opened.kind,) if opened.kind in model.kinds else model.kinds
+            table = training_table(data, None, kinds, name)
+        position = opened.position_of(marks)
+        if table is not None:
+            opened.require_kind(table.kind)
+            if position is None and until is not None:
+                position = opened.last_position(until)
+            elif position is None:
+                position = _held(table, _digest(table), opened)
+        lines = list(opened.events(position := position or 0))
+        marks = opened.marked(marks, lines[-1][0] if lines else position)
+    events = [event for _, event in lines]
+    if table is not None:
+        events = _unambiguous(events, ItemFinder(table.columns, table.titles))
+        table = with_events(table, table_of(events, opened.kind)) if events else table
+    elif events:
+        table = table_of(events, opened.kind)
+        table = table.netted() if opened.kind == "counts" else table
+    else:
+        raise TableError(f"{log} holds no events yet.")
+    n_skipped = len(lines) - len(events)
+    skipped = f" Skipped {n_skipped:,} whose title several items share." if n_skipped else ""
+    model.fit(table.noting(f"Took {counted(len(events), 'event')} from {log}.{skipped}"))
+    model.last_event_ = marks
+    return model
+
+
+def _held(table: Table, digest: str, log: EventLog, written: float = math.inf) -> int:
+    """Return the position of the last event that a table with no mark holds, or refuse to guess."""
+    if digest in (bases := log.bases()):
+        return bases[digest]
+    # A log from format 1 does not know its model, so there the file's age and cells must tell.
+    is_older = not log.last_position(math.inf if bases else written)
+    if is_older or ((table.kind == "ratings" or not bases) and not _clashes(table, log)):
+        return 0
+    raise OverlapError(
+        f"This is not the data that {log.path} was begun with, so it may hold some of those events "
+        f"already. Say which: {option('holds', 'all')}, none, or the time of the export."
+    )
+
+
+def _clashes(table: Table, log: EventLog) -> bool:
+    """Say whether a replay could double a count, or put an older rating in place of a newer."""
+    finder, cells = ItemFinder(table.columns, table.titles), table.cells
+    events = _unambiguous([event for _, event in log.events()], finder)
+    rows, columns = table.rows.find([e.user for e in events]), finder.find([e.item for e in events])
+    values = np.array([e.value for e in events], np.float32)
+    is_known = (rows != UNKNOWN) & (columns != UNKNOWN)
+    pairs = (rows.astype(np.int64) << 32 | columns)[is_known]
+    stored = cells.row_indices().astype(np.int64) << 32 | cells.indices
+    is_shared = np.isin(stored, pairs)
+    if table.kind == "counts":
+        return bool(is_shared.any() or (values < 0).any())
+    ratings = zip(stored[is_shared], cells.values[is_shared].astype(np.float32), strict=True)
+    return not set(ratings) <= set(zip(pairs, values[is_known], strict=True))
+
+
+def _digest(table: Table) -> str:
+    """Logs keep these, so the same histories must give the same one in every release."""
+    labels = [list(map(spelling, side)) for side in (table.rows, table.columns)]
+    returns = {user: own for user, own in table.returns.items() if own}
+    digest = hashlib.sha256(json.dumps([labels, returns], sort_keys=True).encode())
+    for part in table.cells.arrays:
+        digest.update(np.ascontiguousarray(part, "<f8").data)
+    return digest.hexdigest()
+
+
+def _seconds(holds: Any) -> float:
+    if holds in ("none", "all"):
+        return math.inf if holds == "all" else -math.inf
+    try:
+        return datetime.fromisoformat(str(holds)).timestamp()
+    except (ValueError, OverflowError):
+        raise ParameterError(
+            f"{option('holds')} takes none, all, or a time such as 2027-01-31T02:00Z, "
+            f"not {holds!r}."
+        ) from None
+
+
+def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
+    """A format 1 log may name a title that several items share. That must not stop a replay."""
+    usable = set()
+    for item in {event.item for event in events}:
+        with suppress(UnknownLabelError):
+            finder.find([item])
+            usable.add(item)
+    return [event for event in events if event.item in usable]
+
+
+def table_of(events: Sequence[Event], kind: Kind) -> Table:
+    """The labels are exact, so none of the reader's guesses may touch them."""
+    _, users, items, values = zip(*events, strict=True)
+    rows, columns = (
+        pa.array(side, pa.large_string()).dictionary_encode() for side in (users, items)
+    )
+    cells = assemble(
+        rows.indices.to_numpy(),
+        columns.indices.to_numpy(),
+        np.array(values, np.float64),
+        (len(rows.dictionary), len(columns.dictionary)),
+        add=kind == "counts",
+    ).cells
+    return Table(cells, Labels(rows.dictionary), Labels(columns.dictionary), kind)

@@ -1,0 +1,293 @@
+"""Logged rounds of a bandit, from a file, a frame or a server's log."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.estimator.items import as_list
+from lacunar.io.fields.content import Content
+from lacunar.io.fields.ids import Ids, to_ids
+from lacunar.io.fields.names import key_of
+from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.formats.sources import read_grid
+from lacunar.io.grid import Grid, flags, is_list, is_text
+from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.options import FieldName, Options, option
+from lacunar.online.log.event_log import EventLog, is_database
+from lacunar.online.policies.linear import MOST_FEATURES
+from lacunar.online.policies.policy import LARGEST_REWARD
+from lacunar.runtime.errors import TableError, counted, listed
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import check_value
+
+Unrewarded = Literal["zero", "skip"]
+
+# Earlier lines win. Two fields from one line are ambiguous.
+_NAMES = {
+    "arm": (
+        "arm armid action actionid chosenarm",
+        "variant treatment choice decision",
+        "itemid item",
+    ),
+    "reward": ("reward rewards", "click clicked conversion converted outcome response revenue"),
+    "probability": (
+        "probability propensity propensityscore pscore prob actionprob actionprobability",
+        "p",
+    ),
+}
+_FEW_UNREWARDED = 0.05
+
+
+@dataclass(frozen=True, repr=False)
+class BanditLog:
+    """For each round in order: the arm's position in `labels`, its probability, its reward.
+
+    Attributes
+    ----------
+    contexts
+        A row of features for each round, which may be empty.
+    grid
+        All the fields of those rounds.
+    """
+
+    labels: Labels
+    arms: Indices
+    probabilities: Floats
+    rewards: Floats
+    contexts: Floats
+    grid: Grid
+    options: Options
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader decided and dropped."""
+        return self.grid.notes
+
+    def __len__(self) -> int:
+        return len(self.arms)
+
+    def __repr__(self) -> str:
+        return f"<BanditLog of {counted(len(self), 'round')} on {counted(len(self.labels), 'arm')}>"
+
+
+def read_log(
+    source: Any,
+    *,
+    arm: FieldName | None = None,
+    reward: FieldName | None = None,
+    probability: FieldName | None = None,
+    context: Sequence[FieldName] = (),
+    unrewarded: Unrewarded | None = None,
+    **options: Any,
+) -> BanditLog:
+    """Read logged rounds from a server's log, or from anything that `lacunar.read` takes.
+
+    Parameters
+    ----------
+    arm, reward, probability
+        The fields, by name or by position from 1, where their names do not tell.
+    context
+        Fields that describe a round. Text becomes one feature for each value. By default, a
+        field of lists named "context", as in a server's log.
+    unrewarded
+        Whether a round with no reward earned "zero", or is one to "skip". By default, a server's
+        window decides. Of the rest, up to 5% are skipped, and more are refused.
+    options
+        Those of `lacunar.read` that concern the format, and `missing`.
+    """
+    check_value("unrewarded", unrewarded, Unrewarded | None)
+    is_served = is_database(source)
+    grid = _server_grid(source, unrewarded is None) if is_served else read_grid(source, **options)
+    if not len(grid):
+        raise TableError(f"{grid.source} holds no rounds.")
+    chosen = Options.of(**options)
+    given = {"arm": arm, "reward": reward, "probability": probability}
+    roles = {role: _field_for(grid, role, name) for role, name in given.items()}
+    if len(set(roles.values())) < len(roles):
+        raise TableError("The arm, the reward and the probability must be three fields.")
+    names = ", ".join(f"{grid.called(field)} as the {role}" for role, field in roles.items())
+    grid = _without_extra_lines(grid, roles).noting(f"Took {names}.")
+
+    rewards = numbers_in(grid, roles["reward"], chosen)
+    if (is_huge := np.abs(rewards) > LARGEST_REWARD).any():
+        raise TableError(f"{grid.at(int(is_huge.argmax()), roles['reward'])} is beyond ±1e15.")
+    grid, rewards = _settle_unrewarded(grid, rewards, roles["reward"], unrewarded)
+    arms = labels_in(grid, roles["arm"])
+    probabilities = probabilities_in(grid, roles["probability"], chosen)
+    if (is_zero := probabilities < 1e-100).any():
+        raise TableError(
+            f"{grid.at(int(is_zero.argmax()), roles['probability'])} is 0, yet that arm was "
+            "chosen. Log the probability before it is rounded."
+        )
+    described = [grid.find(name, "context") for name in as_list(context)] or [
+        j for j, name in enumerate(grid.names) if name == "context" and is_list(grid.fields[j])
+    ]
+    if {roles["arm"], roles["reward"]}.intersection(described):
+        raise TableError("The context comes before the arm and the reward, and cannot hold them.")
+    features = [np.empty((len(grid), 0)), *(_features(grid, j, chosen) for j in described)]
+    return BanditLog(
+        arms.labels, arms.codes, probabilities, rewards, np.hstack(features), grid, chosen
+    )
+
+
+def numbers_in(grid: Grid, field: int, options: Options) -> Floats:
+    """Return a field as numbers, with NaN for none. 5% is 0.05."""
+    cells, at = grid.fields[field], partial(grid.at, field=field)
+    values = to_numbers(cells, at, options, decimal=grid.decimal, nulls_are_blank=True).values
+    if is_text(cells):
+        values = np.where(flags(pc.match_substring(cells, "%")), values / 100, values)
+    return values
+
+
+def probabilities_in(grid: Grid, field: int, options: Options) -> Floats:
+    """Return a field of numbers from 0 to 1, with none missing."""
+    values = numbers_in(grid, field, options)
+    if not (is_valid := (values >= 0) & (values <= 1 + 1e-6)).all():
+        line = int(is_valid.argmin())
+        found = "has no number" if np.isnan(values[line]) else f"holds {values[line]:g}"
+        raise TableError(
+            f"{grid.at(line, field)} {found}, but each round needs a probability from 0 to 1."
+        )
+    return np.minimum(values, 1)
+
+
+def labels_in(grid: Grid, field: int) -> Ids:
+    """Return a field of arms, with none missing."""
+    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
+    if (is_missing := ids.codes == UNKNOWN).any():
+        raise TableError(f"{grid.at(int(is_missing.argmax()), field)} names no arm.")
+    return ids
+
+
+def _field_for(grid: Grid, role: str, name: FieldName | None) -> int:
+    if name is not None:
+        return grid.find(name, role)
+    keys = [key_of(name) for name in grid.names]
+    for words in _NAMES[role]:
+        found = [j for j, key in enumerate(keys) if key in words.split()]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise TableError(
+                f"In {grid.source}, the {role} could be any of "
+                f"{listed([grid.names[j] for j in found])}. Choose with {option(role)}."
+            )
+    why = " No estimate is possible without it." if role == "probability" else ""
+    raise TableError(
+        f"{grid.source} has no field that is named as the {role} is.{why} Its fields are "
+        f"{listed(grid.names, 10)}. Name one with {option(role)}."
+    )
+
+
+def _without_extra_lines(grid: Grid, roles: dict[str, int]) -> Grid:
+    """Drop a line of totals, and the copies of the header that joining files leaves."""
+    field = roles["probability"]
+    if is_text(cells := grid.fields[field]):
+        grid = grid.keep(~flags(pc.equal(cells, grid.names[field])) | (not grid.has_header))
+
+    def is_no_round() -> bool:
+        try:
+            probabilities_in(replace(grid, fields=[f[-1:] for f in grid.fields]), field, Options())
+        except TableError:
+            return True
+        return False
+
+    return without_total_line(grid, grid.usable(()), is_no_round)
+
+
+def _settle_unrewarded(
+    grid: Grid, rewards: Floats, field: int, unrewarded: Unrewarded | None
+) -> tuple[Grid, Floats]:
+    is_known = ~np.isnan(rewards)
+    if is_known.all():
+        return grid, rewards
+    how_many = counted(int((~is_known).sum()), "round")
+    if unrewarded == "zero":
+        return grid.noting(f"Took {how_many} with no reward as 0."), np.nan_to_num(rewards)
+    if not is_known.any():
+        raise TableError(f"No round in {grid.source} has a reward.")
+    # Where only clicks are logged, skipping the rest would make every policy look perfect.
+    is_doubtful = 1 - is_known.mean() > _FEW_UNREWARDED or not np.ptp(rewards[is_known])
+    if unrewarded is None and is_doubtful:
+        raise TableError(
+            f"{grid.source} has {how_many} of {len(grid):,} with no reward, from "
+            f"{grid.place(int(is_known.argmin()))}. If only successes are logged, pass "
+            f"{option('unrewarded', 'zero')}. If the rewards are still to come, pass "
+            f"{option('unrewarded', 'skip')}."
+        )
+    return grid.keep(is_known).noting(f"Skipped {how_many} with no reward."), rewards[is_known]
+
+
+def _features(grid: Grid, field: int, options: Options) -> Floats:
+    cells = grid.fields[field]
+    if is_list(cells):
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        if (is_odd := lengths != lengths[0]).any():
+            raise TableError(f"{grid.at(int(is_odd.argmax()), field)} differs in length.")
+        flat = to_numbers(
+            pc.list_flatten(cells),
+            lambda k: grid.at(k // lengths[0], field),
+            options,
+            decimal=".",
+            nulls_are_blank=True,
+        )
+        values = flat.values.reshape(len(grid), lengths[0])
+    elif Content(cells).is_numeric:
+        values = numbers_in(grid, field, options)[:, None]
+    else:
+        codes, levels = to_ids(cells, partial(grid.at, field=field))
+        if len(levels) > MOST_FEATURES // 10:
+            raise TableError(
+                f"In {grid.source}, {grid.called(field)} has {len(levels):,} values, and a field "
+                f"of the context may have {MOST_FEATURES // 10}. Group them, or leave it out."
+            )
+        require_memory(24 * len(grid) * len(levels), "The contexts", "Use fewer fields.")
+        values = (codes[:, None] == np.arange(len(levels))).astype(np.float64)
+    if not (is_usable := (np.abs(values) <= LARGEST_REWARD).all(axis=1)).all():
+        raise TableError(
+            f"{grid.at(int(is_usable.argmin()), field)} is empty or beyond ±1e15, "
+            "but a context needs all its numbers."
+        )
+    return values
+
+
+def _server_grid(path: Any, by_window: bool) -> Grid:
+    with EventLog(path) as log:
+        now, windows, rounds = time.time(), log.windows() if by_window else {}, list(log.rounds())
+    choices, rewards = [r.choice for r in rounds], np.array([r.reward for r in rounds], np.float64)
+    is_over = np.array(
+        [r.time + windows.get(r.choice.policy, math.inf) <= now for r in rounds], bool
+    )
+    is_silent = np.isnan(rewards)
+    fields = {
+        "arm": pa.array([choice.arm for choice in choices], pa.large_string()),
+        "probability": pa.array([choice.probability for choice in choices], pa.float64()),
+        "reward": pa.array(np.where(is_silent & is_over, 0, rewards), from_pandas=True),
+    }
+    contexts = [choice.given for choice in choices]
+    lengths = {len(context) if isinstance(context, list) else 0 for context in contexts}
+    if len(lengths) == 1 and 0 not in lengths:
+        fields["context"] = pa.array(contexts, pa.list_(pa.float64()))
+    grid = Grid(
+        str(path),
+        list(fields),
+        [pa.chunked_array([field]) for field in fields.values()],
+        lambda line: f"choice {listed([choices[line].id])}",
+        is_typed=True,
+    )
+    if n_zeros := int((is_silent & is_over).sum()):
+        grid = grid.noting(f"Took {counted(n_zeros, 'round')} with no reward in the window as 0.")
+    # Clicks come before zeros do, so the rounds that are still open would flatter every policy.
+    if is_over.any() and (is_silent & ~is_over).any():
+        how_many = counted(int((~is_over).sum()), "round")
+        return grid.keep(is_over).noting(f"Skipped {how_many} that may still get a reward.")
+    return grid

@@ -1,0 +1,169 @@
+"""The default model: it races the others on held-out cells, and refits the winners."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.sparse.cells import Cells
+from lacunar.data.table import Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Reasons
+from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.state import learned
+from lacunar.runtime.parameters import Positive
+from lacunar.selection.auto import leaderboard
+from lacunar.selection.auto.blending import DEPTH
+from lacunar.selection.auto.leaderboard import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@estimator
+class Auto(Recommender):
+    """Choose, blend and tune models on held-out cells, so that the user need know none of them.
+
+    Lists come from the blend of models of ranking with the best nDCG@30. On ratings, predictions
+    come from the model with the least RMSE, and `recommend` shows them beside its scores.
+
+    Parameters
+    ----------
+    goal
+        "lists" or "ratings" races for that alone, and leaves the other to a baseline.
+    budget
+        Multiplies the work that each race may take. Candidates enter while their estimated
+        operations fit, so the result does not depend on the machine's speed.
+    blend
+        False keeps only the best single model of ranking, which answers faster.
+
+    Attributes
+    ----------
+    rankers_, weights_
+        The fitted models whose scores, times these weights, add up to a list's.
+    rater_
+        The fitted model of ratings, or None on counts.
+    """
+
+    runs_on_spark: ClassVar[bool] = True
+
+    goal: Literal["both", "lists", "ratings"] = "both"
+    budget: Positive = 1.0
+    blend: bool = True
+
+    rankers_: list[Recommender] = learned()
+    weights_: Floats = learned("rankers")
+    rater_: Recommender | None = learned()
+    results_: list[Result] = learned()
+
+    @property
+    def leaderboard_(self) -> "pd.DataFrame":
+        """Each candidate's model, metric, held-out value, and share of the final answer."""
+        import pandas as pd
+
+        return pd.DataFrame(map(vars, self.results_), columns=["model", "metric", "value", "share"])
+
+    def factor_model(self) -> FactorModel:
+        """Return the chosen model if it has factors, or else a new fit."""
+        chosen = self.rankers_ if self.rater_ is None else [self.rater_]
+        return (
+            next((m for m in chosen if isinstance(m, FactorModel)), None) or super().factor_model()
+        )
+
+    def summary(self) -> str:
+        """Show the races, and what was kept."""
+        lines = []
+        for metric, title in (
+            ("ndcg", f"Lists, by held-out nDCG@{DEPTH}"),
+            ("rmse", "Ratings, by held-out RMSE"),
+        ):
+            results = [result for result in self.results_ if result.metric == metric]
+            lines += [f"{title}:"] * bool(results)
+            for result in results:
+                mark = (
+                    f"  {result.share:.0%}"
+                    if 0 < result.share < 1
+                    else "  chosen" * (result.share == 1)
+                )
+                lines.append(f"  {result.model:15}{result.value:.4f}{mark}")
+        return "\n".join([*lines, *(model.summary() for model in self._members)])
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """It has already searched."""
+        return {}
+
+    def _fit(self, table: Table) -> None:
+        plain, seed = self.table_, self.random_state
+        budgets = {
+            g: self.budget * (self.goal in ("both", g) or table.kind == "counts")
+            for g in ("lists", "ratings")
+        }
+        rankers, self.weights_, self.results_ = leaderboard.for_lists(
+            plain, budgets["lists"], seed, blend=self.blend
+        )
+        self.rankers_, self.rater_ = [model._learn(plain) for model in rankers], None
+        if table.kind == "ratings":
+            rater, results = leaderboard.for_ratings(plain, budgets["ratings"], seed)
+            self.rater_, self.results_ = rater._learn(plain), self.results_ + results
+
+    @property
+    def _members(self) -> list[Recommender]:
+        return self.rankers_ + ([] if self.rater_ is None else [self.rater_])
+
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and len(self.rankers_) == len(self.weights_) > 0
+
+    @property
+    def ranks_by_prediction(self) -> bool:
+        """Whether the score in a list is what `predict` gives."""
+        return self.rater_ is None
+
+    def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
+        """Take `table` as the histories, and pass it on to the members."""
+        super().follow(table, rows, new_columns)
+        for model in self._members:
+            model.follow(table, rows, new_columns)
+
+    def is_served(self, histories: Cells) -> Flags:
+        """Flag the users whose history gives the models of ranking something to go on."""
+        return self.rankers_[0].is_served(histories)
+
+    def predict_at(self, rows: Indices, columns: Indices) -> Floats:
+        """Predict pairs that may hold `UNKNOWN`, without clipping."""
+        predict = self.rater_.predict_at if self.rater_ else super().predict_at
+        return predict(rows, columns)
+
+    def predict_rows(self, users: Users) -> Floats:
+        """Predict every item for a few users, without clipping."""
+        return self.rater_.predict_rows(users) if self.rater_ else self.score_rows(users)
+
+    def _blended(self, score: Callable[[Recommender], Floats]) -> Floats:
+        weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)
+        blended: Floats = reduce(iadd, (weight * score(model) for weight, model in weighted))
+        return blended
+
+    def _scores(self, users: Users) -> Floats:
+        return self._blended(lambda model: model.score_rows(users).astype(np.float32, copy=False))
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        return self._blended(lambda model: model.score_at(rows, columns))
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if len(self.rankers_) == 1:
+            return self.rankers_[0].top_lists(users, n, allowed, keep_seen=not hidden.size)[0]
+        return super()._top(users, n, hidden, allowed)
+
+    def _explain(self, user: Users, column: int) -> Reasons:
+        weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)
+        return reduce(Reasons.plus, (m.reasons(user, column).times(w) for w, m in weighted))
+
+    def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
+        with_factors = [model for model in self.rankers_ if isinstance(model, FactorModel)]
+        similar = with_factors[0].nearest if with_factors else super()._similar
+        return similar(columns, n, allowed)
