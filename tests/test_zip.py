@@ -10,7 +10,8 @@ import lacunar
 
 SCRIPT = """
 import lacunar as lc
-from lacunar.report import interactive_map, page
+from lacunar.analysis.figures import interactive_map
+from lacunar.report import page
 
 assert "shipped" in lc.__file__
 print(lc.__all__)

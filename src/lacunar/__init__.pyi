@@ -6,7 +6,12 @@ from .analysis.pca.sparse_pca import SparsePCA as SparsePCA
 from .analysis.sparse.sparse_ca import SparseCA as SparseCA
 from .analysis.sparse.sparse_svd import SparseSVD as SparseSVD
 from .data.table import Table as Table
+from .estimator.base import register as register
+from .estimator.factor_model import FactorModel as FactorModel
+from .estimator.lists import Reasons as Reasons
 from .estimator.persistence.model_file import load as load
+from .estimator.recommender import Recommender as Recommender
+from .estimator.state import learned as learned
 from .io.examples import example as example
 from .io.read import read as read
 from .io.text.texts import read_texts as read_texts
@@ -32,6 +37,7 @@ from .online.policies.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
 from .online.policies.exp3 import Exp3 as Exp3
 from .online.policies.linear import LinThompson as LinThompson
 from .online.policies.linear import LinUCB as LinUCB
+from .online.policies.policy import Policy as Policy
 from .online.policies.thompson import Thompson as Thompson
 from .online.policies.ucb import UCB as UCB
 from .online.running_mean import RunningMean as RunningMean

@@ -43,7 +43,7 @@ def test_events_act_as_on_a_dictionary(kind, events):
 @pytest.mark.parametrize("cls", registered(Recommender).values())
 def test_an_event_and_the_next_list_never_rebuild_the_table(cls, monkeypatch):
     model = cls().fit(star_ratings()).record("u001", "i001", 5)
-    monkeypatch.delattr(GrowingCells, "_merged")
+    monkeypatch.delattr(GrowingCells, "merged")
 
     model.record("newcomer", "i001", 5).record("u002", "novelty", 5).record("u003", "novelty", 4)
 

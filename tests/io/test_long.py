@@ -175,7 +175,7 @@ def test_assembly_matches_a_dictionary(triples, add, n_columns):
         expected[i, j] = value + add * expected.get((i, j), 0)
     rows, columns, values, times = np.array(triples).reshape(-1, 4).T
     indices = rows.astype(np.int32), columns.astype(np.int32)
-    cells = assemble(*indices, values, (4, n_columns), add=add, times=times).cells
+    cells = assemble(*indices, values, (4, n_columns), add=add, times=times)
     found = zip(cells.row_indices(), cells.indices, cells.values, strict=True)
     assert [((i, j), value) for i, j, value in found] == sorted(expected.items())
 
@@ -183,7 +183,7 @@ def test_assembly_matches_a_dictionary(triples, add, n_columns):
 def test_assembly_of_a_table_too_large_for_one_sort_key():
     random, shape = np.random.default_rng(0), (8200, 2**31 - 1)
     rows, columns = (random.integers(0, n, 300_000, np.int32) for n in shape)
-    cells = assemble(rows, columns, np.arange(300_000.0), shape, add=False).cells
+    cells = assemble(rows, columns, np.arange(300_000.0), shape, add=False)
     order = np.lexsort((columns, rows))
     assert np.array_equal(cells.values, order)
     assert np.array_equal(cells.indices, columns[order])

@@ -1,4 +1,4 @@
-"""What every analysis shares: notes, labelled results, and the way to its plots."""
+"""What every analysis shares: notes, labelled results, and the signs of axes."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, TypeVar
@@ -13,14 +13,12 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.state import learned
 from lacunar.estimator.transformer import Projection, as_samples
+from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
-from lacunar.runtime.extras import from_report
-from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 T = TypeVar("T")
 Side = Literal["rows", "columns"]
@@ -93,16 +91,10 @@ class Analysis(Projection, Estimator):
         """The number of axes that were found."""
         return len(self.singular_values_)
 
-    def plot(
-        self, kind: str | None = None, path: PathLike | None = None, **options: Any
-    ) -> "Figure":
-        """Draw a figure, and write it to `path` (.png, .svg or .pdf) if that is given.
-
-        The kinds are "map" (the default), "scree" and "contributions", and for a sparse analysis
-        "weights" and "tuning". `lacunar.report.plots` describes the options of each.
-        """
-        figure: Figure = from_report("plots", "plot_analysis")(self, kind, path, **options)
-        return figure
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that were also given as warnings."""
+        return [note for note in self.notes_ if isinstance(note, Caveat)]
 
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
@@ -136,6 +128,12 @@ class Analysis(Projection, Estimator):
 
     def _fit(self, source: Any) -> None:
         raise NotImplementedError
+
+    def _view(self, shares: Floats, whole: str) -> FactorView:
+        factors = self._row_vectors, self._column_vectors, axis_names(self.n_components_), shares
+        return FactorView(
+            self, self.table_, *factors, whole, notes=self.notes_, caveats=self.caveats
+        )
 
     def _features_out(self, input_features: Any) -> list[str]:
         return axis_names(self.n_components_)

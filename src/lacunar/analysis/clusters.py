@@ -1,18 +1,15 @@
 """Ward clusters on the axes of a correspondence analysis, and what sets each apart."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lacunar.analysis.base import axis_names
-from lacunar.analysis.ca.points import Points
-from lacunar.compute.kernel import Floats, Offsets
+from lacunar.analysis.ward_cut import WardCut
+from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank
-from lacunar.compute.ward import cut, ward
-from lacunar.runtime.errors import ParameterError
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.threads import spans
@@ -21,61 +18,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from lacunar.analysis.ca.correspondence import Correspondence
-
-_FEWEST, _MOST = 3, 10
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clusters:
-    """A cut of Ward's hierarchy. Clusters are numbered from 1, in the order of their first rows.
+class Clusters(WardCut):
+    """Ward clusters, with their members, centres and characteristic columns.
 
     The docstrings speak of clusters of rows. For clusters of columns, exchange the two words.
-
-    Attributes
-    ----------
-    linkage
-        The whole hierarchy of the active rows, as `scipy.cluster.hierarchy` takes it.
-    numbers
-        The cluster of each active row.
-    weights
-        What each active row counts for. Their mean is 1.
     """
-
-    analysis: "Correspondence"
-    points: Points
-    other: Points
-    linkage: Floats
-    numbers: Offsets
-    weights: Floats
-
-    @classmethod
-    def find(
-        cls,
-        analysis: "Correspondence",
-        points: Points,
-        other: Points,
-        n_clusters: int | None,
-        weighted: bool,
-    ) -> Self:
-        """Cluster the active `points`."""
-        margin = points.margin
-        if n_clusters is not None and n_clusters > margin.size:
-            raise ParameterError(
-                f"Cannot make {n_clusters:,} clusters of {margin.size:,} {points.side}. "
-                "Ask for fewer."
-            )
-        weights = margin.masses[margin.active] * margin.size if weighted else np.ones(margin.size)
-        linkage = ward(points.principal[margin.active], weights)
-        heads = cut(linkage, n_clusters or _natural_cut(linkage))
-        _, firsts, codes = np.unique(heads, return_index=True, return_inverse=True)
-        numbers = np.argsort(np.argsort(firsts))[codes] + 1
-        return cls(analysis, points, other, linkage, numbers, weights)
-
-    @property
-    def n_clusters(self) -> int:
-        """The number of clusters."""
-        return int(self.numbers.max())
 
     @property
     def labels(self) -> "pd.Series[int]":
@@ -84,11 +33,6 @@ class Clusters:
 
         index = self.points.labels.take(self.positions).to_pandas(self.points.side[:-1])
         return pd.Series(self.numbers, index, name="cluster", copy=True)
-
-    @cached_property
-    def positions(self) -> Offsets:
-        """Where the active rows lie among the table's."""
-        return np.flatnonzero(self.points.margin.active)
 
     @cached_property
     def centres(self) -> Floats:
@@ -174,24 +118,19 @@ class Clusters:
         self, kind: str = "dendrogram", path: PathLike | None = None, **options: Any
     ) -> "Figure":
         """Draw the "dendrogram", or the "map" coloured by cluster, and write it to any `path`."""
-        figure: Figure = from_report("plots", "plot_clusters")(self, kind, path, **options)
-        return figure
+        from lacunar.analysis.figures.dendrogram import dendrogram
+        from lacunar.analysis.figures.map_plot import factor_map
+        from lacunar.report.saving import Plots, draw
+
+        coloured = partial(factor_map, self.analysis, clusters=self, show=self.points.side)
+        plots: Plots = {"dendrogram": partial(dendrogram, self), "map": coloured}
+        return draw(plots, self, kind, path, options)
 
     def __repr__(self) -> str:
         return f"<{self.n_clusters:,} Ward clusters of {len(self.numbers):,} {self.points.side}>"
 
     def _sum(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.numbers - 1, values), np.float64)
-
-
-def _natural_cut(linkage: Floats) -> int:
-    """Return the k for which going down to k - 1 clusters costs most, against reaching k."""
-    heights = linkage[::-1, 2]
-    n_distinct = int(np.sum(heights > 1e-9 * heights[0])) + 1
-    cuts = np.arange(_FEWEST, min(_MOST, n_distinct, len(heights) // 2 + 1) + 1)
-    if not len(cuts):
-        return min(2, n_distinct)
-    return int(cuts[np.argmin(heights[cuts - 1] / heights[cuts - 2])])
 
 
 def _test_values(inside: Floats, overall: Floats, size: float, total: float) -> Floats:

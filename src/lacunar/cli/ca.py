@@ -14,7 +14,7 @@ from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError, TableError
 
 if TYPE_CHECKING:
-    from lacunar.analysis.ca.correspondence import Correspondence
+    from lacunar.analysis.ca.base import CorrespondenceAnalysis
     from lacunar.analysis.clusters import Clusters
     from lacunar.io.grid import Grid
 
@@ -69,7 +69,7 @@ class AnalysisOptions:
     largest_block: Flag = False
     nouns: tuple[str, str] | None = None
 
-    def model(self, *, content: Content, settings: dict[str, Any]) -> "Correspondence":
+    def model(self, *, content: Content, settings: dict[str, Any]) -> "CorrespondenceAnalysis":
         """Return the analysis, checked but not fitted."""
         from lacunar import CA, MCA, SparseCA
         from lacunar.runtime.parameters import Count, Natural, check_value
@@ -176,7 +176,7 @@ class MapOutputOptions(DrawnOutputOptions):
     plot: Plot | None = None
 
     def deliver(
-        self, analysis: "Correspondence", analysing: AnalysisOptions, running: RunOptions
+        self, analysis: "CorrespondenceAnalysis", analysing: AnalysisOptions, running: RunOptions
     ) -> None:
         """Write the report, the plot, the model or the coordinates."""
         clusters = None
@@ -207,7 +207,7 @@ class MapOutputOptions(DrawnOutputOptions):
             running.tell([f"Wrote {self.output}."])
 
     def _write_points(
-        self, analysis: "Correspondence", clusters: "Clusters | None", running: RunOptions
+        self, analysis: "CorrespondenceAnalysis", clusters: "Clusters | None", running: RunOptions
     ) -> None:
         frame = analysis.to_frame()
         if clusters:

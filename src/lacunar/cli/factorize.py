@@ -13,8 +13,14 @@ from lacunar.cli.reading import Data, ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
+    from lacunar.analysis.pca.components import Components
+    from lacunar.analysis.sparse.sparse_svd import SparseSVD
     from lacunar.data.table import Table
-    from lacunar.report.factor_view import Factorisation
+    from lacunar.models.factor.svd import SVD
+    from lacunar.models.nmf.model import NMF
+    from lacunar.report.factor_view import FactorView
+
+    Factorisation = NMF | SVD | SparseSVD | Components
 
 Method = Literal["nmf", "svd", "sparse-svd", "sparse-pca", "simple"]
 
@@ -150,9 +156,7 @@ class FactorOutputOptions(DrawnOutputOptions):
 
     def deliver(self, model: "Factorisation", source: str, running: RunOptions) -> None:
         """Write the report, the plot, the model or the factors."""
-        from lacunar.report.factor_view import FactorView
-
-        view = FactorView.of(model)
+        view = _view_of(model)
         running.tell(
             [
                 f"{name} ({share:.1%}): {view.in_words('columns', k, 8)}"
@@ -166,9 +170,9 @@ class FactorOutputOptions(DrawnOutputOptions):
 
             if self.suffix in PAGES:
                 name = "the table" if source == "-" else Path(source).name.removeprefix("example:")
-                factor_page.write_report(model, self.output, self.title or f"Factors of {name}")
+                factor_page.write_report(view, self.output, self.title or f"Factors of {name}")
             else:
-                factor_plots.plot(model, self.plot, self.output)
+                factor_plots.plot(view, self.plot, self.output)
         else:
             frame = view.to_frame(self.side)
             is_screen = self.output is None and self.format is None and sys.stdout.isatty()
@@ -207,3 +211,20 @@ def factorize(
         summary = model.summary() if hasattr(type(model), "summary") else ""
         running.tell([line for line in summary.splitlines() if line not in warned])
         writing.deliver(model, data, running)
+
+
+def _view_of(model: "Factorisation") -> "FactorView":
+    import numpy as np
+
+    from lacunar.analysis.base import axis_names
+    from lacunar.compute.sparse.margins import sum_of_squares
+    from lacunar.models.factor.svd import SVD
+    from lacunar.report.factor_view import FactorView
+
+    if not isinstance(model, SVD):
+        return model.view()
+    table, values, columns = model.table_, model.singular_values_, model.column_factors_
+    total = sum_of_squares(model.effects_.standardise(table.cells, np.float64)) or 1.0
+    signs = np.sign(columns[np.abs(columns).argmax(axis=0), np.arange(len(values))])
+    factors = model.row_factors_ * signs, columns * signs, axis_names(len(values))
+    return FactorView(model, table, *factors, values**2 / total, "sum of squares")

@@ -297,7 +297,7 @@ def _items(
 
     if lines is None:
         return list(named) or None
-    if (lines or use == "allow") and (model._items.find(lines) == UNKNOWN).all():
+    if (lines or use == "allow") and (model.finder.find(lines) == UNKNOWN).all():
         raise ParameterError(
             f"No line of {path} is an item to {use}. It has {listed(lines, 3) or 'none'}, and the "
             f"items are {listed(model.table_.columns, 3)}. Give one id or title a line, and no "

@@ -3,6 +3,8 @@
 The rule is the reader's: a rating replaces an earlier one, and counts add up in any order.
 """
 
+import time
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, cast
@@ -11,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.assemble import from_lines
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import Lines, Times
 from lacunar.data.labels import UNKNOWN, Labels, spelling
 from lacunar.data.table import Returns, Table, note_returns
 
@@ -57,7 +60,7 @@ class GrowingCells(Cells):
     """Cells whose rows can be replaced in place. The flat arrays are rebuilt only when read."""
 
     def __init__(self, cells: Cells, n_fitted_columns: int) -> None:
-        self._whole, self._changed = cells, dict[int, tuple[Indices, Floats]]()
+        self._whole, self._changed = cells, dict[int, Cells]()
         self.shape, self.size, self.dtype = cells.shape, cells.size, cells.dtype
         self._transpose, self._n_fitted = None, n_fitted_columns
         self._added_columns: dict[int, dict[int, float]] = {}
@@ -66,20 +69,29 @@ class GrowingCells(Cells):
 
     @property
     def indptr(self) -> Offsets:  # type: ignore[override]
-        return self._merged().indptr
+        return self.merged().indptr
 
     @property
     def indices(self) -> Indices:  # type: ignore[override]
-        return self._merged().indices
+        return self.merged().indices
 
     @property
     def values(self) -> Floats:  # type: ignore[override]
-        return self._merged().values
+        return self.merged().values
+
+    @property
+    def _times(self) -> Callable[[], Times] | None:  # type: ignore[override]
+        return self.merged()._times
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the cells know when their lines happened."""
+        return self._whole.has_times
 
     def take(self, rows: Indices) -> Cells:
         """Return the given rows, in time that does not depend on the others."""
         if len(rows) > _MANY_ROWS or not len(rows):
-            return self._merged().take(rows)
+            return self.merged().take(rows)
         return self._stacked([self._row(row) for row in rows.tolist()])
 
     def take_added_columns(self, columns: Indices) -> Cells:
@@ -93,29 +105,36 @@ class GrowingCells(Cells):
         """Return the number of cells in each of the columns that came after the fit."""
         return [len(self._added_columns.get(column, ())) for column in columns.tolist()]
 
-    def add(self, new: Cells, rows: Indices, shape: tuple[int, int], *, as_counts: bool) -> Cells:
+    def add(self, new: Lines, rows: Indices, shape: tuple[int, int], *, as_counts: bool) -> Cells:
         """Enter `new` at the distinct `rows`, and return those rows.
 
         Counts add up. Those that total 0 or less are in the result, and are not kept.
         """
         self.shape = shape
         old = self.take(rows)
-        totals = assemble(
-            np.concatenate([old.row_indices(), new.row_indices()]),
-            np.concatenate([old.indices, new.indices]),
-            np.concatenate([old.values, new.values]),
-            (len(rows), shape[1]),
-            add=as_counts,
-        ).cells
+        totals = from_lines(Lines.joined(old.lines(), new), old.shape, add=as_counts)
         self._index_added_columns(rows, totals, as_counts=as_counts)
         cells = totals.where(lambda counts: counts > 0) if as_counts else totals
-        for row, start, stop in zip(rows.tolist(), cells.indptr, cells.indptr[1:], strict=False):
-            self._changed[row] = cells.indices[start:stop], cells.values[start:stop]
+        cells = Cells(*cells.arrays, shape[1], times=cells.times)  # Worked out once for all rows.
+        for k, row in enumerate(rows.tolist()):
+            self._changed[row] = cells.part(slice(k, k + 1))
         self.size += cells.size - old.size
         self.dtype = np.promote_types(self.dtype, cells.dtype)
-        for cached in "T", "counts", "_blocks":
+        for cached in "T", "counts", "times", "_blocks":
             vars(self).pop(cached, None)
         return totals
+
+    def merged(self) -> Cells:
+        """Return the cells as they are now."""
+        whole = self._whole
+        if self._changed or whole.shape != self.shape:
+            pieces, position, n_old = [], 0, whole.shape[0]
+            for row in sorted({*self._changed, *range(n_old, self.shape[0])}):
+                pieces += [whole.part(slice(position, min(row, n_old))), self._row(row)]
+                position = min(row + 1, n_old)
+            pieces.append(whole.part(slice(position, n_old)))
+            self._whole, self._changed = self._stacked(pieces), {}
+        return self._whole
 
     def _index_added_columns(self, rows: Indices, cells: Cells, *, as_counts: bool = False) -> None:
         if (added := cells.indices >= self._n_fitted).any():
@@ -125,32 +144,17 @@ class GrowingCells(Cells):
                 if as_counts and value <= 0:
                     del self._added_columns[column][row]
 
-    def _row(self, row: int) -> tuple[Indices, Floats]:
-        if row in self._changed:
-            return self._changed[row]
-        whole = self._whole
-        span = slice(*whole.indptr[row : row + 2]) if row < whole.shape[0] else slice(0)
-        return whole.indices[span], whole.values[span]
+    def _row(self, row: int) -> Cells:
+        if (changed := self._changed.get(row)) is not None:
+            return changed
+        if row < self._whole.shape[0]:
+            return self._whole.part(slice(row, row + 1))
+        return Cells(*Cells.empty(1, 0).arrays, 0, times=self._whole.part(slice(0, 0)).times)
 
-    def _stacked(self, rows: list[tuple[Indices, Floats]]) -> Cells:
-        indices, values = zip(*rows, strict=True)
-        indptr = np.cumsum([0, *map(len, indices)])
-        return Cells(
-            indptr, np.concatenate(indices), np.concatenate(values, dtype=self.dtype), self.shape[1]
-        )
-
-    def _merged(self) -> Cells:
-        whole = self._whole
-        if self._changed or whole.shape != self.shape:
-            counts, pieces, position = np.zeros(self.shape[0], np.int64), [], 0
-            counts[: whole.shape[0]] = whole.counts
-            for row in [*sorted(self._changed), self.shape[0]]:
-                span = slice(whole.indptr[position], whole.indptr[min(row, whole.shape[0])])
-                pieces += [(whole.indices[span], whole.values[span]), self._row(row)]
-                counts[row : row + 1], position = len(pieces[-1][0]), min(row + 1, whole.shape[0])
-            flat, indptr = self._stacked(pieces), np.concatenate([[0], np.cumsum(counts)])
-            self._whole, self._changed = Cells(indptr, flat.indices, flat.values, self.shape[1]), {}
-        return self._whole
+    def _stacked(self, parts: list[Cells]) -> Cells:
+        cells = parts[0] if len(parts) == 1 else Cells.stacked(parts)
+        values = cells.values.astype(self.dtype, copy=False)
+        return Cells(cells.indptr, cells.indices, values, self.shape[1], times=cells._times)
 
 
 def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table, Indices, Indices]:
@@ -162,21 +166,22 @@ def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table
     scale, as_counts = table.scale, table.kind == "counts"
     if not isinstance(table.cells, GrowingCells):
         table = replace(
-            table.without_times(),
+            table,
             cells=GrowingCells(table.cells, n_fitted_columns),
             rows=GrowingLabels(table.rows.array),
             columns=GrowingLabels(table.columns.array),
             returns=deepcopy(table.returns),
         )
+    events = _timed_like(events, table)
     if as_counts:
         events = _without_unmatched(_with_earlier_returns(events, table.returns), table)
     growing: Any = table
-    cells, n_before = events.cells, len(table.columns)
+    lines, n_before = events.cells.lines(), len(table.columns)
     rows, columns = growing.rows.add(events.rows), growing.columns.add(events.columns)
     added = columns[columns >= n_fitted_columns]
     before = growing.cells.count_added(added)
     shape = len(table.rows), len(table.columns)
-    new = Cells(cells.indptr, columns[cells.indices], cells.values, shape[1])
+    new = lines._replace(columns=columns[lines.columns])
     totals = growing.cells.add(new, rows, shape, as_counts=as_counts)
     if as_counts:
         note_returns(table.returns, totals, events.rows, table.columns)
@@ -188,26 +193,36 @@ def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table
         table = replace(
             table, titles=pa.concat_arrays([table.titles, more.cast(table.titles.type)])
         )
-    if cells.size and not as_counts:
-        ends = min(scale.lowest, cells.values.min()), max(scale.highest, cells.values.max())
+    if len(values := events.cells.values) and not as_counts:
+        ends = min(scale.lowest, values.min()), max(scale.highest, values.max())
         scale = replace(scale, lowest=float(ends[0]), highest=float(ends[1]))
     return table.with_scale(scale), rows, added[np.array(has_doubled, np.bool_)]
 
 
+def _timed_like(events: Table, table: Table) -> Table:
+    """Events have times if the table does. Any with none happen now, after their users' others."""
+    if events.cells.has_times or not table.cells.has_times:
+        return events if table.cells.has_times else events.without_times()
+    rows = table.rows.find(events.rows.tolist())
+    earlier = cast(Times, table.cells.take(rows[rows != UNKNOWN]).times).when
+    now = max(time.time(), np.nextafter(np.fmax.reduce(earlier, initial=0), np.inf))
+    times = Times(np.full(events.n_cells, now))
+    return replace(events, cells=Cells(*events.cells.arrays, events.shape[1], times=times))
+
+
 def _with_earlier_returns(events: Table, returns: Returns) -> Table:
-    """Move the negative totals of the pairs that `events` name out of `returns`, and into them."""
-    cells, found = events.cells, list[tuple[int, int, float]]()
+    """Move the lines of the pairs that `events` name out of `returns`, and into the events."""
+    cells, found = events.cells, list[tuple[float, ...]]()
     for row, label in enumerate(events.rows if returns else ()):
         if own := returns.get(str(spelling(label))):
-            columns = cells.indices[cells.indptr[row] : cells.indptr[row + 1]].tolist()
-            names = {j: str(spelling(events.columns[j])) for j in columns}
-            found += [(row, j, own.pop(name)) for j, name in names.items() if name in own]
+            for j in cells.indices[cells.indptr[row] : cells.indptr[row + 1]].tolist():
+                found += [(row, j, *line) for line in own.pop(str(spelling(events.columns[j])), ())]
     if not found:
         return events
-    sides = zip((cells.row_indices(), cells.indices, cells.values), np.array(found).T, strict=True)
-    i, j, values = (np.append(*side) for side in sides)
-    cells = assemble(i.astype(np.int32), j.astype(np.int32), values, cells.shape, add=True)[0]
-    return replace(events, cells=cells, times=None)
+    rows, columns, amounts, times = np.array(found).T
+    earlier = Lines(rows.astype(np.int32), columns.astype(np.int32), amounts, times)
+    lines = Lines.joined(earlier, cells.lines())
+    return replace(events, cells=from_lines(lines, cells.shape, add=True))
 
 
 def _without_unmatched(events: Table, table: Table) -> Table:
@@ -226,8 +241,11 @@ def settled(table: Table) -> Table:
     """Return `table` as it is now, so that later events do not reach it."""
     if not isinstance(table.cells, GrowingCells):
         return table
-    cells = Cells(*table.cells.arrays, table.shape[1])
-    rows, columns = Labels(table.rows.array), Labels(table.columns.array)
+    cells, rows, columns = (
+        table.cells.merged(),
+        Labels(table.rows.array),
+        Labels(table.columns.array),
+    )
     return replace(table, cells=cells, rows=rows, columns=columns, returns=deepcopy(table.returns))
 
 

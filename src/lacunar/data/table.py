@@ -1,5 +1,6 @@
 """A two-way table: labelled rows and columns, and the cells that are stored."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Kind = Literal["ratings", "counts"]
-Returns = dict[str, dict[str, float]]
+Returns = dict[str, dict[str, list[tuple[float, float]]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,14 +35,11 @@ class Table:
         With "counts" an absent cell is zero.
     notes
         What the reader decided, merged and dropped.
-    times
-        For each stored cell, when it last changed: seconds since 1970, or the source's own
-        numbers. NaN where that is unknown.
     titles
         For each column, a name to show, or null.
     returns
-        The counts that total less than 0, by the spellings of row and column. They are not cells,
-        but later counts of their pairs add to them.
+        The pairs whose counts total 0 or less, by the spellings of row and column: the amount and
+        the time of each line. They are not cells, but later counts add to them.
     kind_assumed
         The source was a bare matrix, so a model may take it as the kind that it expects.
     zeros_observed
@@ -55,7 +53,6 @@ class Table:
     columns: Labels
     kind: Kind
     notes: tuple[str, ...] = ()
-    times: Floats | None = None
     titles: pa.Array | None = None
     returns: Returns = field(default_factory=dict)
     kind_assumed: bool = False
@@ -72,6 +69,12 @@ class Table:
         """The number of stored cells."""
         return self.cells.size
 
+    @property
+    def times(self) -> Floats | None:
+        """When each cell last changed: seconds since 1970, the source's own numbers, or NaN."""
+        times = self.cells.times
+        return times and times.latest
+
     @cached_property
     def scale(self) -> Scale:
         """The range, mean and spread of the stored values."""
@@ -79,40 +82,38 @@ class Table:
 
     def keep(self, kept: Flags) -> "Table":
         """Return the table with only the flagged cells, and all of its labels."""
-        times = None if self.times is None else self.times[kept]
         zeros_observed = self.zeros_observed and bool(kept.all())
         cells = self.cells.keep(kept)
-        return replace(self, cells=cells, times=times, zeros_observed=zeros_observed)
+        return replace(self, cells=cells, zeros_observed=zeros_observed)
 
     def restricted(self, rows: Flags, columns: Flags) -> "Table":
         """Return the table with only the flagged rows and columns."""
         if rows.all() and columns.all():
             return self
-        times = self.times
-        if times is not None:
-            times = times[np.repeat(rows, self.cells.counts) & columns[self.cells.indices]]
         return replace(
             self,
             cells=self.cells.restricted(rows, columns),
             rows=self.rows.take(np.flatnonzero(rows)),
             columns=self.columns.take(np.flatnonzero(columns)),
-            times=times,
             titles=None if self.titles is None else self.titles.filter(columns),
         )
 
     def netted(self) -> "Table":
         """Return a table of counts without those of 0 or less. The negative become `returns`."""
-        cells, returns = self.cells, {row: dict(own) for row, own in self.returns.items()}
-        note_returns(
-            returns, cells.where(lambda totals: totals < 0).gathered(), self.rows, self.columns
+        returns, spent = deepcopy(self.returns), self.cells.where(lambda totals: totals <= 0)
+        note_returns(returns, spent.gathered(), self.rows, self.columns)
+        return replace(
+            self,
+            cells=self.cells.where(lambda totals: totals > 0),
+            returns=returns,
+            zeros_observed=self.zeros_observed and not spent.size,
         )
-        if not cells.is_local:
-            return replace(self, cells=cells.where(lambda totals: totals > 0), returns=returns)
-        return replace(self.keep(cells.values > 0), returns=returns)
 
     def without_times(self) -> "Table":
         """Return the table without its times."""
-        return self if self.times is None else replace(self, times=None).with_scale(self.scale)
+        if not self.cells.has_times:
+            return self
+        return replace(self, cells=self.cells.without_times()).with_scale(self.scale)
 
     def with_scale(self, scale: Scale) -> "Table":
         """Return the table with a scale that is already known, or that should stand for its own."""
@@ -154,9 +155,10 @@ class Table:
 
 
 def note_returns(returns: Returns, cells: Cells, rows: Labels, columns: Labels) -> None:
-    """Enter the negative totals among `cells` into `returns`."""
-    if (negative := np.flatnonzero(cells.values < 0)).size:
-        owners = rows.take(np.searchsorted(cells.indptr, negative, "right") - 1)
-        items, totals = columns.take(cells.indices[negative]), cells.values[negative].tolist()
-        for row, column, total in zip(owners, items, totals, strict=True):
-            returns.setdefault(str(spelling(row)), {})[str(spelling(column))] = total
+    """Enter into `returns` the cells that total less than 0, or that did hold a purchase once."""
+    if (spent := cells.values <= 0 if cells.has_times else cells.values < 0).any():
+        i, j, amounts, times = cells.keep(spent).lines()
+        when = np.full(len(i), np.nan) if times is None else times
+        sides = (map(spelling, side) for side in (rows.take(i), columns.take(j)))
+        for row, column, amount, time in zip(*sides, amounts.tolist(), when.tolist(), strict=True):
+            returns.setdefault(row, {}).setdefault(column, []).append((amount, time))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self, TypeVar, dataclass_transform
 
+from lacunar.estimator.persistence import model_file, registry
+from lacunar.runtime.docstrings import documented
 from lacunar.runtime.errors import NotFittedError, ParameterError, suggestion
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.locks import shared
@@ -32,7 +34,7 @@ def estimator(cls: type[T]) -> type[T]:
     for entry in fields(made):
         if not entry.init and not hasattr(cls, entry.name):
             setattr(cls, entry.name, _Unlearned())
-    return cls
+    return documented(cls)
 
 
 @estimator
@@ -80,19 +82,30 @@ class Estimator:
     @shared
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which `lacunar.load` opens."""
-        from lacunar.estimator.persistence.model_file import save
+        model_file.save(self, path)
 
-        save(self, path)
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take the learned attributes that a model file holds, or raise `ValueError`."""
+        vars(self).update(state)
+        if not self._is_coherent():
+            raise ValueError(f"the parts of its {type(self).__name__} disagree")
 
     def __repr__(self) -> str:
-        changed = ", ".join(f"{name}={value!r}" for name, value in self._changed_params().items())
-        return f"{type(self).__name__}({changed})"
+        changed = ", ".join(f"{name}={value!r}" for name, value in self.changed_params().items())
+        call, fitted = f"{type(self).__name__}({changed})", self._fitted_to()
+        return f"<{call} fitted to {fitted}>" if fitted else call
+
+    def _fitted_to(self) -> str | None:
+        """Describe the data that was learned from, if there has been a fit."""
+        table = vars(self).get("table_") or vars(vars(self).get("model_", self)).get("table_")
+        return table and "{:,} x {:,} {}".format(*table.shape, table.kind)
 
     def _is_coherent(self) -> bool:
         """Say whether loaded state meets the conditions that its declarations cannot express."""
         return True
 
-    def _changed_params(self) -> dict[str, Any]:
+    def changed_params(self) -> dict[str, Any]:
+        """Return the parameters that differ from their defaults."""
         defaults = type(self)().get_params()
 
         def spelled(value: Any) -> str:  # A model file gives tuples back as lists.
@@ -101,7 +114,7 @@ class Estimator:
         return {k: v for k, v in self.get_params().items() if spelled(v) != spelled(defaults[k])}
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def working(self) -> Iterator[None]:
         """Run a block on this model's threads, with its progress bars."""
         with using_threads(self.n_threads), showing_progress(self.progress):
             yield
@@ -114,7 +127,7 @@ class Estimator:
         the state that it came from.
         """
         self.check_params()
-        with self._working():
+        with self.working():
             yield draft
         self._forget_caches()
         vars(self).update(vars(draft))
@@ -132,3 +145,19 @@ class Estimator:
 
     def _state(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+
+def register(cls: type[T]) -> type[T]:
+    """Let a class of your own be named, saved and loaded. It serves as a decorator.
+
+    The class's annotated attributes become its parameters, or its `learned` state.
+
+    Parameters
+    ----------
+    cls
+        A subclass of `Recommender`, `FactorModel` or `Policy`.
+    """
+    if not isinstance(cls, type) or Estimator not in cls.__mro__:
+        raise ParameterError(f"{cls!r} must derive from Recommender, FactorModel or Policy.")
+    registry.add_class(cls if "__dataclass_fields__" in vars(cls) else estimator(cls))
+    return cls

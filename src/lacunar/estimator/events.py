@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.assemble import from_lines
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.labels import UNKNOWN, Labels, label_array, spelling
 from lacunar.data.table import Table
@@ -31,14 +31,8 @@ def by_id(events: Table, table: Table, finder: ItemFinder) -> Table:
     for k in titled:
         names[k] = table.columns[found[k]]
     ids = label_array(list(map(spelling, names))).dictionary_encode()
-    codes, cells = ids.indices.to_numpy(), events.cells
-    cells, times = assemble(
-        cells.row_indices(),
-        codes[cells.indices],
-        cells.values,
-        (cells.shape[0], len(ids.dictionary)),
-        add=events.kind == "counts",
-        times=events.times,
-    )
+    codes, lines = ids.indices.to_numpy(), events.cells.lines()
+    shape, add = (events.shape[0], len(ids.dictionary)), events.kind == "counts"
+    cells = from_lines(lines._replace(columns=codes[lines.columns]), shape, add=add)
     titles = events.titles and events.titles.take(np.unique(codes, return_index=True)[1])
-    return replace(events, cells=cells, columns=Labels(ids.dictionary), times=times, titles=titles)
+    return replace(events, cells=cells, columns=Labels(ids.dictionary), titles=titles)

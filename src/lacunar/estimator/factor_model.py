@@ -31,10 +31,6 @@ class FactorModel(Recommender):
     row_factors_: Floats = learned("rows", "rank")
     column_factors_: Floats = learned("columns", "rank")
 
-    def factor_model(self) -> "FactorModel":
-        """Return this model, which has factors."""
-        return self
-
     def _fold_in(self, histories: Cells) -> Floats:
         """Return the vectors of users with these histories."""
         raise NotImplementedError
@@ -50,10 +46,10 @@ class FactorModel(Recommender):
     def _row_vectors(self, rows: Indices | slice) -> Floats:
         return self.row_factors_[rows]
 
-    def _column_vectors(self) -> Floats:
+    def item_vectors(self) -> Floats:
         return self.column_factors_
 
-    def _column_offsets(self) -> Floats:
+    def item_offsets(self) -> Floats:
         return np.zeros(len(self.column_factors_))
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
@@ -64,7 +60,7 @@ class FactorModel(Recommender):
             self._forget_caches()
             self._refit_rows(np.unique(cells.indices))
 
-    def _vectors(self, users: Users) -> Floats:
+    def user_vectors(self, users: Users) -> Floats:
         return (
             self._fold_in(users.histories) if users.rows is None else self._row_vectors(users.rows)
         )
@@ -79,12 +75,12 @@ class FactorModel(Recommender):
 
     def _scores(self, users: Users) -> Floats:
         vectors, offsets = self._items_scored
-        mine = self._vectors(users)
+        mine = self.user_vectors(users)
         scores: Floats = mine @ vectors[:, : mine.shape[1]].T + offsets
         return scores
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
-        return self._catalogue.top(self._vectors(users), n, hidden, allowed)
+        return self._catalogue.top(self.user_vectors(users), n, hidden, allowed)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():
@@ -93,19 +89,19 @@ class FactorModel(Recommender):
 
     def _explain(self, user: Users, column: int) -> Reasons:
         vectors, offsets = self._items_scored
-        mine = self._vectors(user)[0].astype(np.float64)
+        mine = self.user_vectors(user)[0].astype(np.float64)
         terms = {"item effect": offsets[column]} if offsets[column] else {}
         return Reasons(terms | by_factor(mine * vectors[column, : len(mine)]))
 
     @cached_property
     def _items_scored(self) -> tuple[Floats, Floats]:
-        return padded(self._column_vectors()), self._column_offsets()
+        return padded(self.item_vectors()), self.item_offsets()
 
     @cached_property
     def _catalogue(self) -> ItemIndex:
         sample = self._row_vectors(slice(None, None, 1 + len(self.row_factors_) // 1000))
         typical = float(np.median(np.linalg.norm(sample, axis=1)))
-        return ItemIndex(self._column_vectors(), self._column_offsets(), typical)
+        return ItemIndex(self.item_vectors(), self.item_offsets(), typical)
 
     @cached_property
     def _by_direction(self) -> "Directions":

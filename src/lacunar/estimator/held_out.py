@@ -30,7 +30,7 @@ def on_labels_of(fitted: Table, test: Table) -> Cells:
     rows, columns = fitted.rows.extended(test.rows), fitted.columns.extended(test.columns)
     at_rows, at_columns = rows.find(test.rows), columns.find(test.columns)
     triples = at_rows[test.cells.row_indices()], at_columns[test.cells.indices], test.cells.values
-    return assemble(*triples, (len(rows), len(columns)), add=False).cells
+    return assemble(*triples, (len(rows), len(columns)), add=False)
 
 
 def predictions(model: Scorer, test: Cells) -> Floats:

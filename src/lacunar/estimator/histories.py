@@ -91,7 +91,7 @@ def on_columns(table: Table, rows: Indices, columns: Indices, values: Any, n_row
     """Return triples as histories over the columns of `table`, skipping `UNKNOWN` columns."""
     known, is_counts = columns != UNKNOWN, table.kind == "counts"
     shape = n_rows, table.shape[1]
-    cells = assemble(rows[known], columns[known], values[known], shape, add=is_counts).cells
+    cells = assemble(rows[known], columns[known], values[known], shape, add=is_counts)
     return cells.where(lambda counts: counts > 0) if is_counts else cells
 
 

@@ -45,7 +45,17 @@ def to_frame(fields: dict[str, Any]) -> "pd.DataFrame":
 
 
 class Reasons(NamedTuple):
-    """The terms of one score: some that have names, and some that belong to items or users."""
+    """The terms of one score, as a model's `_explain` returns them.
+
+    Parameters
+    ----------
+    named
+        Terms by their names, such as "popularity".
+    positions, contributions
+        The items that have a term each, and those terms.
+    of_users
+        The positions are of users, and not of items.
+    """
 
     named: dict[str, float]
     positions: Indices = np.empty(0, np.int32)

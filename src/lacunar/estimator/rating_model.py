@@ -73,8 +73,9 @@ class RatingModel(Recommender):
             return own.plus(Reasons({"popularity": popularity, "items liked": parts.sum()}))
         return own.plus(Reasons({"popularity": popularity}, liked.indices, parts))
 
-    def _learn(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
-        super()._learn(table, earlier, **inputs)
+    def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
+        """`fit`, for a table that has been checked. An `earlier` fit to it may share its work."""
+        super().fit_table(table, earlier, **inputs)
         self.evidence_ = None
         if not table.cells.is_local:  # The histories may be out of reach later.
             self._learn_evidence()
@@ -85,7 +86,7 @@ class RatingModel(Recommender):
         if self.ranks_by_prediction:
             return None
         if self.evidence_ is None:
-            with self._working():
+            with self.working():
                 self.evidence_ = Evidence.of(self.table_.cells, self.popularity_, self.random_state)
         return self.evidence_
 
@@ -129,12 +130,12 @@ class RatingFactors(RatingModel, FactorModel):
         if (evidence := self._learn_evidence()) is None:
             return super()._top(users, n, hidden, allowed)
         profiles = evidence.profiles(self._liked(users.histories))
-        queries = np.hstack([self._vectors(users), profiles])
+        queries = np.hstack([self.user_vectors(users), profiles])
         return self._weighed_catalogue.top(queries, n, hidden, allowed)
 
     @cached_property
     def _weighed_catalogue(self) -> ItemIndex:
         evidence: Any = self.evidence_
-        vectors = np.hstack([self._column_vectors() / self._spread, evidence.places])
-        offsets = (self._column_offsets() - self._usual) / self._spread + evidence.log_likes
+        vectors = np.hstack([self.item_vectors() / self._spread, evidence.places])
+        offsets = (self.item_offsets() - self._usual) / self._spread + evidence.log_likes
         return ItemIndex(vectors, offsets, 0.0)

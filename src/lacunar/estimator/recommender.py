@@ -22,7 +22,6 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
 from lacunar.estimator.lists import Entries, item_fields, to_frame
-from lacunar.estimator.persistence.registry import find_class
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.locks import exclusive, shared
@@ -32,12 +31,14 @@ from lacunar.runtime.parameters import Count, check_value
 if TYPE_CHECKING:
     import pandas as pd
 
-    from lacunar.estimator.factor_model import FactorModel
-
 
 @estimator
 class Recommender(Scorer):
-    """Predicts cells and ranks items. Wherever an item is named, its title serves too."""
+    """Predicts cells and ranks items. Wherever an item is named, its title serves too.
+
+    To write one, derive from this class, supply `_fit` and `_scores`, and `lacunar.register` it.
+    CONTRIBUTING.md has an example, and the other hooks.
+    """
 
     def fit(self, table: Any, values: Any = None) -> Self:
         """Learn from a `Table`, or anything that `lacunar.read` takes.
@@ -45,17 +46,20 @@ class Recommender(Scorer):
         In scikit-learn's manner, `table` may instead be (user, item) pairs with their `values`.
         """
         self.check_params()
-        return self._learn(training_table(table, values, self.kinds, type(self).__name__))
+        return self.fit_table(training_table(table, values, self.kinds, type(self).__name__))
 
     @exclusive
-    def _learn(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
+    def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
+        """`fit`, for a table that has been checked. An `earlier` fit to it may share its work."""
         table = settled(table)
         if not table.cells.is_local and not self.runs_on_spark:
             raise TableError(
                 f"{type(self).__name__} does not run on Spark. ImplicitALS and ALS do."
             )
+        if not table.cells.is_local:  # There, every shuffle would pay for them.
+            table = table.without_times()
         with self._atomic_fit(self.clone()) as draft:
-            draft.table_, draft.liked_ = table.without_times(), liking_threshold(table)
+            draft.table_, draft.liked_ = table, liking_threshold(table)
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
@@ -73,7 +77,7 @@ class Recommender(Scorer):
         whichever effect is known, or from a model of ranking, the item's popularity.
         """
         pairs = self._find_pairs(users, items)
-        with self._working():
+        with self.working():
             scores = self.predict_at(*pairs)
         return self.clipped(scores) if clip else scores
 
@@ -106,9 +110,9 @@ class Recommender(Scorer):
         """
         labels, chosen = self._choose_users(users, history)
         n = self._list_length(n, len(labels), self.table_.shape[1])
-        with self._working():
+        with self.working():
             return to_frame(
-                self._list_fields(labels, chosen, n, self._allowed(allow, deny), keep_seen)
+                self.list_fields(labels, chosen, n, self.allowed_items(allow, deny), keep_seen)
             )
 
     @shared
@@ -130,10 +134,10 @@ class Recommender(Scorer):
             rows = table.rows.find([user])
             chosen = Users(histories.histories_of(table, rows), rows)
         else:
-            chosen = Users(histories.parse_history(history, table, self._items))
+            chosen = Users(histories.parse_history(history, table, self.finder))
         n = self._list_length(n, 1, table.shape[1])
-        with self._working():
-            top, served = self.top_lists(chosen, n, self._allowed(allow, deny), keep_seen)
+        with self.working():
+            top, served = self.top_lists(chosen, n, self.allowed_items(allow, deny), keep_seen)
             entries = Entries.of(top)
             numbers = {"score": entries.scores, **self._annotate(chosen, entries)}
         source = {"source": "model" if served[0] else "fallback"}
@@ -141,7 +145,7 @@ class Recommender(Scorer):
         return [
             {
                 "rank": rank,
-                **self._items.names(column),
+                **self.finder.names(column),
                 **dict(zip(numbers, own, strict=True)),
                 **source,
             }
@@ -154,13 +158,13 @@ class Recommender(Scorer):
 
         Those who already have it are left out, unless `keep_seen`.
         """
-        table, columns = self.table_, self._items.require(as_list(items))
+        table, columns = self.table_, self.finder.require(as_list(items))
         top = Top.empty(len(columns), self._list_length(n, len(columns), table.shape[0]))
         everyone, rows = (
             np.ones(table.shape[0], np.bool_),
             np.arange(table.shape[0], dtype=np.int32),
         )
-        with self._working():
+        with self.working():
             for k, column in enumerate(columns):
                 owners = table.cells.T.take(columns[k : k + 1])
                 hidden = Cells.empty(*owners.shape) if keep_seen else owners
@@ -186,10 +190,10 @@ class Recommender(Scorer):
         """
         table, n_items = self.table_, self.table_.shape[1]
         everything = np.arange(n_items, dtype=np.int32)
-        columns = everything if items is None else self._items.require(as_list(items))
+        columns = everything if items is None else self.finder.require(as_list(items))
         n = self._list_length(n, len(columns), n_items)
-        with self._working():
-            entries = Entries.of(self._similar(columns, n, self._allowed(allow, deny)))
+        with self.working():
+            entries = Entries.of(self._similar(columns, n, self.allowed_items(allow, deny)))
         return to_frame(
             {
                 "reference": table.columns.array.take(columns[entries.owners]),
@@ -209,8 +213,8 @@ class Recommender(Scorer):
         if item is None or (user is None and history is None):
             raise ParameterError("explain needs an item, and a user or a history.")
         _, chosen = self._choose_users(None if user is None else [user], history)
-        column = int(self._items.require([item])[0])
-        with self._working():
+        column = int(self.finder.require([item])[0])
+        with self.working():
             return self.reasons(chosen, column).to_frame(self.table_)
 
     @shared
@@ -220,11 +224,11 @@ class Recommender(Scorer):
         `new_rows` are completed in its place, with no refit; their columns are matched by label.
         The result is a labelled frame, or an array if rows and columns are just numbered from 0.
         """
-        with self._working():
+        with self.working():
             if new_rows is None:
                 return completion.of_fitted(self.table_, self.predict_rows)
             new = new_cells_for(self.table_, new_rows)
-            finder = None if completion.is_unlabelled(new_rows) else self._items
+            finder = None if completion.is_unlabelled(new_rows) else self.finder
             return completion.of_new(self.table_, new, finder, self.predict_rows)
 
     def update(self, new_cells: Any) -> Self:
@@ -250,11 +254,11 @@ class Recommender(Scorer):
     def add_events(self, events: Table) -> Self:
         """`update` with a table whose values have been accepted already, as a log's have."""
         self.check_events(events)
-        finder, events = self._items, by_id(events, self.table_, self._items)
-        with self._working():
+        finder, events = self.finder, by_id(events, self.table_, self.finder)
+        with self.working():
             self.follow(*add_cells(self.table_, self.n_fitted_items_, events))
         if events.titles is None:
-            self._items.share_titles(finder)
+            self.finder.share_titles(finder)
         return self
 
     def check_events(self, events: Table) -> None:
@@ -276,15 +280,17 @@ class Recommender(Scorer):
         It is minus the RMSE for a model that predicts ratings, and nDCG@10 for any other.
         """
         test = held_out.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
-        with self._working():
+        with self.working():
             return held_out.merit(self, test)
 
-    def factor_model(self) -> "FactorModel":
-        """Return a model of these histories that has factors: this one, or else a new fit."""
-        name = "ALS" if self.table_.kind == "ratings" else "ImplicitALS"
-        model: Any = find_class(name, Recommender)(random_state=self.random_state)
-        fitted: FactorModel = model.fit(self.table_)
-        return fitted
+    @property
+    def members(self) -> list["Recommender"]:
+        """The fitted models that answer for this one, the model of ratings first."""
+        return [self]
+
+    def cost(self, cells: Cells) -> float:
+        """Estimate the arithmetic operations of a fit, by which `Auto` keeps to its budget."""
+        return 0.0
 
     def summary(self) -> str:
         """Say in a line what was fitted, with any parameter that was chosen."""
@@ -312,9 +318,10 @@ class Recommender(Scorer):
         """Return the figures that `summary` shows."""
         return {}
 
-    def _list_fields(
+    def list_fields(
         self, labels: pa.Array, users: Users, n: int, allowed: Flags, keep_seen: bool
     ) -> dict[str, Any]:
+        """Return the fields of `recommend` for some users, as arrays."""
         top, served = self.top_lists(users, n, allowed, keep_seen)
         entries = Entries.of(top)
         return {
@@ -342,7 +349,7 @@ class Recommender(Scorer):
 
     def _find_pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:
         users, items = pairs_of(users, items)
-        rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self._items.find(items))
+        rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self.finder.find(items))
         return rows.copy(), columns.copy()
 
     def _choose_users(self, users: Any, history: Any) -> tuple[pa.Array, Users]:
@@ -350,7 +357,7 @@ class Recommender(Scorer):
         if history is not None:
             if users is not None:
                 raise ParameterError("Give users or a history, not both. `update` adds to a user.")
-            cells = histories.parse_history(history, table, self._items)
+            cells = histories.parse_history(history, table, self.finder)
             return pa.nulls(1, pa.large_string()), Users(cells)
         if users is None:
             return table.rows.array, Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
@@ -358,11 +365,12 @@ class Recommender(Scorer):
         labels = label_array(users) if (rows == UNKNOWN).any() else table.rows.array.take(rows)
         return labels, Users(histories.histories_of(table, rows), rows)
 
-    def _allowed(self, allow: Any = None, deny: Any = None) -> Flags:
+    def allowed_items(self, allow: Any = None, deny: Any = None) -> Flags:
+        """Flag the items that are in `allow`, if that is given, and not in `deny`."""
         allowed = np.full(self.table_.shape[1], allow is None)
         for items, name in (allow, "allow"), (deny, "deny"):
             if items is not None:
-                columns = self._items.find_known(self._items.checked_list(items, name), name)
+                columns = self.finder.find_known(self.finder.checked_list(items, name), name)
                 allowed[columns[columns != UNKNOWN]] = name == "allow"
         return allowed
 
@@ -375,6 +383,7 @@ class Recommender(Scorer):
         return n
 
     @cached_property
-    def _items(self) -> ItemFinder:
+    def finder(self) -> ItemFinder:
+        """Looks items up by id or title."""
         table: Table = self.table_
         return ItemFinder(table.columns, table.titles)

@@ -205,7 +205,7 @@ class Scorer(Estimator):
     def _is_coherent(self) -> bool:
         return 1 <= self.n_fitted_items_ <= self.table_.shape[1] and self.table_.shape[0] > 0
 
-    def _settled(self) -> Self:
+    def resolved(self) -> Self:
         """Return an unfitted copy that keeps what "auto" chose, where that carries over."""
         return self.clone()
 
@@ -213,7 +213,7 @@ class Scorer(Estimator):
         return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
 
     @cached_property
-    def _epoch(self) -> object:
+    def epoch(self) -> object:
         """Is replaced, like all caches, by an event that may change other users' lists too."""
         return object()
 

@@ -26,7 +26,7 @@ def variants(model: R, table: Table, settings: Sequence[Setting]) -> Iterator[R]
     earlier = None
     for setting in track(settings, f"Tuning {type(model).__name__}"):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            earlier = model.clone(**setting)._learn(table, earlier)
+            earlier = model.clone(**setting).fit_table(table, earlier)
         yield earlier
 
 
@@ -39,5 +39,5 @@ def best_variant(model: Recommender, table: Table, settings: Sequence[Setting]) 
     train, test = hold_out(table.cells, 0.2, random, max_rows=_MOST_USERS)
     if test.size < _FEWEST_CELLS:
         return {}
-    fits = variants(model, replace(table, cells=train, times=None), settings)
+    fits = variants(model, replace(table, cells=train), settings)
     return settings[int(np.argmax([merit(fitted, test) for fitted in fits]))]

@@ -22,7 +22,6 @@ from lacunar.online.policies.policy import Policy
 from lacunar.online.policies.thompson import Thompson
 from lacunar.online.policies.ucb import UCB
 from lacunar.runtime.errors import ParameterError, TableError, listed
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, Natural, check_value
 from lacunar.runtime.progress import track
@@ -78,8 +77,10 @@ class Simulation:
 
     def plot(self) -> "Figure":
         """Draw the curves and their bands."""
-        figure: Figure = from_report("regret_plot", "regret_curves")(self)
-        return figure
+        from lacunar.report.regret_plot import regret_curves
+
+        n_runs = len(next(iter(self.runs.values())))
+        return regret_curves(self.curves(), list(self.summary()["policy"]), n_runs)
 
     def __repr__(self) -> str:
         return self.summary().to_string(index=False)

@@ -1,1 +1,1 @@
-"""Plots, and HTML pages that need no network. Nothing here changes matplotlib's settings."""
+"""Plots and self-contained pages, drawn from records and protocols. It imports no model."""

@@ -1,13 +1,12 @@
 """The page that says how well a matrix was completed."""
 
-from lacunar.analysis.ca.summary import percent
-from lacunar.report.completion_plots import by_column, holes, plot
+from lacunar.report.completion_plots import Imputation, by_column, holes, plot
 from lacunar.report.page import Block, Facts, Listing, Picture, Section, write_page
+from lacunar.report.wording import percent
 from lacunar.runtime.files import PathLike
-from lacunar.selection.imputer.model import Imputer
 
 
-def write_report(imputer: Imputer, path: PathLike, title: str) -> None:
+def write_report(imputer: Imputation, path: PathLike, title: str) -> None:
     """Write the page."""
     table, scores = imputer.model_.table_, imputer.scores_
     (n_rows, n_columns), chosen = table.shape, scores[scores.chosen].iloc[0]
@@ -32,7 +31,7 @@ def write_report(imputer: Imputer, path: PathLike, title: str) -> None:
     write_page(path, title, subtitle, [Facts(facts)], sections)
 
 
-def _models(imputer: Imputer) -> Section:
+def _models(imputer: Imputation) -> Section:
     names = "Model", "RMSE", "In standard deviations", "Rank", "Cells for each parameter"
     lines = imputer.scores_.iloc[:, :5].set_axis(list(names), axis=1)
     formats = dict(zip(names[1:], (".4g", ".3f", ".0f", ",.1f"), strict=True))
@@ -49,7 +48,7 @@ def _models(imputer: Imputer) -> Section:
     return Section("Models", blocks)
 
 
-def _columns(imputer: Imputer) -> Section:
+def _columns(imputer: Imputation) -> Section:
     lines = by_column(imputer).rename(columns={"Baseline": "RMSE of its mean"})
     formats = {"Holes": ",", "RMSE": ".4g", "RMSE of its mean": ".4g"}
     caption = "The columns with most holes, with errors in their own units."

@@ -1,50 +1,56 @@
 """The plots that say how well a matrix was completed."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    PercentFormatter,
-)
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg import dense
-from lacunar.models.completion.gaussian_em import GaussianEM
-from lacunar.models.completion.soft_impute import SoftImpute
 from lacunar.report import style
-from lacunar.report.plots import draw
+from lacunar.report.saving import Plots, draw
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.files import PathLike
-from lacunar.selection.imputer.model import Imputer
 
 _MOST_BANDS = 300
 
 
-def plot(imputer: Imputer, kind: str | None, path: PathLike | None, **options: Any) -> Figure:
+class Imputation(Protocol):
+    """What is shown of a fitted `Imputer`, which describes each attribute."""
+
+    model_: Any
+    penalty_steps_: Floats
+    shrinkage_steps_: Floats
+    column_errors_: Floats
+    n_held_out_: int
+    is_clipped_: bool
+
+    @property
+    def scores_(self) -> pd.DataFrame: ...
+
+
+def plot(imputer: Imputation, kind: str | None, path: PathLike | None, **options: Any) -> Figure:
     """Draw one of the plots of a fitted imputer."""
-    return draw(
-        {"path": penalty_path, "columns": columns, "holes": holes}, imputer, kind, path, options
-    )
+    named: Plots = {"path": penalty_path, "columns": columns, "holes": holes}
+    plots: Plots = {name: partial(function, imputer) for name, function in named.items()}
+    return draw(plots, imputer, kind, path, options)
 
 
-def penalty_path(imputer: Imputer) -> Figure:
+def penalty_path(imputer: Imputation) -> Figure:
     """Draw the held-out error along each model's search, and Soft-Impute's rank along its own."""
     model, soft, gaussian = imputer.model_, imputer.penalty_steps_, imputer.shrinkage_steps_
     panels: list[tuple[str, str, str, Floats, Floats, float | None]] = []
     if len(soft):
-        penalty = model.penalty_ if isinstance(model, SoftImpute) else None
+        penalty = getattr(model, "penalty_", None)
         panels += [
             ("Soft-Impute", "Penalty", "Held-out RMSE", soft[:, 0], soft[:, 2], penalty),
             ("Its rank", "Penalty", "Rank", soft[:, 0], soft[:, 1], penalty),
         ]
     if len(gaussian):
-        shrinkage = model.shrinkage_ if isinstance(model, GaussianEM) else None
+        shrinkage = getattr(model, "shrinkage_", None)
         sizes, errors = gaussian.T
         panels += [("Gaussian EM", "Shrinkage, in rows", "Held-out RMSE", sizes, errors, shrinkage)]
     if not panels:
@@ -58,7 +64,7 @@ def penalty_path(imputer: Imputer) -> Figure:
             ax.set_xscale("log")
             is_short = sizes.max() < 200 * sizes.min()
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_short else (1,), numticks=8))
-            ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
             ax.xaxis.set_minor_formatter(NullFormatter())
         if y == "Rank":
             ax.yaxis.set_major_locator(MaxNLocator(integer=True))
@@ -68,18 +74,14 @@ def penalty_path(imputer: Imputer) -> Figure:
     return figure
 
 
-def columns(imputer: Imputer, *, n: int = 40) -> Figure:
+def columns(imputer: Imputation, *, n: int = 40) -> Figure:
     """Draw the held-out error of the `n` columns with most holes, as a share of their mean's."""
     lines = by_column(imputer).dropna().query("Baseline > 0")
     lines = lines.head(n).assign(share=lambda own: own.RMSE / own.Baseline).sort_values("share")
     figure = style.new_figure(7.5, 0.9 + 0.18 * max(len(lines), 5))
     ax = figure.add_subplot()
-    ax.barh(
-        range(len(lines)),
-        lines.share,
-        0.72,
-        color=np.where(lines.share < 1, style.BLUE, style.ORANGE),
-    )
+    colours = np.where(lines.share < 1, style.BLUE, style.ORANGE)
+    ax.barh(range(len(lines)), lines.share, 0.72, color=colours)
     ax.axvline(1, color=style.MUTED, linewidth=0.8)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     style.tidy(ax, "", "Held-out RMSE, as a share of that of the column's mean", grid="x")
@@ -87,7 +89,7 @@ def columns(imputer: Imputer, *, n: int = 40) -> Figure:
     return figure
 
 
-def holes(imputer: Imputer) -> Figure:
+def holes(imputer: Imputation) -> Figure:
     """Draw where the holes are. On a large table a pixel is the mean of several cells."""
     table = imputer.model_.table_
     shares = dense.spread(table.cells.apply(lambda values: np.ones(len(values), np.float32)))
@@ -107,7 +109,7 @@ def holes(imputer: Imputer) -> Figure:
     return figure
 
 
-def by_column(imputer: Imputer) -> pd.DataFrame:
+def by_column(imputer: Imputation) -> pd.DataFrame:
     """Return each column's holes and held-out errors, with the most holes first."""
     table, (errors, baseline) = imputer.model_.table_, imputer.column_errors_
     fields = {

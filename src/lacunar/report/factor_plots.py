@@ -1,7 +1,7 @@
 """The plots of a factorisation: its heaviest columns, heat maps, ranks, and a map of the rows."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from lacunar.analysis.base import SIDES, Side
-from lacunar.analysis.ca.summary import percent
-from lacunar.analysis.pca.components import Components
-from lacunar.analysis.pca.sparse_pca import SparsePCA
-from lacunar.analysis.sparse.sparse_svd import SparseSVD
-from lacunar.models.nmf.model import NMF
 from lacunar.report import style
-from lacunar.report.axis_plots import share_bars
-from lacunar.report.factor_view import Factorisation, FactorView
-from lacunar.report.map_plot import Label, place_labels
-from lacunar.report.plots import Plots, draw
+from lacunar.report.factor_view import SIDES, FactorView, RankSearch, Side
+from lacunar.report.saving import Plots, draw
 from lacunar.report.tuning_plot import tuning
+from lacunar.report.wording import percent
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
@@ -30,53 +23,51 @@ MOST_PANELS = 24
 _MOST_LINES, _MOST_POINTS = 400, 3000
 
 
-def plot(model: Factorisation, kind: str | None, path: PathLike | None, **options: Any) -> Figure:
+def plot(
+    view: FactorView, kind: str | None = None, path: PathLike | None = None, **options: Any
+) -> Figure:
     """Draw one of the plots that suit a model. Each function's docstring has its options."""
-    heaviest = _on_view(bars)
-    plots: Plots = {"columns": heaviest, "heatmap": _on_view(heatmap), "ranks": ranks}
-    if not isinstance(model, NMF):
-        plots = {"loadings": heaviest, "variance": variance, "scores": _on_view(scores)}
-    if isinstance(model, SparsePCA | SparseSVD):
-        plots["tuning"] = tuning
-    if not FactorView.of(model).fields:
+    if not view.fields:
         raise TableError("There is no factor to show: the baseline explains every cell.")
-    return draw(plots, model, kind, path, options)
+    named: Plots = {"loadings": bars, "variance": variance, "scores": scores}
+    if view.ranks:
+        named = {"columns": bars, "heatmap": heatmap}
+    plots: Plots = {name: partial(function, view) for name, function in named.items()}
+    if view.ranks:
+        plots["ranks"] = partial(ranks, view.ranks, len(view.fields))
+    if view.surfaces is not None:
+        plots["tuning"] = partial(tuning, view.surfaces)
+    return draw(plots, view.model, kind, path, options)
 
 
-def _on_view(function: Callable[..., Figure]) -> Callable[..., Figure]:
-    return wraps(function)(lambda model, **options: function(FactorView.of(model), **options))
-
-
-def ranks(model: NMF, *, survey: pd.DataFrame | None = None) -> Figure:
+def ranks(search: RankSearch, rank: int, *, survey: pd.DataFrame | None = None) -> Figure:
     """Draw the held-out error against the rank, and with `NMF.survey`'s frame the stability too.
 
     By default it shows the ranks that "auto" tried, or else runs the survey.
     """
     if survey is None:
-        survey = model.path_ if len(model.path_) else model.survey()
-    error = "RMSE" if model.loss == "frobenius" else "root mean deviance"
+        survey = search.path if len(search.path) else search.survey()
     names = {
-        "error": f"Held-out {error}",
+        "error": f"Held-out {search.error}",
         "cophenetic": "Cophenetic correlation",
         "dispersion": "Dispersion of the consensus",
     }
     fields = [field for field in names if field in survey]
     figure = style.new_figure(max(3.1 * len(fields), 6.5), 3)
     for ax, field in zip(figure.subplots(1, len(fields), squeeze=False)[0], fields, strict=True):
-        style.curve(ax, survey["rank"].to_numpy(), survey[field].to_numpy(), model.n_components_)
+        style.curve(ax, survey["rank"].to_numpy(), survey[field].to_numpy(), rank)
         style.tidy(ax, names[field], "Rank", grid="y")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.footnote(figure, f"The dashed line is at the fitted rank, {model.n_components_}.")
+    style.footnote(figure, f"The dashed line is at the fitted rank, {rank}.")
     return figure
 
 
-def variance(model: Factorisation) -> Figure:
+def variance(view: FactorView) -> Figure:
     """Draw each axis's share, beside that of plain PCA where it compares."""
-    view = FactorView.of(model)
-    if isinstance(model, Components):
-        series = {"Added by this component": view.shares, "Plain PCA": model.plain_variance_}
-        return share_bars(series, view.whole)
-    return share_bars({"": view.shares}, view.whole)
+    if view.plain_shares is not None:
+        series = {"Added by this component": view.shares, "Plain PCA": view.plain_shares}
+        return style.share_bars(series, view.whole)
+    return style.share_bars({"": view.shares}, view.whole)
 
 
 def bars(view: FactorView, *, n: int = 12, side: Side = "columns") -> Figure:
@@ -163,7 +154,6 @@ def scores(view: FactorView, *, axes: Sequence[int] = (1, 2), n: int = 40) -> Fi
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # Names are placed for this layout.
         names = zip(view.table.names("rows", named), points[named].astype(np.float64), strict=True)
-        place_labels(
-            ax, [Label("rows", style.shown(name, 22), at, style.INK) for name, at in names]
-        )
+        labels = [style.Label("rows", style.shown(name, 22), at, style.INK) for name, at in names]
+        style.place_labels(ax, labels)
     return figure

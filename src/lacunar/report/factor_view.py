@@ -1,29 +1,45 @@
 """Any factorisation as a table, a line of numbers for each row and column, and their names."""
 
-from dataclasses import dataclass
-from typing import Self
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
-from lacunar.analysis.base import Side, axis_names
-from lacunar.analysis.ca.summary import largest
-from lacunar.analysis.pca.components import Components
-from lacunar.analysis.pca.simple_components import SimpleComponents
-from lacunar.analysis.sparse.sparse_svd import SparseSVD
 from lacunar.compute.kernel import Floats, Offsets
-from lacunar.compute.sparse.margins import sum_of_squares
 from lacunar.data.table import Table
-from lacunar.models.factor.svd import SVD
-from lacunar.models.nmf.model import NMF
+from lacunar.report.surface import Surface
+from lacunar.report.wording import largest
 from lacunar.runtime.errors import TableError
 
-Factorisation = NMF | SVD | SparseSVD | Components
+if TYPE_CHECKING:
+    import pandas as pd
+
+Side = Literal["rows", "columns"]
+SIDES: tuple[Side, Side] = ("rows", "columns")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class RankSearch:
+    """What the plot of a non-negative factorisation's ranks shows.
+
+    Attributes
+    ----------
+    path
+        The held-out `error` of each rank that was tried, which may be none.
+    survey
+        Tries a range of ranks now.
+    """
+
+    path: "pd.DataFrame"
+    error: str
+    survey: Callable[[], "pd.DataFrame"]
+
+
+@dataclass(frozen=True, eq=False)
 class FactorView:
-    """What plots, pages and the command show of a fitted model.
+    """What plots, pages and the command show of a fitted `model`.
 
     Attributes
     ----------
@@ -31,40 +47,38 @@ class FactorView:
         None if the model saw a covariance matrix.
     fields
         The factors' names in a frame, such as "axis_1".
-    shares
-        Each factor's share of the whole, which `whole` names.
+    shares, plain_shares
+        Each factor's share of the whole, which `whole` names, and that of plain PCA.
+    name, method, facts
+        The method's name, a paragraph on it, and the figures that head the page.
+    surfaces
+        The searches for sparsity, or None if the method has none.
+    ranks
+        Given for a non-negative factorisation alone.
     """
 
+    model: object
     table: Table
     rows: Floats | None
     columns: Floats
     fields: list[str]
     shares: Floats
     whole: str
+    name: str = "Singular value decomposition"
+    method: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    caveats: Sequence[str] = ()
+    is_sparse: bool = False
+    plain_shares: Floats | None = None
+    correlations: "pd.DataFrame | None" = None
+    surfaces: Sequence[Surface] | None = None
+    ranks: RankSearch | None = None
 
-    @classmethod
-    def of(cls, model: Factorisation) -> Self:
-        """Describe a fitted model."""
-        table = model.table_
-        if isinstance(model, NMF):
-            factors = model.row_factors_, model.column_factors_
-            return cls(table, *factors, model.factor_names_, model.shares_, "fitted total")
-        if isinstance(model, SVD):
-            total = sum_of_squares(model.effects_.standardise(table.cells, np.float64)) or 1.0
-            values, columns = model.singular_values_, model.column_factors_
-            signs = np.sign(columns[np.abs(columns).argmax(axis=0), np.arange(len(values))])
-            factors = model.row_factors_ * signs, columns * signs
-            return cls(
-                table, *factors, axis_names(len(values)), values**2 / total, "sum of squares"
-            )
-        rows, columns = model.unit_vectors("rows"), model.unit_vectors("columns")
-        fields = axis_names(model.n_components_)
-        if isinstance(model, SparseSVD):
-            return cls(table, rows, columns, fields, model.explained_variance_, "sum of squares")
-        if isinstance(model, SimpleComponents):
-            columns = model.weights_.to_numpy()
-        scores = rows if model.has_rows_ else None
-        return cls(table, scores, columns, fields, model.adjusted_variance_, "variance")
+    @property
+    def has_holes(self) -> bool:
+        """Whether some cells of the table are unknown."""
+        return self.table.kind == "ratings" and self.table.n_cells < math.prod(self.table.shape)
 
     @property
     def names(self) -> list[str]:
@@ -85,8 +99,10 @@ class FactorView:
         top = largest(values, n)
         return top[np.argsort(-values[top], kind="stable")]
 
-    def to_frame(self, side: Side) -> pd.DataFrame:
+    def to_frame(self, side: Side) -> "pd.DataFrame":
         """Return a line for each row, or column: its label, any title, and the factors."""
+        import pandas as pd
+
         table, frame = self.table, pd.DataFrame(self.of_side(side) + 0, columns=self.fields)
         if side == "columns" and table.titles is not None:
             frame.insert(0, "title", table.titles.to_pandas())

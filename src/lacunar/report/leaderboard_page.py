@@ -1,15 +1,19 @@
 """The page that compares recommenders."""
 
+from collections.abc import Mapping
+from typing import Any, Protocol
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lacunar.data.table import Table
 from lacunar.report.page import Block, Facts, Listing, Notes, Picture, Section, write_page
 from lacunar.report.style import BLUE, MUTED, ORANGE, name_lines, new_figure, tidy
 from lacunar.runtime.files import PathLike
-from lacunar.selection.evaluation import Evaluation
-from lacunar.selection.metrics import ERRORS
+from lacunar.validation.splits import Split
 
+_ERRORS = ("rmse", "mae")
 _SPLITS = {
     "random": "{test_share:.0%} of each user's cells, at random",
     "k-fold": "every cell once, in {n_folds} folds",
@@ -38,7 +42,25 @@ _PAIRED = (
 )
 
 
-def write_report(evaluation: Evaluation, path: PathLike, title: str) -> None:
+class Comparison(Protocol):
+    """What is shown of an `Evaluation`, which describes each member."""
+
+    @property
+    def records(self) -> Mapping[str, Any]: ...
+    @property
+    def table(self) -> Table: ...
+    @property
+    def split(self) -> Split | None: ...
+    @property
+    def n(self) -> int: ...
+    @property
+    def n_test_cells(self) -> int: ...
+    def leaderboard(self) -> pd.DataFrame: ...
+    def intervals(self, metric: str) -> pd.DataFrame: ...
+    def verdict(self) -> list[str]: ...
+
+
+def write_report(evaluation: Comparison, path: PathLike, title: str) -> None:
     """Write the verdict, the leaderboard and its plots."""
     board = evaluation.leaderboard().sort_values("ndcg", ascending=False, kind="stable")
     table, split = evaluation.table, evaluation.split
@@ -54,11 +76,11 @@ def write_report(evaluation: Evaluation, path: PathLike, title: str) -> None:
         aim = f"A list of {evaluation.n} should find the held-out items that its user {relevant}."
         picture = Picture.of(_intervals(evaluation, "ndcg"), "nDCG by model", _PAIRED)
         traits = Picture.of(_traits(board), "Coverage, popularity bias and lift by model")
-        listing = _listing(board, [name for name in _NAMES if name not in ERRORS])
+        listing = _listing(board, [name for name in _NAMES if name not in _ERRORS])
         sections.append(Section("Lists", [f"{aim} Higher is better.", picture, listing, traits]))
     if board.rmse.notna().any():
         picture = Picture.of(_intervals(evaluation, "rmse"), "RMSE by model", _PAIRED)
-        listing = _listing(board.dropna(subset="rmse").sort_values("rmse"), list(ERRORS))
+        listing = _listing(board.dropna(subset="rmse").sort_values("rmse"), list(_ERRORS))
         aim = "The error of predicted ratings. Lower is better, but it does not make good lists."
         sections.append(Section("Ratings", [aim, picture, listing]))
     fits = pd.DataFrame(
@@ -79,8 +101,8 @@ def _listing(board: pd.DataFrame, metrics: list[str]) -> Listing:
     return Listing.of(frame, dict.fromkeys(_NAMES.values(), ".4f"))
 
 
-def _intervals(evaluation: Evaluation, metric: str) -> Figure:
-    spans = evaluation.intervals(metric).sort_values(metric, ascending=metric in ERRORS)
+def _intervals(evaluation: Comparison, metric: str) -> Figure:
+    spans = evaluation.intervals(metric).sort_values(metric, ascending=metric in _ERRORS)
     figure = new_figure(9, 1.1 + 0.32 * len(spans))
     own, paired = figure.subplots(1, 2, sharey=True)
     _dots(own, spans[metric], spans.low, spans.high)
@@ -106,13 +128,8 @@ def _traits(board: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, len(_TRAITS), sharey=True)
     for ax, (metric, (name, meaning)) in zip(panels, _TRAITS.items(), strict=True):
         bars = ax.barh(range(len(board)), board[metric].fillna(0), 0.6, color=BLUE)
-        ax.bar_label(
-            bars,
-            fmt="{:.1%}" if metric == "coverage" else "{:.1f}",
-            padding=3,
-            size=8.5,
-            color=MUTED,
-        )
+        pattern = "{:.1%}" if metric == "coverage" else "{:.1f}"
+        ax.bar_label(bars, fmt=pattern, padding=3, size=8.5, color=MUTED)
         ax.margins(x=0.2)
         ax.set_xticks([])
         tidy(ax, name, meaning)

@@ -1,20 +1,20 @@
 """How the regret of bandit policies grows."""
 
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from lacunar.online.simulation import Simulation
 from lacunar.report import style
 from lacunar.runtime.errors import counted
 
 
-def regret_curves(simulation: Simulation) -> Figure:
+def regret_curves(curves: pd.DataFrame, ranking: list[str], n_runs: int) -> Figure:
     """Draw each policy's mean regret so far, in the band that holds 80% of its runs."""
     figure = style.new_figure(8.4, 4.8)
-    ax, curves = figure.add_subplot(), simulation.curves()
-    colours = {name: style.colour_of(k) for k, name in enumerate(simulation.runs, 1)}
+    ax = figure.add_subplot()
+    colours = {name: style.colour_of(k) for k, name in enumerate(curves["policy"].unique(), 1)}
     lines, names = [], []
-    for name in simulation.summary()["policy"][::-1]:  # The key reads as the curves end.
+    for name in ranking[::-1]:  # The legend is in the order of the curves' ends.
         curve, colour = curves[curves["policy"] == name], colours[name]
         rounds, regret, low, high = ([0, *curve[f]] for f in ("round", "regret", "low", "high"))
         ax.fill_between(rounds, low, high, color=colour, alpha=0.12, linewidth=0)
@@ -26,9 +26,10 @@ def regret_curves(simulation: Simulation) -> Figure:
     style.tidy(
         ax, "The reward lost by not knowing the best arm", "Round", "Regret so far", grid="y"
     )
-    ax.set(xlim=(0, simulation.rounds[-1]), ylim=(0, None))
+    ax.set(xlim=(0, curves["round"].max()), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=True))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    runs = counted(len(next(iter(simulation.runs.values()))), "run")
-    style.footnote(figure, f"The mean of {runs}, in the band that holds 80% of them.")
+    style.footnote(
+        figure, f"The mean of {counted(n_runs, 'run')}, in the band that holds 80% of them."
+    )
     return figure

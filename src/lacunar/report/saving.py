@@ -1,9 +1,10 @@
-"""A figure as a file, or as an image inside a page."""
+"""Drawing a plot by name, and a figure as a file or as an image inside a page."""
 
 import base64
+import inspect
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 import matplotlib
 from matplotlib.figure import Figure
 
-from lacunar.runtime.errors import ParameterError, warn
+from lacunar.runtime.errors import ParameterError, listed, suggestion, warn
 from lacunar.runtime.files import PathLike, replacing
 
 # Without dates, the same figure gives the same bytes.
@@ -21,6 +22,39 @@ _METADATA: dict[str, dict[str, Any]] = {
     "pdf": {"CreationDate": None},
 }
 _MISSING_GLYPH = r"Glyph \d+ .* missing from|Matplotlib currently does not support"
+
+Plots = dict[str, Callable[..., Figure]]
+"""Plots by name, each bound to its subject, so that its parameters are the user's options."""
+
+
+def draw(
+    plots: Plots, owner: object, kind: Any, path: PathLike | None, options: dict[str, Any]
+) -> Figure:
+    """Draw the plot named `kind`, or else the first, and write it to any `path`.
+
+    A file's name in place of the kind is the path, so that `plot("map.png")` works.
+    """
+    if path is None and kind is not None and Path(str(kind)).suffix:
+        kind, path = None, kind
+    kind = kind or next(iter(plots))
+    if kind not in plots:
+        raise ParameterError(
+            f"A {type(owner).__name__} has no plot {kind!r}. Choose from {listed(list(plots))}."
+            f"{suggestion(str(kind), plots)}"
+        )
+    known = list(inspect.signature(plots[kind]).parameters)
+    for name in options.keys() - known:
+        raise ParameterError(
+            f"The plot {kind!r} has no option {name!r}. It has {', '.join(known)}."
+            f"{suggestion(name, known)}"
+        )
+    if path is not None:
+        figure_format(path)
+    with measuring_text():
+        figure = plots[kind](**options)
+    if path is not None:
+        save_figure(figure, path)
+    return figure
 
 
 def figure_format(path: PathLike) -> str:

@@ -1,10 +1,12 @@
-"""The look that all figures share, and how users' text gets into them."""
+"""The look that all figures share, the marks that several draw, and how users' text gets into them."""
 
 import io
 import unicodedata
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import textalloc
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -12,6 +14,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from lacunar.compute.kernel import Floats
+from lacunar.report.wording import percent
 
 INK, MUTED, RULE, FAINT = "#1f2933", "#616e7c", "#cbd2d9", "#eef1f4"
 BLUE, ORANGE = "#1d64a8", "#c8501e"
@@ -33,6 +36,15 @@ class _Figure(Figure):
         stream = io.BytesIO()
         self.savefig(stream, format="png")
         return stream.getvalue()
+
+
+class Label(NamedTuple):
+    """A name, and the point that it belongs to."""
+
+    side: str
+    text: str
+    place: Floats
+    colour: str
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -76,6 +88,68 @@ def name_lines(ax: Axes, names: list[str], colours: list[str] | None = None) -> 
     ax.tick_params(axis="y", length=0, labelcolor=INK)
     for label, colour in zip(ax.get_yticklabels(), colours or [], strict=False):
         label.set_color(colour)
+
+
+def share_bars(series: dict[str, Floats], total: str) -> Figure:
+    """Draw each axis's share of the `total`, for one series or two."""
+    figure = new_figure(8, 3.1)
+    ax = figure.add_subplot()
+    n_axes, n_paired = max(map(len, series.values())), min(map(len, series.values()))
+    for place, (name, shares) in enumerate(series.items()):
+        is_paired = (np.arange(len(shares)) < n_paired) & (len(series) > 1)
+        x = np.arange(1, len(shares) + 1) + is_paired * (place - 0.5) * 0.46
+        bars = ax.bar(x, shares, 0.44 if len(series) > 1 else 0.6, color=PALETTE[place])
+        bars.set_label(name)
+        if n_axes <= 15:
+            ax.bar_label(bars, [percent(s) for s in shares], padding=2, size=7.5, color=INK)
+    ax.set_xticks(range(1, n_axes + 1, n_axes // 20 + 1))
+    ax.margins(y=0.12)
+    ax.set_xlim(0.4, max(n_axes, 3) + 0.6)
+    ax.yaxis.set_major_formatter(as_percent)
+    tidy(ax, x="Axis", y=f"Share of the {total}", grid="y")
+    if len(series) > 1:
+        ax.legend(frameon=False, fontsize=9)
+    return figure
+
+
+def place_labels(ax: Axes, labels: list[Label]) -> list[Label]:
+    """Write the labels that find room, and return those."""
+    if not labels:
+        return []
+    x, y = np.array([label.place for label in labels]).T
+    _, _, texts, lines = textalloc.allocate(
+        ax,
+        x,
+        y,
+        [label.text for label in labels],
+        x_scatter=x,
+        y_scatter=y,
+        textsize=8 if len(labels) > 40 else 9.5,
+        textcolor=[label.colour for label in labels],
+        linecolor=[label.colour for label in labels],
+        linewidth=0.5,
+        plot_kwargs={"alpha": 0.6},
+        margin=0.003,
+        min_distance=0.006,
+        max_distance=0.085,
+        nbr_candidates=240,
+        draw_all=False,
+        auto_ha=False,
+        va="bottom",
+        zorder=4,
+        bbox={"facecolor": "white", "alpha": 0.55, "linewidth": 0, "pad": 0},
+        **literal(),
+    )
+    for line in filter(None, lines):
+        for part in np.atleast_1d(line):
+            ends = ax.transData.transform(part.get_xydata())
+            part.set_visible(np.linalg.norm(ends[1] - ends[0]) > 10)  # Adjacent needs no pointer.
+    return [label for label, text in zip(labels, texts, strict=True) if text is not None]
+
+
+def as_percent(share: float, _: object) -> str:
+    """Format a tick."""
+    return f"{100 * share:.4g}%"
 
 
 def footnote(figure: Figure, text: str) -> None:

@@ -1,29 +1,29 @@
 """How the criterion of sparseness varies over the grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lacunar.analysis.base import SIDES
-from lacunar.analysis.pca.sparse_pca import SparsePCA
-from lacunar.analysis.sparse.sparsity import Sparsity
-from lacunar.analysis.sparse.tuning import Criterion, Surface
 from lacunar.compute.kernel import Floats
 from lacunar.report import style
+from lacunar.report.factor_view import SIDES
+from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import check_value
 
 _NAMES = {"is": "Index of sparseness", "bic": "BIC"}
 
 
-def tuning(analysis: Sparsity | SparsePCA, *, criterion: Criterion | None = None) -> Figure:
+def tuning(surfaces: Sequence[Surface], *, criterion: Criterion | None = None) -> Figure:
     """Draw each axis's search, with the chosen point ringed.
 
     A search over both sides is a heat map. One over a single side is two curves: against the
     bound, and against the number of non-zeros.
     """
     check_value("criterion", criterion, Criterion | None)
-    if not (surfaces := analysis.surfaces_):
+    if not surfaces:
         raise ParameterError("No search ran. Leave out the bounds and counts, to have them chosen.")
     chosen = criterion or surfaces[0].criterion
     if all(min(surface.values.shape) > 1 for surface in surfaces):

@@ -1,9 +1,7 @@
-"""What is imported only when it is used: optional dependencies, and the report layer."""
+"""Optional dependencies, which are imported only when they are used."""
 
-from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 from lacunar.runtime.errors import MissingExtraError
 
@@ -17,9 +15,3 @@ def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the extra {extra!r}. In lacunar's folder, run: "
             f'pip install ".[{extra}]"'
         ) from error
-
-
-def from_report(module: str, name: str) -> Callable[..., Any]:
-    """Reach up to the report layer, which is imported only when something is drawn."""
-    function: Callable[..., Any] = getattr(import_module(f"lacunar.report.{module}"), name)
-    return function

@@ -16,7 +16,6 @@ from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.persistence.registry import find_class
 from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.errors import ParameterError, listed
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
@@ -139,7 +138,9 @@ class Evaluation:
 
     def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
         """Write one HTML page, with plots, that needs no network."""
-        from_report("leaderboard_page", "write_report")(self, path, title)
+        from lacunar.report.leaderboard_page import write_report
+
+        write_report(self, path, title)
 
     def __repr__(self) -> str:
         return f"<Evaluation of {listed(list(self.records))} on {self.n_test_cells:,} cells>"
@@ -192,7 +193,7 @@ def named_models(models: Any) -> dict[str, Recommender]:
         raise ParameterError("Give at least one model.")
     classes, named = Counter(map(type, chosen)), dict[str, Recommender]()
     for number, model in enumerate(chosen, 1):
-        name = type(model).__name__ if classes[type(model)] == 1 else repr(model)
+        name = type(model).__name__ if classes[type(model)] == 1 else repr(model.clone())
         named[f"{name} #{number}" if name in named else name] = model
     return named
 
@@ -225,7 +226,7 @@ def _examine(model: Recommender, fold: Fold, n: int, seed: int, record: Record) 
     record.fit_seconds += (fitted := time.perf_counter()) - start
     if fold.known is not None:
         model.update(fold.known)
-    with model._working():
+    with model.working():
         if model.predicts_ratings:
             record.add(metrics.measure_errors(model, fold.test))
         lists = held_out.lists(model, fold.test, n)

@@ -66,7 +66,7 @@ def tune(
 
     settings = _settings(start, table, space, max_trials)
     records = [Record() for _ in settings]
-    with start._working():
+    with start.working():
         for fold in folds_of(table, None, split)[1]:
             for record, fitted in zip(records, variants(start, fold.train, settings), strict=True):
                 _measure(fitted, fold, metric, n, record)
@@ -82,7 +82,7 @@ def tune(
 def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> list[Setting]:
     """Return the grid in order, so that neighbouring settings can share their work."""
     if space is None:
-        given = model._changed_params()
+        given = model.changed_params()
         space = {
             name: values for name, values in model.search_space(table).items() if name not in given
         }

@@ -72,7 +72,7 @@ class ListCache:
 def _basis(model: Recommender) -> tuple[object, ...]:
     """Return what all lists depend on. Predictions are clipped to the scale, which can widen."""
     scale = model.table_.scale
-    return model._epoch, *((scale.lowest, scale.highest) if model.predicts_ratings else ())
+    return model.epoch, *((scale.lowest, scale.highest) if model.predicts_ratings else ())
 
 
 def _size(user: str, reply: bytes) -> int:

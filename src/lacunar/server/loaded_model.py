@@ -63,7 +63,7 @@ class LoadedModel:
         if user is not None and not keep_seen and (history, allow, deny) == (None,) * 3:
             return self._ready.get(user, n)
         for items, name in (allow, "allow"), (deny, "deny"):
-            self.model._items.checked_list(items or [], name)
+            self.model.finder.checked_list(items or [], name)
         unknown: list[str] = []
         history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
         best = self.model.list_for(
@@ -74,7 +74,7 @@ class LoadedModel:
     def predict(self, users: list[str], items: list[str]) -> list[Json]:
         """Score pairs, and say of each whether the model knows both sides."""
         model = self.model
-        known = (model.table_.rows.find(users) != UNKNOWN) & (model._items.find(items) != UNKNOWN)
+        known = (model.table_.rows.find(users) != UNKNOWN) & (model.finder.find(items) != UNKNOWN)
         pairs = zip(model.predict(users, items).tolist(), known.tolist(), strict=True)
         return [{"prediction": score, "known": is_known} for score, is_known in pairs]
 
@@ -93,12 +93,12 @@ class LoadedModel:
 
     def search(self, query: str, n: int) -> Json:
         """Return the items whose titles hold the words of `query`."""
-        return {"items": list(map(self.model._items.names, self._search.find(query, n)))}
+        return {"items": list(map(self.model.finder.names, self._search.find(query, n)))}
 
     def label_of(self, item: str) -> str:
         """Return the label of the item with this label or title. A new one stays as it is."""
         try:
-            column = int(self.model._items.find([item])[0])
+            column = int(self.model.finder.find([item])[0])
         except UnknownLabelError as ambiguous:
             raise ParameterError(str(ambiguous)) from None
         return item if column == UNKNOWN else str(spelling(self.model.table_.columns[column]))
@@ -109,14 +109,14 @@ class LoadedModel:
         column = int(table.columns.find([label])[0])
         if table.titles is None or column == UNKNOWN:
             return {}
-        return {"title": self.model._items.names(column)["title"]}
+        return {"title": self.model.finder.names(column)["title"]}
 
     def _known(self, items: Any, unknown: list[str]) -> Any:
         """Move unknown items to `unknown`. The model would warn, and search for a spelling."""
         if not items:
             return items
         names = list(items)
-        is_known = (self.model._items.find(names) != UNKNOWN).tolist()
+        is_known = (self.model.finder.find(names) != UNKNOWN).tolist()
         unknown += [name for name, known in zip(names, is_known, strict=True) if not known]
         kept = [name for name, known in zip(names, is_known, strict=True) if known]
         return {name: items[name] for name in kept} if isinstance(items, dict) else kept

@@ -51,7 +51,7 @@ def recommend(
         Also write the lists to this new Parquet folder, and return them from there.
     """
     check_value("n", n, Count)
-    fitted, allowed = model.table_, model._allowed(allow, deny)
+    fitted, allowed = model.table_, model.allowed_items(allow, deny)
     table, n = table or fitted, min(n, fitted.shape[1])
     if table.kind != fitted.kind:
         raise TableError(
@@ -67,7 +67,7 @@ def recommend(
         else:
             triples = block.row_indices(), columns[block.indices], block.values
             users = Users(on_columns(fitted, *triples, n_rows=block.shape[0]))
-        return pa.table(model._list_fields(labels[rows], users, n, allowed, keep_seen))
+        return pa.table(model.list_fields(labels[rows], users, n, allowed, keep_seen))
 
     def of_line(line: list[Any]) -> Iterator[pa.RecordBatch]:
         block, rows = opened(line)

@@ -14,24 +14,32 @@ from pyspark.sql.functions import col
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import Times
 from lacunar.spark.shipping import Parcel, as_batch, lines_of, on_worker
 
 _BLOCK_CELLS = 2_500_000
 _PIECE = (
     "block long, source long, number long, "
-    "rows binary, columns binary, values binary, times binary, places binary"
+    "rows binary, columns binary, values binary, times binary, places binary, "
+    "amounts binary"
 )
-_BLOCK = "start long, indptr binary, indices binary, values binary"
+_BLOCK = "start long, indptr binary, indices binary, values binary, " + ", ".join(
+    f"{name} binary" for name in Times._fields
+)
 
 
 class Triples(NamedTuple):
-    """Cells in any order, and perhaps repeated. `places` give their true order, if not this."""
+    """Cells in any order, and perhaps repeated. `places` give their true order, if not this.
+
+    With `amounts`, these are the lines of cells that exist already, and `values` are the cells'.
+    """
 
     rows: Indices
     columns: Indices
     values: Floats
     times: Floats | None = None
     places: Offsets | None = None
+    amounts: Floats | None = None
 
 
 class Blocks:
@@ -47,7 +55,7 @@ class Blocks:
     sizes
         About how many triples each row has.
     add
-        Repeated cells add up, and go if they total 0. Otherwise the latest wins.
+        Repeated cells add up. Otherwise the latest wins.
     parent
         What `source` depends on, to be kept as long as this is.
     """
@@ -76,9 +84,9 @@ class Blocks:
             start, stop = edges[_partition() :][:2].tolist()
             with on_worker():
                 cells = _assembled(batches, (stop - start, n_columns), add)
-            yield as_batch(
-                start=start, indptr=cells.indptr, indices=cells.indices, values=cells.values
-            )
+            arrays = dict(zip(("indptr", "indices", "values"), cells.arrays, strict=True))
+            times = (cells.times or Times(np.empty(0)))._asdict()
+            yield as_batch(start=start, **arrays, **times)
 
         pieces = source.mapInArrow(deal, _PIECE).repartitionById(
             len(edges) - 1, col("block").cast("int")
@@ -90,14 +98,22 @@ class Blocks:
 
 def cells_in(line: list[Any], n_columns: int) -> tuple[Cells, slice]:
     """Return the block that a line of `Blocks.frame` holds, and its rows."""
-    start, indptr, indices, values = line
+    start, indptr, indices, values, when, amounts, starts = line
     offsets, columns = (
         np.frombuffer(indptr, np.int64).copy(),
         np.frombuffer(indices, np.int32).copy(),
     )
-    dtype: Any = np.float32 if values.size == indices.size else np.float64
-    cells = Cells(offsets, columns, np.frombuffer(values, dtype).copy(), n_columns)
+    times = Times(np.frombuffer(when)) if when.size or not indices.size else None
+    if starts.size and times:
+        times = Times(
+            times.when, _floats(amounts, len(times.when)), np.frombuffer(starts, np.int64)
+        )
+    cells = Cells(offsets, columns, _floats(values, len(columns)).copy(), n_columns, times=times)
     return cells, slice(start, start + cells.shape[0])
+
+
+def _floats(buffer: pa.Buffer, length: int) -> Floats:
+    return np.frombuffer(buffer, np.float32 if buffer.size == 4 * length else np.float64)
 
 
 def _partition() -> int:
@@ -106,7 +122,7 @@ def _partition() -> int:
 
 
 def _dealt(chunks: Iterable[Triples], edges: Offsets) -> Iterator[pa.RecordBatch]:
-    for number, (rows, columns, values, times, places) in enumerate(chunks):
+    for number, (rows, columns, values, times, places, amounts) in enumerate(chunks):
         blocks = (np.searchsorted(edges, rows, side="right") - 1).astype(
             np.min_scalar_type(len(edges))
         )
@@ -122,33 +138,34 @@ def _dealt(chunks: Iterable[Triples], edges: Offsets) -> Iterator[pa.RecordBatch
                     rows=rows[own] - np.int32(edges[block]),
                     columns=columns[own],
                     values=values[own],
-                    times=b"" if times is None else times[own].astype(np.float64),
-                    places=b"" if places is None else places[own],
+                    times=None if times is None else times[own].astype(np.float64),
+                    places=None if places is None else places[own],
+                    amounts=None if amounts is None else amounts[own].astype(np.float64),
                 )
 
 
 def _assembled(batches: Iterable[pa.RecordBatch], shape: tuple[int, int], add: bool) -> Cells:
-    pieces = []
-    lines = sorted(lines_of(batches), key=lambda line: line[1:3])
-    for *_, rows, columns, values, times, places in lines:
-        pieces.append(
-            (
-                np.frombuffer(rows, np.int32),
-                np.frombuffer(columns, np.int32),
-                np.frombuffer(values, np.float32 if values.size == rows.size else np.float64),
-                np.frombuffer(times) if times.size else np.full(rows.size // 4, np.nan),
-                np.frombuffer(places, np.int64),
-            )
+    pieces: list[Any] = [
+        (
+            *(np.frombuffer(side, np.int32) for side in (rows, columns)),
+            _floats(values, rows.size // 4),
+            *(np.frombuffer(times), np.frombuffer(amounts), np.frombuffer(places, np.int64)),
         )
+        for *_, rows, columns, values, times, places, amounts in sorted(
+            lines_of(batches), key=lambda line: line[1:3]
+        )
+    ]
     if not pieces:
         return Cells.empty(*shape)
     *fields, places = map(np.concatenate, zip(*pieces, strict=True))
     order = np.argsort(places, kind="stable") if len(places) else slice(None)
-    rows, columns, values, times = (field[order] for field in fields)
-    cells = assemble(
-        rows, columns, values, shape, add=add, times=None if np.isnan(times).all() else times
-    ).cells
-    return cells.where(lambda totals: totals != 0) if add else cells
+    rows, columns, values = (field[order] for field in fields[:3])
+    times, amounts = (field[order] if len(field) else None for field in fields[3:])
+    cells = assemble(rows, columns, values, shape, add=add, times=times)
+    if amounts is None:
+        return cells
+    lines = assemble(rows, columns, amounts, shape, add=add, times=times)
+    return Cells(*cells.arrays, shape[1], times=lines.times)
 
 
 def _release(frame: DataFrame, parcel: Parcel) -> None:

@@ -16,6 +16,7 @@ from pyspark.sql.functions import broadcast
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells, PerRow, Rewrite, Written
 from lacunar.compute.sparse.remote_cells import AbsentCells, RemoteCells
+from lacunar.compute.sparse.times import Times
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 from lacunar.spark.blocks import Blocks, Triples, cells_in
@@ -44,12 +45,13 @@ class SparkCells(RemoteCells):
         dtype: "np.dtype[Any]",
         steps: tuple[Rewrite, ...] = (),
         transpose: Callable[[], Cells] | None = None,
+        has_times: bool = False,
     ) -> None:
         self.blocks, self.shape, self.dtype = blocks, shape, dtype
-        self._steps, self._transpose = steps, transpose
+        self._steps, self._transpose, self._has_times = steps, transpose, has_times
 
     @classmethod
-    def of(cls, blocks: Blocks, shape: tuple[int, int]) -> "SparkCells":
+    def of(cls, blocks: Blocks, shape: tuple[int, int], has_times: bool) -> "SparkCells":
         """Build and cache the blocks, and learn their sizes and precision, in one job."""
         found = cls(blocks, shape, np.dtype(np.float64)).each(
             lambda block, _: (block.counts, block.dtype, _sums(block))
@@ -61,9 +63,9 @@ class SparkCells(RemoteCells):
             # A lost worker's blocks are built again from the source, which may have moved on.
             if not np.allclose(_sums(block), first_sums[rows.start], rtol=1e-12, atol=0):
                 raise TableError(CHANGED)
-            return block.astype(dtype)
+            return (block if has_times else block.without_times()).astype(dtype)
 
-        cells = cls(blocks, shape, dtype, (checked,))
+        cells = cls(blocks, shape, dtype, (checked,), None, has_times)
         vars(cells)["counts"] = np.concatenate(counts)
         return cells
 
@@ -105,13 +107,24 @@ class SparkCells(RemoteCells):
             )
             yield _collect(
                 frame.crossJoin(broadcast(second)),
-                lambda line: task(*opened(line[:4]), *opened(line[4:])),
+                lambda line: task(*opened(line[: len(line) // 2]), *opened(line[len(line) // 2 :])),
             )
 
     def rewrite(self, step: Rewrite, transpose: Callable[[], Cells] | None = None) -> "SparkCells":
         """As `Cells.rewrite`. Nothing runs until the result is used."""
-        sample = step(Cells.empty(0, self.shape[1]).astype(self.dtype), slice(0, 0))
-        return SparkCells(self.blocks, self.shape, sample.dtype, (*self._steps, step), transpose)
+        times = Times(np.empty(0)) if self.has_times else None
+        empty = Cells(*Cells.empty(0, 0).arrays, self.shape[1], times=times)
+        sample, steps = step(empty.astype(self.dtype), slice(0, 0)), (*self._steps, step)
+        return SparkCells(self.blocks, self.shape, sample.dtype, steps, transpose, sample.has_times)
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the blocks know when their lines happened."""
+        return self._has_times
+
+    def without_times(self) -> Cells:
+        """As `Cells.without_times`."""
+        return self._same_cells(lambda block, _: block.without_times(), None)
 
     def map(
         self,
@@ -143,11 +156,12 @@ class SparkCells(RemoteCells):
         """As `Cells.restricted`. It shuffles."""
         at_rows, at_columns = (np.cumsum(kept, dtype=np.int32) - 1 for kept in (rows, columns))
 
-        def renumber(i: Indices, j: Indices, values: Floats) -> Triples:
-            kept = rows[i] & columns[j]
-            return Triples(at_rows[i[kept]], at_columns[j[kept]], values[kept])
-
-        return self._shuffled(renumber, self.counts[rows], int(columns.sum()))
+        kept = self.rewrite(
+            lambda block, span: block.keep(rows[span].repeat(block.counts) & columns[block.indices])
+        )
+        return kept._shuffled(
+            lambda i, j: (at_rows[i], at_columns[j]), self.counts[rows], int(columns.sum())
+        )
 
     def take(self, rows: Indices) -> Cells:
         """Bring some rows to the driver."""
@@ -190,15 +204,15 @@ class SparkCells(RemoteCells):
         """The same cells by column."""
         if self._transpose is not None:
             return self._transpose()
-        by_column = self._shuffled(
-            lambda i, j, v: Triples(j, i, v), self._column_counts, self.shape[0]
-        )
+        by_column = self._shuffled(lambda i, j: (j, i), self._column_counts, self.shape[0])
         twin = copy.copy(self)  # The way back shares our blocks but not `self`, to avoid a cycle.
         by_column._transpose = lambda: twin
         return by_column
 
     def __copy__(self) -> "SparkCells":
-        twin = SparkCells(self.blocks, self.shape, self.dtype, self._steps, self._transpose)
+        twin = SparkCells(
+            self.blocks, self.shape, self.dtype, self._steps, self._transpose, self.has_times
+        )
         vars(twin)["counts"] = self.counts
         return twin
 
@@ -220,7 +234,7 @@ class SparkCells(RemoteCells):
     def _absent(self) -> AbsentCells:
         return AbsentCells(self.counts, self._column_counts)
 
-    def _same_cells(self, step: Rewrite, transpose: Callable[[], Cells]) -> "SparkCells":
+    def _same_cells(self, step: Rewrite, transpose: Callable[[], Cells] | None) -> "SparkCells":
         cells = self.rewrite(step, transpose)
         vars(cells).update(
             {k: v for k, v in vars(self).items() if k in ("counts", "_column_counts")}
@@ -228,16 +242,24 @@ class SparkCells(RemoteCells):
         return cells
 
     def _shuffled(
-        self, move: Callable[[Indices, Indices, Floats], Triples], sizes: Offsets, n_columns: int
+        self,
+        move: Callable[[Indices, Indices], tuple[Indices, Indices]],
+        sizes: Offsets,
+        n_columns: int,
     ) -> "SparkCells":
         opened = self.opener()
 
         def to_triples(batches: Iterable[pa.RecordBatch]) -> Iterator[Triples]:
             for block, rows in map(opened, lines_of(batches)):
-                yield move(block.row_indices() + np.int32(rows.start), block.indices, block.values)
+                i, j, amounts, when = block.lines()
+                moved = move(i + np.int32(rows.start), j)
+                if (times := block.times) is None or times.amounts is None:
+                    yield Triples(*moved, amounts, when, None, None if when is None else amounts)
+                else:
+                    yield Triples(*moved, block.values.repeat(times.counts), when, None, amounts)
 
         blocks = Blocks(self.blocks.frame, to_triples, sizes, n_columns, parent=self.blocks)
-        cells = SparkCells.of(blocks, (len(sizes), n_columns)).astype(self.dtype)
+        cells = SparkCells.of(blocks, (len(sizes), n_columns), self.has_times).astype(self.dtype)
         return cast(SparkCells, cells)
 
 

@@ -63,8 +63,7 @@ def read(
     """Read a long table, one cell a line, from a Spark DataFrame or a Parquet path.
 
     The options and rules are those of `lacunar.read`, with the fields and the kind worked out from
-    a sample of 50,000 lines. Only the labels come to the driver. Times decide between repeated
-    ratings, and are not kept.
+    a sample of 50,000 lines. Only the labels come to the driver.
     """
     fields = {"row": row, "column": column, "value": value, "time": time}
     options = Options.of(**fields, kind=kind, titles=titles, date_order=date_order)
@@ -88,7 +87,7 @@ def as_table(
     if first.times is None and not first.date_doubt and options.time not in (None, NO_FIELD):
         first = to_triples(sample, roles, options, expected)
     used = {role: k for role, k in vars(roles).items() if k is not None}
-    if first.kind == "counts":
+    if first.times is None and not first.date_doubt:
         used.pop("time", None)
     fields = [_field(frame, k).alias(role) for role, k in used.items()]
     if first.kind == "ratings" and not isinstance(source, DataFrame):
@@ -136,7 +135,7 @@ def _read_lines(
     values_of = times_of = doubt = None
     if roles.value is not None:
         values_of = _values(lines, f"In {_SOURCE}, {sample.called(roles.value)}", options)
-    if roles.time is not None and not add:
+    if roles.time is not None and "time" in lines.columns:
         try:
             times_of = _times(lines, f"In {_SOURCE}, {sample.called(roles.time)}", options)
         except DateOrderError as error:
@@ -153,12 +152,14 @@ def _read_lines(
 
     complete = lines.dropna(subset=[r for r in ("row", "column", "value") if r in lines.columns])
     blocks = Blocks(complete.drop("title", "status"), convert, sizes, len(columns.labels), add=add)
-    cells = SparkCells.of(blocks, (len(rows.labels), len(columns.labels)))
-    if doubt and (options.time is not None or cells.size < complete.count()):
+    cells = SparkCells.of(blocks, (len(rows.labels), len(columns.labels)), times_of is not None)
+    if doubt and (options.time is not None or (not add and cells.size < complete.count())):
         raise doubt
     table = Table(cells, rows.labels, columns.labels, options.kind)
     if add and net_returns:
         table = table.netted()
+    elif add:
+        table = replace(table, cells=cells.where(lambda totals: totals != 0))
     if roles.title is not None:
         table = replace(table, titles=_titles(complete, columns))
     if not table.n_cells:

@@ -84,7 +84,7 @@ def as_batch(**fields: Any) -> pa.RecordBatch:
     def column(value: Any) -> pa.Array:
         if isinstance(value, int):
             return pa.array([value], pa.int64())
-        data = pa.py_buffer(value)
+        data = pa.py_buffer(b"" if value is None else value)
         ends = pa.py_buffer(np.array([0, data.size], np.int32))
         return pa.Array.from_buffers(pa.binary(), 1, [None, ends, data])
 

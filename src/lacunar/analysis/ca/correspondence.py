@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from lacunar.analysis.base import SIDES, Analysis, Side, Sides, axes, by_axis, o
 from lacunar.analysis.ca import contingency
 from lacunar.analysis.ca.margins import Margin, cloud, find_margins, residuals
 from lacunar.analysis.ca.points import Points, Scaling
-from lacunar.analysis.clusters import Clusters
 from lacunar.analysis.new_data import multiply_new
 from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.compute.kernel import Flags, Floats, Offsets
@@ -23,9 +22,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.io.options import option
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed, warn
-from lacunar.runtime.extras import from_report
-from lacunar.runtime.files import PathLike
-from lacunar.runtime.parameters import Count, Level, check_value
+from lacunar.runtime.parameters import Level, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -206,7 +203,7 @@ class Correspondence(Analysis):
         """
         own, other = self.points(side), self._points.of(opposite(side))
         scores = np.column_stack([other.margin.active, other.centred_standard()])
-        with self._working():
+        with self.working():
             table = self._new_counts(new, side)
             labels, sums = multiply_new(table, side, other.labels, scores, contingency.as_counts)
         totals = sums[:, 0]
@@ -236,58 +233,8 @@ class Correspondence(Analysis):
         if len(pair := self.axis_positions(axes)) != 2:
             raise ParameterError(f"An ellipse needs two axes, not {listed(list(axes))}.")
         cells = self.table_.cells if side == "rows" else self.table_.cells.T
-        with self._working():
+        with self.working():
             return own.ellipses(cells, other, pair, level)
-
-    def clusters(
-        self, n_clusters: int | None = None, *, side: Side = "rows", weighted: bool = False
-    ) -> Clusters:
-        """Cut Ward's hierarchy of the rows, on their principal coordinates.
-
-        Parameters
-        ----------
-        n_clusters
-            By default, the cut from 3 to 10 above which merging gets dearer the fastest.
-        side
-            What to cluster.
-        weighted
-            Weigh each row by its mass. The merges then split the inertia of the axes, and light
-            rows cannot form clusters just by lying far out.
-        """
-        check_value("n_clusters", n_clusters, Count | None)
-        own, other = self.points(side), self._points.of(opposite(side))
-        self.axis_positions([1])
-        with self._working():
-            return Clusters.find(self, own, other, n_clusters, weighted)
-
-    def report(
-        self,
-        path: PathLike,
-        *,
-        clusters: int | Clusters | Literal["auto"] | None = "auto",
-        title: str | None = None,
-        interactive: bool | None = None,
-    ) -> None:
-        """Write one HTML page that needs no network: maps, axes, clusters and notes.
-
-        Parameters
-        ----------
-        clusters
-            A number of clusters of rows, the result of `clusters`, or None for none.
-        interactive
-            Add maps to hover over, zoom and search. They need the extra `report`, and by
-            default are drawn if it is installed.
-        """
-        with self._working():
-            from_report("correspondence_page", "write_report")(
-                self, path, clusters, title, interactive
-            )
-
-    def summary(self) -> str:
-        """Describe the table, the test and the axes in a few lines."""
-        from lacunar.analysis.ca.summary import summarise
-
-        return summarise(self)
 
     def plain(self, n_components: int) -> "Correspondence":
         """Return this analysis with no sparsity, and with `n_components` axes or more.

@@ -1,5 +1,6 @@
 """One side of a correspondence analysis, as points on its axes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -61,6 +62,11 @@ class Points:
         """The squared cosine between each point and each axis. It is 0 at the centre."""
         inverse = reciprocal(np.where(self.squares > _AT_CENTRE, self.squares, 0))
         return np.minimum(self.projections**2 * inverse[:, None], 1)
+
+    @property
+    def weights(self) -> Floats:
+        """dp / √r, or dq / √c. In plain CA, these are the principal coordinates."""
+        return self.vectors * self.values * self.margin.standardiser[:, None]
 
     @property
     def placed(self) -> Flags:
@@ -136,3 +142,20 @@ class Points:
 
     def _frame(self, values: Floats, chosen: Flags) -> "pd.DataFrame":
         return by_axis(values[chosen], self.labels.take(np.flatnonzero(chosen)), self.side)
+
+
+def orthogonality(sides: Sequence[Points]) -> "pd.DataFrame":
+    """Return the inner products and cosines of each pair of axes, in weights and coordinates."""
+    import pandas as pd
+
+    spreads = sides[0].values
+    first, second = np.triu_indices(len(spreads), 1)
+    norms = spreads[first] * spreads[second]
+    frames = []
+    for points in sides:
+        by_name = {"weights": points.weights, "coordinates": points.principal}
+        for name, values in by_name.items():
+            inner = (values.T @ (values * points.margin.weights[:, None]))[first, second]
+            pairs = {"of": f"{points.side[:-1]} {name}", "axis": first + 1, "other": second + 1}
+            frames.append(pd.DataFrame(pairs).assign(inner_product=inner, cosine=inner / norms))
+    return pd.concat(frames, ignore_index=True)

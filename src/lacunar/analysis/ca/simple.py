@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from lacunar.analysis.base import SIDES, Side, Sides, oriented
+from lacunar.analysis.ca.base import CorrespondenceAnalysis
 from lacunar.analysis.ca.contingency import rare_owners
-from lacunar.analysis.ca.correspondence import NOISE, Correspondence
+from lacunar.analysis.ca.correspondence import NOISE
 from lacunar.analysis.ca.margins import Margin
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
@@ -17,7 +18,7 @@ from lacunar.runtime.parameters import Positive
 
 
 @estimator
-class PrincipalAxes(Correspondence):
+class PrincipalAxes(CorrespondenceAnalysis):
     """A correspondence analysis whose axes are the leading singular vectors.
 
     Parameters

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lacunar.analysis.base import SIDES, Side
+from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.sparse.sparsity import Sparsity
-from lacunar.compute.kernel import Floats, Offsets
+from lacunar.compute.kernel import Floats
+from lacunar.report.wording import largest, percent
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from lacunar.analysis.ca.correspondence import Correspondence
 
-
-def method_name(analysis: "Correspondence") -> str:
+def method_name(analysis: Correspondence) -> str:
     """Name the method, such as "Sparse non-symmetric correspondence analysis"."""
     words = {
         "sparse": isinstance(analysis, Sparsity),
@@ -25,21 +25,12 @@ def method_name(analysis: "Correspondence") -> str:
     return " ".join(word for word, applies in words.items() if applies).capitalize()
 
 
-def percent(share: float) -> str:
-    """Write a share with two or three digits that tell.
-
-    >>> percent(0.3641), percent(0.00412)
-    ('36.4%', '0.41%')
-    """
-    return f"{share:.1%}" if share >= 0.01 or share <= 0 else f"{100 * share:.2g}%"
-
-
-def describe_size(analysis: "Correspondence") -> str:
+def describe_size(analysis: Correspondence) -> str:
     """Say how many rows and columns are active."""
     return " by ".join(f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES)
 
 
-def describe_test(analysis: "Correspondence") -> str | None:
+def describe_test(analysis: Correspondence) -> str | None:
     """Word the test of independence, if there is one."""
     if (test := analysis.chi_square_) is None:
         return None
@@ -51,7 +42,7 @@ def describe_test(analysis: "Correspondence") -> str | None:
     )
 
 
-def inertia_table(analysis: "Correspondence") -> "pd.DataFrame":
+def inertia_table(analysis: Correspondence) -> "pd.DataFrame":
     """Return a line for each axis: its eigenvalue and share, and for a sparse one its weights."""
     import pandas as pd
 
@@ -63,22 +54,17 @@ def inertia_table(analysis: "Correspondence") -> "pd.DataFrame":
         "cumulative": np.cumsum(shares),
     }
     if isinstance(analysis, Sparsity):
-        fields["adjusted"] = getattr(analysis, "adjusted_inertia_")  # noqa: B009
+        fields["adjusted"] = analysis.adjusted_shares(analysis.total_inertia_)
         fields |= {"rows": analysis.n_nonzero_rows_, "columns": analysis.n_nonzero_columns_}
     return pd.DataFrame(fields)
 
 
-def named_sides(analysis: "Correspondence") -> tuple[Side, ...]:
+def named_sides(analysis: Correspondence) -> tuple[Side, ...]:
     """Return the sides whose labels mean something: not the individuals of a survey."""
     return ("columns",) if analysis.counts_per_observation > 1 else SIDES
 
 
-def largest(weights: Floats, n: int) -> Offsets:
-    """Return the positions of up to `n` non-zero weights, the largest in size first."""
-    return np.argsort(-np.abs(weights), kind="stable")[: min(n, np.count_nonzero(weights))]
-
-
-def poles(analysis: "Correspondence", side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
+def poles(analysis: Correspondence, side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
     """Name up to `n` main contributors at the negative end of an axis, and at the positive end.
 
     Unless the side is sparse, those that contribute less than half of the average are left out.
@@ -94,7 +80,7 @@ def poles(analysis: "Correspondence", side: Side, axis: int, n: int) -> tuple[li
     return strongest(-weights), strongest(weights)
 
 
-def summarise(analysis: "Correspondence") -> str:
+def summarise(analysis: Correspondence) -> str:
     """Describe the table, the test and the axes in a few lines."""
     facts = [f"Total inertia {analysis.total_inertia_:.4g}", describe_test(analysis)]
     if analysis.tau_ is not None:

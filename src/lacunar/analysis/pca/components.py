@@ -14,8 +14,8 @@ from lacunar.compute.linalg.svd import Decomposition, truncated_svd
 from lacunar.estimator.base import estimator
 from lacunar.estimator.completion import is_unlabelled
 from lacunar.estimator.state import learned
+from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import TableError, counted, listed
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
@@ -118,7 +118,7 @@ class Components(Analysis):
                 raise TableError(f"The new rows lack {listed(lacking)}, which the components use.")
             return table
 
-        with self._working():
+        with self.working():
             labels, sums = multiply_new(new_rows, "rows", self.table_.columns, weights, read)
         return self._output(by_axis(sums - self.means_ @ weights, labels, "rows"), new_rows)
 
@@ -135,13 +135,37 @@ class Components(Analysis):
     def plot(
         self, kind: str | None = None, path: PathLike | None = None, **options: Any
     ) -> "Figure":
-        """Draw "loadings", "variance" or "scores", and write it to `path` if that is given."""
-        figure: Figure = from_report("factor_plots", "plot")(self, kind, path, **options)
-        return figure
+        """Draw a figure.
+
+        Parameters
+        ----------
+        kind
+            "loadings" (the default), "variance" or "scores"; for `SparsePCA`, "tuning" too.
+        path
+            Also write it to this .png, .svg or .pdf file.
+        options
+            Those of the plot's function in `lacunar.report.factor_plots`.
+        """
+        from lacunar.report.factor_plots import plot
+
+        return plot(self.view(), kind, path, **options)
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
-        """Write a self-contained HTML page."""
-        from_report("factor_page", "write_report")(self, path, title)
+        """Write a self-contained HTML page to `path`, headed by `title` or the method's name."""
+        from lacunar.report.factor_page import write_report
+
+        write_report(self.view(), path, title)
+
+    def view(self) -> FactorView:
+        """Return the record from which plots, the page and the command describe the fit."""
+        return replace(
+            self._view(self.adjusted_variance_, "variance"),
+            rows=self._row_vectors if self.has_rows_ else None,
+            method=f"The columns were centred{' and standardised' * self.scale}.",
+            is_sparse=True,
+            plain_shares=self.plain_variance_,
+            correlations=self.correlations_,
+        )
 
     def _fitted_rows(self) -> "pd.DataFrame":
         return self.scores_
@@ -155,7 +179,7 @@ class Components(Analysis):
         return np.arange(len(self._covariances))
 
     def _fit(self, source: Any) -> None:
-        self.table_, self.has_rows_ = replace(full_table(source), times=None), True
+        self.table_, self.has_rows_ = full_table(source).without_times(), True
         self._analyse(
             Covariance.of_cells(self.table_.cells, scale=self.scale), self.table_.shape[0]
         )

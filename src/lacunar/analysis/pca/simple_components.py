@@ -1,5 +1,6 @@
 """Components whose weights are small whole numbers."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.svd import Decomposition
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
+from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import ParameterError, TableError, counted
 from lacunar.runtime.parameters import Count, Range, Share
 
@@ -19,6 +21,12 @@ if TYPE_CHECKING:
 
 MOST_COLUMNS = 1000
 
+_METHODS = {
+    "hausman": "Each weight is −1, 0 or 1, as proposed by Hausman (1982).",
+    "vines": "The weights are whole numbers and exactly orthogonal, as proposed by Vines (2000).",
+    "blocks": "Each component is the sum of a block of correlated columns, or a difference within "
+    "a block, as proposed by Rousson and Gasser (2004).",
+}
 _HEURISTICS = {
     "hausman": f"Beyond {simple_weights.EXACT_COLUMNS} columns the search is heuristic",
     "vines": "Vines's search is heuristic",
@@ -72,6 +80,12 @@ class SimpleComponents(Components):
     def weights_(self) -> "pd.DataFrame":
         """The loadings as whole numbers."""
         return (self.loadings_ * self._lengths).round().astype(np.int64)
+
+    def view(self) -> FactorView:
+        """Return the record from which plots, the page and the command describe the fit."""
+        view, weights = super().view(), self.weights_.to_numpy()
+        method = f"{_METHODS[self.method]} {view.method}"
+        return replace(view, name="Simple components", method=method, columns=weights)
 
     def _find(self, covariance: Covariance, plain: Decomposition, n_rows: int | None) -> Floats:
         varying, n_axes = np.flatnonzero(covariance.variances).astype(np.int32), len(plain.values)

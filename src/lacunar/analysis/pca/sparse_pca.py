@@ -1,7 +1,7 @@
 """Principal components with few non-zero loadings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from lacunar.analysis.pca.covariance import Covariance
 from lacunar.analysis.pca.elastic_net import ElasticNet
 from lacunar.analysis.sparse.penalized import Penalized, stacked
 from lacunar.analysis.sparse.sparsity import Bound
-from lacunar.analysis.sparse.tuning import Criterion, Surface, default_counts
+from lacunar.analysis.sparse.tuning import default_counts
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
@@ -27,6 +27,8 @@ from lacunar.compute.sparse_svd.orthogonal import (
 from lacunar.compute.sparse_svd.projection import BOUND, FREE, HARD, SOFT, Limit
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
+from lacunar.report.factor_view import FactorView
+from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, counted
 from lacunar.runtime.parameters import Count, NonNegative, Positive
 
@@ -36,6 +38,14 @@ if TYPE_CHECKING:
 Method = Literal["elastic-net", "scotlass", "pmd"]
 
 _LIMITS = ("penalty", "bound", "n_nonzero", "criterion")
+_METHODS = {
+    "pmd": "Each component adds as much variance as it can to those before it, by the penalized "
+    "matrix decomposition of Witten, Tibshirani and Hastie (2009).",
+    "scotlass": "Each component has as much variance as it can, with loadings orthogonal to the "
+    "earlier ones: SCoTLASS, of Jolliffe, Trendafilov and Uddin (2003).",
+    "elastic-net": "The components are fitted together, by the elastic net of Zou, Hastie and "
+    "Tibshirani (2006).",
+}
 
 
 @estimator
@@ -99,6 +109,12 @@ class SparsePCA(Components):
             return pd.DataFrame()
         lines = pd.concat(frames, ignore_index=True).rename(columns={"column_level": "n_nonzero"})
         return lines[["axis", "n_nonzero", "is", "bic", "chosen"]].astype({"n_nonzero": int})
+
+    def view(self) -> FactorView:
+        """Return the record from which plots, the page and the command describe the fit."""
+        view, name = super().view(), "Sparse principal components"
+        method = f"{_METHODS[self.method_]} {view.method}"
+        return replace(view, name=name, method=method, surfaces=self.surfaces_)
 
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""

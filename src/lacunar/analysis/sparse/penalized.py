@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lacunar.analysis.base import Sides
-from lacunar.analysis.sparse.tuning import Criterion, GridSearch, Surface, to_surface
+from lacunar.analysis.sparse.tuning import GridSearch, to_surface
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition, truncated_svd
@@ -15,6 +15,7 @@ from lacunar.compute.sparse_svd.active_set import Limits
 from lacunar.compute.sparse_svd.alternation import Alternation, Axis
 from lacunar.compute.sparse_svd.orthogonal import converge_orthogonally, is_orthogonal
 from lacunar.compute.sparse_svd.projection import FREE, Limit
+from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.progress import track
 
 Deflation = Literal["projected", "hotelling", "orthogonal"]

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lacunar.analysis.base import SIDES, Side, Sides
+from lacunar.analysis.ca.base import CorrespondenceAnalysis
 from lacunar.analysis.ca.correspondence import NOISE, Correspondence
 from lacunar.analysis.ca.margins import find_margins, residuals
+from lacunar.analysis.ca.points import orthogonality
 from lacunar.analysis.ca.simple import CA
 from lacunar.analysis.sparse.penalized import stacked
 from lacunar.analysis.sparse.sparsity import Sparsity
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @estimator
-class SparseCA(Correspondence, Sparsity):
+class SparseCA(CorrespondenceAnalysis, Sparsity):
     """Sparse correspondence analysis (Liu, Niang, Saporta and Wang, arXiv:2012.04271).
 
     It is `SparseSVD` of the matrix X that `CA` decomposes. The weights dp / √r and dq / √c are
@@ -61,30 +63,18 @@ class SparseCA(Correspondence, Sparsity):
     @property
     def adjusted_inertia_(self) -> Floats:
         """The share of the total inertia that each axis's coordinates add to the earlier ones'."""
-        return self._adjusted / (self.total_inertia_ or 1.0)
+        return self.adjusted_shares(self.total_inertia_)
 
     @property
     def orthogonality_(self) -> "pd.DataFrame":
         """For each pair of axes: the mass-weighted inner products, and the cosines, between their
         weights and between their coordinates. All are 0 in plain CA.
         """
-        import pandas as pd
-
-        first, second = np.triu_indices(self.n_components_, 1)
-        norms = self.singular_values_[first] * self.singular_values_[second]
-        frames = []
-        for points in self._points:
-            by_name = {"weights": self.weights(points.side), "coordinates": points.principal}
-            for name, values in by_name.items():
-                inner = (values.T @ (values * points.margin.weights[:, None]))[first, second]
-                pairs = {"of": f"{points.side[:-1]} {name}", "axis": first + 1, "other": second + 1}
-                frames.append(pd.DataFrame(pairs).assign(inner_product=inner, cosine=inner / norms))
-        return pd.concat(frames, ignore_index=True)
+        return orthogonality(self._points)
 
     def weights(self, side: Side) -> Floats:
         """Return dp / √r, or dq / √c, with a line for each of the table's rows, or columns."""
-        points = self.points(side)
-        return points.vectors * points.values * points.margin.standardiser[:, None]
+        return self.points(side).weights
 
     def selection_frequencies(self, n_resamples: int = 200) -> "Sides[pd.DataFrame]":
         """Return how often each row and column gets a weight, over bootstrap resamples.
@@ -96,7 +86,7 @@ class SparseCA(Correspondence, Sparsity):
         self._require_counts("Selection frequencies")
         seeds = np.random.SeedSequence(self.random_state).spawn(n_resamples)
         times = [np.zeros(points.vectors.shape) for points in self._points]
-        with self._working():
+        with self.working():
             at_once = 8 if self.table_.n_cells < 2_000_000 else 1  # Each holds its own cells.
             for batch in track(spans(n_resamples, at_once), "Resamples"):
                 for left, _, right in parallel_map(self._refit_on_resample, seeds[batch]):

@@ -16,7 +16,7 @@ from lacunar.analysis.sparse.penalized import (
     adjusted_variances,
     stacked,
 )
-from lacunar.analysis.sparse.tuning import Criterion, Surface, default_counts
+from lacunar.analysis.sparse.tuning import default_counts
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
@@ -25,6 +25,7 @@ from lacunar.compute.sparse_svd.orthogonal import ORTHOGONAL, overlap
 from lacunar.compute.sparse_svd.projection import BOUND, FREE, HARD, SOFT, Limit
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
+from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, counted
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, Positive, Range
@@ -121,6 +122,10 @@ class Sparsity(Analysis):
     def weights(self, side: Side) -> Floats:
         """Return the weights, with a line for each of the table's rows, or columns."""
         return self.unit_vectors(side)
+
+    def adjusted_shares(self, total: float) -> Floats:
+        """Return what each axis's scores add to the earlier ones', as a share of `total`."""
+        return self._adjusted / (total or 1.0)
 
     def is_sparse(self, side: Side) -> bool:
         """Say whether some axis limits the weights of `side`."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,13 +12,9 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse_svd.active_set import Core, Limits
 from lacunar.compute.sparse_svd.alternation import Alternation, Axis
 from lacunar.compute.sparse_svd.projection import BOUND, FREE, Limit
+from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Criterion = Literal["is", "bic"]
 
 _MOST_NONZERO = 50
 _COARSE_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 25, 30, 35, 40, 45, 50)
@@ -31,58 +26,6 @@ def default_counts(size: int, *, coarse: bool) -> list[int]:
     most = max(min(size, _MOST_NONZERO), 1)
     counts = _COARSE_COUNTS if coarse and most > 15 else range(2, most)
     return [*(count for count in counts if count < most), most]
-
-
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """The best axis that was found at each point of a grid, and how the criteria rate it.
-
-    Attributes
-    ----------
-    row_levels, column_levels
-        The grid: L1 bounds, or counts of non-zeros. A side with no limit has one, infinity.
-    by_count
-        For the rows and for the columns, whether the levels are counts.
-    values, n_rows, n_columns, row_norms, column_norms
-        At each point: d = p'Yq, and the non-zeros and L1 norms of p and of q.
-    index, bic
-        The index of sparseness, to be maximised, and BIC, to be minimised.
-    chosen
-        The position of the point that was taken.
-    """
-
-    axis: int
-    criterion: Criterion
-    row_levels: Floats
-    column_levels: Floats
-    by_count: tuple[bool, ...]
-    chosen: tuple[int, ...]
-    values: Floats
-    n_rows: Floats
-    n_columns: Floats
-    row_norms: Floats
-    column_norms: Floats
-    index: Floats
-    bic: Floats
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a line for each point of the grid."""
-        import pandas as pd
-
-        levels = np.meshgrid(self.row_levels, self.column_levels, indexing="ij")
-        chosen = np.zeros(self.values.shape, np.bool_)
-        chosen[self.chosen] = True
-        fields = {
-            "row_level": levels[0],
-            "column_level": levels[1],
-            "n_nonzero_rows": self.n_rows.astype(int),
-            "n_nonzero_columns": self.n_columns.astype(int),
-            "singular_value": self.values,
-            "is": self.index,
-            "bic": self.bic,
-            "chosen": chosen,
-        }
-        return pd.DataFrame({"axis": self.axis, **{k: v.ravel() for k, v in fields.items()}})
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,24 +3,18 @@
 These are NumPy passes and not kernels, so that reading a table never waits for the compiler.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import Lines, Times
 from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE = 1 << 16
-_ROUNDING = 1e-12
-
-
-class Assembled(NamedTuple):
-    """The cells, and for each the time of its latest triple if times were given."""
-
-    cells: Cells
-    times: Floats | None
+_ROUNDING = 1e-12  # Some thousand times the rounding error of a sum in float64.
 
 
 def assemble(
@@ -31,7 +25,7 @@ def assemble(
     *,
     add: bool,
     times: Floats | None = None,
-) -> Assembled:
+) -> Cells:
     """Sort triples into cells. Triples that are in order already are only copied.
 
     Triples of one cell are summed if `add`. Otherwise the latest wins: by `times` (NaN is the
@@ -45,11 +39,22 @@ def assemble(
     del order
     is_first = np.ones(len(rows), np.bool_)
     is_first[1:] = (columns[1:] != columns[:-1]) | (rows[1:] != rows[:-1])
+    occasions = None if times is None else Times(times)
     if not is_first.all():
         rows, columns = rows[is_first], columns[is_first]
-        values, times = _merged(is_first, values, times, add)
+        if times is not None:
+            _order_repeats(is_first, values, times)
+            occasions = Times(times, values, np.flatnonzero(np.append(is_first, True)))
+        values = narrowed(
+            _summed(is_first, values) if add else values[np.append(is_first[1:], True)]
+        )
     indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
-    return Assembled(Cells(indptr, columns, values, shape[1]), times)
+    return Cells(indptr, columns, values, shape[1], times=occasions)
+
+
+def from_lines(lines: Lines, shape: tuple[int, int], *, add: bool) -> Cells:
+    """`assemble`, for lines."""
+    return assemble(*lines[:3], shape, add=add, times=lines.times)
 
 
 def from_dense(matrix: NDArray[Any], stored: Flags) -> Cells:
@@ -123,26 +128,21 @@ def _taken(array: NDArray[Any], order: Offsets | None) -> NDArray[Any]:
     return out
 
 
-def _merged(
-    is_first: Flags, values: Floats, times: Floats | None, add: bool
-) -> tuple[Floats, Floats | None]:
-    """Merge each run of triples into one. Only the cells that do repeat are worked on."""
+def _order_repeats(is_first: Flags, values: Floats, times: Floats) -> None:
+    """Put the triples of each cell in the order of their times, in place."""
+    repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
+    when, starts = np.nan_to_num(times[repeated], nan=-np.inf), is_first[repeated]
+    if ((when[1:] < when[:-1]) & ~starts[1:]).any():
+        order = repeated[np.lexsort((when, np.cumsum(starts)))]
+        values[repeated], times[repeated] = values[order], times[order]
+
+
+def _summed(is_first: Flags, values: Floats) -> Floats:
+    """Add up each run of triples. Only the cells that do repeat are worked on."""
     repeats = np.flatnonzero(~is_first)
-    cells = repeats - np.arange(1, len(repeats) + 1)
-    merged = values[is_first].astype(np.float64 if add else values.dtype, copy=False)
-    latest = None
-    if times is not None:
-        latest = times[is_first]
-        np.fmax.at(latest, cells, times[repeats])
-        if not add:
-            wins = (times[repeats] == latest[cells]) | np.isnan(latest[cells])
-            repeats, cells = repeats[wins], cells[wins]
-    if add:
-        with np.errstate(over="ignore"):
-            np.add.at(merged, cells, values[repeats].astype(np.float64))
-        # 0.1 + 0.2 - 0.3 is a full return, and must leave nothing.
-        merged[cells[np.abs(merged[cells]) < _ROUNDING * np.abs(values[repeats])]] = 0
-    else:
-        is_last = np.diff(cells, append=-1) != 0
-        merged[cells[is_last]] = values[repeats[is_last]]
-    return narrowed(merged), latest
+    cells, sums = repeats - np.arange(1, len(repeats) + 1), values[is_first].astype(np.float64)
+    with np.errstate(over="ignore"):
+        np.add.at(sums, cells, values[repeats].astype(np.float64))
+    # 0.1 + 0.2 - 0.3 is a full return, and must leave nothing.
+    sums[cells[np.abs(sums[cells]) < _ROUNDING * np.abs(values[repeats])]] = 0
+    return sums

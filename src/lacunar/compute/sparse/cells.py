@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, kernel
 from lacunar.compute.simd import at
+from lacunar.compute.sparse.times import Lines, Times, spanned
 from lacunar.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
@@ -45,9 +46,12 @@ class Cells:
     `restricted`, `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption
     about where the cells live: this class runs them on the thread pool, and `SparkCells` on a
     cluster. No method changes the cells.
+
+    Cells may have `times`, which every method carries along. They are worked out only when read.
     """
 
     is_local = True
+    _times: Callable[[], Times] | None = None
 
     def __init__(
         self,
@@ -56,12 +60,14 @@ class Cells:
         values: Floats,
         n_columns: int,
         transpose: Callable[[], "Cells"] | None = None,
+        times: Times | Callable[[], Times] | None = None,
     ) -> None:
         self.indptr, self.indices, self.values = indptr, indices, values
         self.shape = (len(indptr) - 1, int(n_columns))
         self.size = len(indices)
         self.dtype = values.dtype
         self._transpose = transpose
+        self._times = (lambda: times) if isinstance(times, Times) else times
 
     @classmethod
     def empty(cls, n_rows: int, n_columns: int) -> "Cells":
@@ -75,7 +81,32 @@ class Cells:
         indptr = np.cumsum(np.concatenate([[0], *(part.counts for part in parts)]))
         indices = np.concatenate([part.indices for part in parts])
         values = np.concatenate([part.values for part in parts])
-        return cls(indptr, indices, values, parts[0].shape[1])
+        any_timed = any(part.has_times for part in parts)
+        times = [part.times or Times(np.full(part.size, np.nan)) for part in parts if any_timed]
+        joined = Times.stacked(times, [part.values for part in parts]) if times else None
+        return Cells(indptr, indices, values, parts[0].shape[1], times=joined)
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the cells know when their lines happened."""
+        return self._times is not None
+
+    @cached_property
+    def times(self) -> Times | None:
+        """When the lines behind each cell happened."""
+        return self._times and self._times()
+
+    def without_times(self) -> "Cells":
+        """Return the same cells with no times."""
+        return Cells(*self.arrays, self.shape[1]) if self.has_times else self
+
+    def lines(self) -> Lines:
+        """Return a line for each occasion, or with no times for each cell."""
+        rows, times = self.row_indices(), self.times
+        if times is None or times.amounts is None:
+            return Lines(rows, self.indices, self.values, times and times.when)
+        counts = times.counts
+        return Lines(rows.repeat(counts), self.indices.repeat(counts), times.amounts, times.when)
 
     def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
         """Call `task(indptr, indices, values, *arguments)` on each block of rows.
@@ -145,14 +176,16 @@ class Cells:
             return self
         indptr = np.zeros_like(self.indptr)
         self.run(_count_kept, kept, Written(indptr[1:]))
-        return Cells(np.cumsum(indptr), self.indices[kept], self.values[kept], self.shape[1])
+        times = self._times_at(lambda: np.flatnonzero(kept))
+        arrays = np.cumsum(indptr), self.indices[kept], self.values[kept]
+        return Cells(*arrays, self.shape[1], times=times)
 
     def restricted(self, rows: Flags, columns: Flags) -> "Cells":
         """Return only the flagged rows and columns."""
         kept = self.keep(np.repeat(rows, self.counts) & columns[self.indices])
         positions = np.cumsum(columns, dtype=np.int32) - 1
         indptr, n_columns = kept.indptr[np.append(rows, True)], int(np.count_nonzero(columns))
-        return Cells(indptr, positions[kept.indices], kept.values, n_columns)
+        return Cells(indptr, positions[kept.indices], kept.values, n_columns, times=kept._times)
 
     def gathered(self) -> "Cells":
         """Return the cells in this process."""
@@ -167,9 +200,9 @@ class Cells:
         """The same cells by column, computed once."""
         transposed = self._transpose() if self._transpose else self._sort_by_column()
         # The way back shares our arrays but not `self`: a cycle would delay freeing both.
-        transposed._transpose = partial(
-            Cells, self.indptr, self.indices, self.values, self.shape[1]
-        )
+        arrays, n_columns = self.arrays, self.shape[1]
+        transposed._transpose = partial(Cells, *arrays, n_columns, times=self._times)
+        transposed._times = self._times_at(lambda: np.argsort(arrays[1], kind="stable"))
         self._transpose = None
         return transposed
 
@@ -209,22 +242,25 @@ class Cells:
             indices = np.concatenate([self.indices[run] for run in runs])
             values = np.concatenate([self.values[run] for run in runs])
         else:
-            positions = np.repeat(starts - indptr[:-1], stops - starts) + np.arange(indptr[-1])
+            positions = spanned(starts, stops)[1]
             indices, values = self.indices[positions], self.values[positions]
-        return Cells(indptr, indices, values, self.shape[1])
+        times = self._times_at(lambda: spanned(starts, stops)[1])
+        return Cells(indptr, indices, values, self.shape[1], times=times)
 
     def compacted(self) -> tuple["Cells", Indices]:
         """Return the cells without their empty columns, and the columns that are left."""
         if self.size > self.shape[1]:
             return self, np.arange(self.shape[1], dtype=np.int32)
         used, indices = np.unique(self.indices, return_inverse=True)
-        return Cells(self.indptr, indices.astype(np.int32), self.values, len(used)), used
+        arrays = self.indptr, indices.astype(np.int32), self.values
+        return Cells(*arrays, len(used), times=self._times), used
 
     def part(self, rows: slice) -> "Cells":
         """Return a run of rows, sharing their memory."""
         indptr = self.indptr[rows.start : rows.stop + 1]
         cells = slice(indptr[0], indptr[-1])
-        return Cells(indptr - indptr[0], self.indices[cells], self.values[cells], self.shape[1])
+        arrays = indptr - indptr[0], self.indices[cells], self.values[cells]
+        return Cells(*arrays, self.shape[1], times=self._times_at(lambda: cells))
 
     def to_scipy(self) -> "csr_array":
         """Return a copy as a SciPy array. A stored zero stays stored."""
@@ -235,10 +271,15 @@ class Cells:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let joblib and `copy` take the arrays without the cached transpose."""
-        return Cells, (self.indptr, self.indices, self.values, self.shape[1])
+        return Cells, (*self.arrays, self.shape[1], None, self.times)
+
+    def _times_at(self, positions: Callable[[], Offsets | slice]) -> Callable[[], Times] | None:
+        """Return how to find the times of some of the cells, without keeping `self` alive."""
+        source = self._times
+        return source and (lambda: source().take(positions()))
 
     def _with(self, values: Floats, transpose: Callable[[], "Cells"]) -> "Cells":
-        cells = Cells(self.indptr, self.indices, values, self.shape[1], transpose)
+        cells = Cells(self.indptr, self.indices, values, self.shape[1], transpose, self._times)
         cells._blocks = self._blocks
         return cells
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from types import NoneType
-from typing import Any, get_args, get_origin
+from typing import Any, Protocol, get_args, get_origin, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.remote_cells import AbsentCells
+from lacunar.compute.sparse.times import Times
 from lacunar.data.labels import Labels
 from lacunar.data.scale import Scale
 from lacunar.data.table import Returns, Table
-from lacunar.estimator.base import Estimator
 from lacunar.estimator.persistence.registry import find_class
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import alternatives, hints, matches
@@ -33,6 +33,14 @@ _TABLE_AXES = {
 }
 
 
+@runtime_checkable
+class Saveable(Protocol):
+    """What a model file asks of an estimator, which is a dataclass too."""
+
+    def get_params(self) -> dict[str, Any]: ...
+    def restore(self, state: dict[str, Any]) -> None: ...
+
+
 class Encoder:
     """Describes values in JSON, and collects their arrays in `arrays`, each once."""
 
@@ -41,16 +49,16 @@ class Encoder:
         self._saved: dict[int, Cells] = {}
         self._numbers: dict[int, int] = {}
 
-    def model(self, model: Estimator) -> dict[str, Any]:
+    def model(self, model: Any) -> dict[str, Any]:
         """Describe an estimator: its class, parameters and learned state."""
         name = type(model).__name__
-        if find_class(name, Estimator) is not type(model):
-            raise ParameterError(f"Only lacunar's own classes can be saved, not this {name}.")
+        if find_class(name, object) != model.__class__:
+            raise ParameterError(f"This {name} is not the class that is registered by that name.")
         state = {f.name: self._value(getattr(model, f.name)) for f in fields(model) if not f.init}
         return {"class": name, "parameters": _plain(model.get_params()), "state": state}
 
     def _value(self, value: Any) -> Any:
-        if isinstance(value, Estimator):
+        if is_dataclass(value) and isinstance(value, Saveable):
             return self.model(value)
         if isinstance(value, np.ndarray):
             return {"array": self._store(value), "shape": value.shape}
@@ -59,10 +67,9 @@ class Encoder:
         if isinstance(value, pa.Array):
             return {"array": self._store(value)}
         if isinstance(value, Table):
-            parts = {f.name: self._value(getattr(value, f.name)) for f in fields(value)}
-            return {**parts, "scale": self._value(value.scale)}
-        if isinstance(value, dict):
-            return self._returns(value)
+            names = [f.name for f in fields(value) if f.name != "returns"]
+            parts = {name: self._value(getattr(value, name)) for name in (*names, "scale")}
+            return {**parts, "returns": self._returns(value.returns)}
         if isinstance(value, Cells):
             if id(value) not in self._saved:
                 self._saved[id(value)] = value.for_saving()
@@ -71,7 +78,7 @@ class Encoder:
             return {"counts": [self._value(value.counts), self._value(value.column_counts())]}
         if isinstance(value, Cells):
             parts = {n: self._value(getattr(value, n)) for n in ("indptr", "indices", "values")}
-            return {**parts, "n_columns": value.shape[1]}
+            return {**parts, "n_columns": value.shape[1], "times": self._value(value.times)}
         if is_dataclass(value):
             return {f.name: self._value(getattr(value, f.name)) for f in fields(value)}
         if isinstance(value, list | tuple):
@@ -80,7 +87,9 @@ class Encoder:
 
     def _returns(self, returns: Returns) -> Any:
         if id(returns) not in self._numbers:
-            lines = [(row, *cell) for row, own in returns.items() for cell in own.items()]
+            lines = [
+                (i, j, *x) for i, own in returns.items() for j, pair in own.items() for x in pair
+            ]
             self._numbers[id(returns)] = len(self.arrays)
             self.arrays += map(pa.array, zip(*lines, strict=True))
         return {"array": self._numbers[id(returns)]} if any(returns.values()) else None
@@ -111,16 +120,15 @@ class Decoder:
         self._checked_cells: dict[str, Cells] = {}
         self._sizes: dict[str, int] = {}
 
-    def model(self, description: dict[str, Any], base: type[Estimator] = Estimator) -> Estimator:
+    def model(self, description: dict[str, Any], base: Any = Saveable) -> Any:
         """Rebuild a fitted estimator."""
         model = find_class(description["class"], base)().set_params(**description["parameters"])
         model.check_params()
         outer = self._sizes
         # A model inside another shares its table, and no other size.
         self._sizes = {axis: outer[axis] for axis in ("rows", "columns") if axis in outer}
-        vars(model).update(self._fields(description["state"], type(model), init=False))
+        model.restore(self._fields(description["state"], type(model), init=False))
         self._sizes = outer
-        _require(model._is_coherent(), f"the parts of its {type(model).__name__} disagree")
         return model
 
     def _fields(self, description: dict[str, Any], cls: Any, *, init: bool) -> dict[str, Any]:
@@ -139,11 +147,13 @@ class Decoder:
     def _value(self, description: Any, hint: Any) -> Any:
         kinds = [kind for kind in alternatives(hint) if kind is not NoneType]
         kind, origin = kinds[0], get_origin(kinds[0])
-        if origin is dict:
+        if hint == Returns:
             return self._returns(description)
         if description is None and (hint is Any or NoneType in alternatives(hint)):
             return None
-        if origin is np.ndarray or origin is NDArray:  # From NumPy 2.5, an alias of its own.
+        if (
+            np.ndarray in (kind, origin) or origin is NDArray
+        ):  # From NumPy 2.5, an alias of its own.
             return self._array(description, kind)
         if origin in (list, tuple):
             return origin(self._value(element, get_args(kind)[0]) for element in description)
@@ -157,14 +167,12 @@ class Decoder:
             if (key := repr(description)) not in self._checked_cells:
                 self._checked_cells[key] = self._cells(description)
             return self._checked_cells[key]
-        if isinstance(kind, type) and issubclass(kind, Estimator):
+        if isinstance(kind, type) and issubclass(kind, Saveable):
             return self.model(description, kind)
         if isinstance(kind, type) and is_dataclass(kind):
             record = kind(**self._fields(description, kind, init=True))
             if not isinstance(record, Table):
                 return record
-            if record.times is not None:
-                self._check_shape("times", record.times.shape, (record.n_cells,))
             return record.with_scale(self._value(description["scale"], Scale))
         is_number = float in kinds and isinstance(description, float)
         _require(is_number or matches(description, hint), f"{description!r} is of the wrong type")
@@ -173,10 +181,10 @@ class Decoder:
     def _returns(self, description: dict[str, Any] | None) -> Returns:
         returns: Returns = {}
         if description is not None:
-            sides = (self._arrays[description["array"] + k].to_pylist() for k in range(3))
-            for row, column, total in zip(*sides, strict=True):
-                _require(-math.inf < total < 0, "a return is not negative")
-                returns.setdefault(row, {})[column] = total
+            sides = (self._arrays[description["array"] + k].to_pylist() for k in range(4))
+            for row, column, amount, time in zip(*sides, strict=True):
+                _require(math.isfinite(amount), "a return is not finite")
+                returns.setdefault(row, {}).setdefault(column, []).append((amount, float(time)))
         return returns
 
     def _array(self, description: dict[str, Any], hint: Any) -> NDArray[Any]:
@@ -186,7 +194,7 @@ class Decoder:
             _require(pa.types.is_primitive(stored.type) and not stored.null_count, "bad array")
             self._copies[number] = stored.to_numpy(zero_copy_only=False, writable=True)
         array = self._copies[number]
-        scalar = get_args(hint)[-1]
+        scalar = (get_args(hint) or [Any])[-1]
         scalar = get_args(scalar)[0] if get_origin(scalar) is np.dtype else scalar
         allowed = (np.float32, np.float64) if get_origin(scalar) is np.floating else (scalar,)
         _require(scalar is Any or array.dtype in allowed, f"an array is of type {array.dtype}")
@@ -204,7 +212,8 @@ class Decoder:
         indptr = self._array(description["indptr"], Offsets)
         indices = self._array(description["indices"], Indices)
         values = self._array(description["values"], Floats)
-        cells = Cells(indptr, indices, values, description["n_columns"])
+        times = description["times"] and self._times(description["times"], len(values))
+        cells = Cells(indptr, indices, values, description["n_columns"], times=times)
         _require(indptr.ndim == 1 and indices.shape == values.shape == (indptr[-1],), "bad cells")
         _require(indptr[0] == 0 and _all_within(indptr, cells.size + 1), "offsets are out of range")
         _require((cells.counts >= 0).all(), "offsets fall")
@@ -213,6 +222,17 @@ class Decoder:
         _require((indptr[np.searchsorted(indptr, falls)] == falls).all(), "cells are out of order")
         _require(np.isfinite(values).all(), "a cell is not finite")
         return cells
+
+    def _times(self, description: list[Any], n_cells: int) -> Times:
+        when = self._array(description[0], Floats)
+        if description[2] is None:
+            _require(when.shape == (n_cells,), "the times are not the cells'")
+            return Times(when)
+        amounts, starts = self._array(description[1], Floats), self._array(description[2], Offsets)
+        _require(starts.shape == (n_cells + 1,) and starts[0] == 0, "the times are not the cells'")
+        _require(when.shape == amounts.shape == (starts[-1],), "the times are not the lines'")
+        _require((np.diff(starts) > 0).all() and np.isfinite(amounts).all(), "bad lines")
+        return Times(when, amounts, starts)
 
     def _check_shape(self, name: str, shape: tuple[int, ...], axes: tuple[str | int, ...]) -> None:
         expected = tuple(

@@ -19,6 +19,8 @@ def from_format_1(description: Any) -> Any:
     if "scale" in description and "cells" in description:
         description["returns"] = None
         description["scale"] |= {"floor": -math.inf, "ceiling": math.inf}
+    if "indptr" in description:
+        description["times"] = None
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lacunar.estimator.base import Estimator
-from lacunar.estimator.persistence.encoding import Decoder, Encoder
+from lacunar.estimator.persistence.encoding import Decoder, Encoder, Saveable
 from lacunar.estimator.persistence.migration import from_format_1
+from lacunar.estimator.persistence.registry import UnknownModelError
 from lacunar.runtime.errors import ModelFileError
 from lacunar.runtime.files import PathLike, replacing
 from lacunar.runtime.memory import require_memory
@@ -20,12 +20,15 @@ FORMAT_VERSION = 2
 _MAGIC = b"ARROW1"
 _MARK = b"lacunar.format"
 _CHECKSUM_SLOT = b"crc32:00000000"
+_FAULTS = pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError
 
 
-def save(model: Estimator, path: PathLike) -> None:
+def save(model: Saveable, path: PathLike) -> None:
     """Write a fitted model, leaving any earlier file whole if the write fails."""
     encoder = Encoder()
     description = json.dumps(encoder.model(model))
+    if not type(model).__module__.startswith("lacunar."):
+        _require_readable(description, encoder.arrays)
     description = description.replace("crc32:", r"crc32\u003a")  # Keep the slot unmistakable.
     columns = {
         str(number): pa.LargeListArray.from_arrays(np.array([0, len(array)]), array)
@@ -44,8 +47,24 @@ def save(model: Estimator, path: PathLike) -> None:
         stream.write(sealed(sink.getvalue()))
 
 
+def _require_readable(description: str, arrays: list[pa.Array]) -> None:
+    """A user's class may declare its state wrongly. Say so while the model is still in memory."""
+    try:
+        Decoder(arrays).model(json.loads(description))
+    except _FAULTS as error:
+        raise ModelFileError(
+            f"The model would not load again: {error}. Declare each learned attribute as a number, "
+            "text, an array or a list of those, with the axes that it has."
+        ) from error
+
+
 def load(path: PathLike) -> Any:
     """Open a model that `save` wrote. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path
+        A model file of this release or an earlier one.
 
     Raises
     ------
@@ -62,14 +81,9 @@ def load(path: PathLike) -> Any:
         return _decode(content, path)
     except ModelFileError:
         raise
-    except (
-        pa.ArrowException,
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:
+    except UnknownModelError as error:
+        raise ModelFileError(f"{path} cannot be opened. {error}") from error
+    except _FAULTS as error:
         raise ModelFileError(
             f"{path} is damaged ({error}). Restore it from a copy, or fit the model again."
         ) from error
@@ -105,7 +119,7 @@ def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:
     return slot, b"crc32:%08x" % zlib.crc32(view[slot.stop :], zlib.crc32(view[:start]))
 
 
-def _decode(content: bytes, path: PathLike) -> Estimator:
+def _decode(content: bytes, path: PathLike) -> Any:
     reader = pa.ipc.open_file(pa.py_buffer(content))
     metadata = reader.schema.metadata
     if (version := int(metadata[_MARK])) > FORMAT_VERSION:

@@ -83,16 +83,16 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
     """Merge the lines of each pair. With `net_returns`, counts that total 0 or less are dropped."""
     rows, columns, add = triples.rows, triples.columns, triples.kind == "counts"
     shape = len(rows.labels), len(columns.labels)
-    cells, times = assemble(
+    cells = assemble(
         rows.codes, columns.codes, triples.values, shape, add=add, times=triples.times
     )
     table = Table(
-        cells, rows.labels, columns.labels, triples.kind, triples.notes, times, triples.titles
+        cells, rows.labels, columns.labels, triples.kind, triples.notes, triples.titles
     )
     if merged := len(triples.values) - cells.size:
         if triples.date_doubt and not add:
             raise triples.date_doubt
-        rule = "the counts add up" if add else f"the {'last' if times is None else 'latest'} wins"
+        rule = "the counts add up" if add else f"the {'latest' if cells.has_times else 'last'} wins"
         table = table.noting(f"Merged {counted(merged, 'line')} with a repeated pair: {rule}.")
     if add and np.isinf(cells.values).any():
         raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")

@@ -57,7 +57,7 @@ def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: 
         i, j, values = i[~absent], j[~absent], values[~absent]
     kind = options.kind or kind_of_values(values)
     kind = kind or ("counts" if _are_counts(values) else "ratings")
-    cells = assemble(i, j, values, coo.shape, add=kind == "counts").cells
+    cells = assemble(i, j, values, coo.shape, add=kind == "counts")
     # A zero that was stored on purpose must survive until the kind is settled.
     is_counts = kind == "counts" and not unknown and bool(cells.values.all())
     table = Table(cells, rows, columns, "ratings")

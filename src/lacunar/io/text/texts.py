@@ -128,7 +128,7 @@ class _Counts(NamedTuple):
         ]
         kept, shape = columns >= 0, (self.cells.shape[0], len(vocabulary))
         triples = self.cells.row_indices()[kept], columns[kept], self.cells.values[kept]
-        return _Counts(assemble(*triples, shape, add=True).cells, vocabulary)
+        return _Counts(assemble(*triples, shape, add=True), vocabulary)
 
     def describe(self) -> str:
         return f"{counted(int(self.totals().sum()), 'word')}, {len(self.words):,} different"
@@ -168,12 +168,12 @@ def _count_words(documents: Documents) -> _Counts:
         found = pa.array(inside, pa.large_list(pa.int32())).take(encoded.indices)
         lines = pc.list_parent_indices(pieces).take(pc.list_parent_indices(found)).to_numpy()
         triples = rows[lines], found.flatten().to_numpy().copy(), np.ones(len(lines), np.float32)
-        cells = assemble(*triples, (n_rows, len(positions)), add=True).cells
+        cells = assemble(*triples, (n_rows, len(positions)), add=True)
         parts.append((cells.row_indices(), cells.indices, cells.values))
     if not parts:
         raise TableError("There are no texts to count.")
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    cells = assemble(rows, columns, values, (n_rows, len(positions)), add=True).cells
+    cells = assemble(rows, columns, values, (n_rows, len(positions)), add=True)
     return _Counts(cells, list(positions)).renamed(list(positions))
 
 

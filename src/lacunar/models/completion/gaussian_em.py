@@ -113,11 +113,11 @@ class GaussianEM(RatingModel):
         def zeroed(table: Table) -> Table:  # Errors depend only on where the holes are.
             return replace(table, cells=table.cells.apply(np.zeros_like))
 
-        with self._working():
+        with self.working():
             if new_rows is None:
                 return completion.of_fitted(zeroed(self.table_), errors)
             new = zeroed(new_cells_for(self.table_, new_rows))
-            finder = None if completion.is_unlabelled(new_rows) else self._items
+            finder = None if completion.is_unlabelled(new_rows) else self.finder
             return completion.of_new(self.table_, new, finder, errors)
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:

@@ -296,12 +296,12 @@ class SoftImpute(RatingFactors):
     def _row_vectors(self, rows: Indices | slice) -> Floats:
         return self._as_vectors(self.row_factors_[rows], self.effects_.take_rows(rows))
 
-    def _column_vectors(self) -> Floats:
+    def item_vectors(self) -> Floats:
         factors, units = self.column_factors_, self._units()[1] * self._size
         scaled = factors * (units * self.effects_.column_spreads)[:, None]
         return np.column_stack([scaled, units]).astype(factors.dtype)
 
-    def _column_offsets(self) -> Floats:
+    def item_offsets(self) -> Floats:
         origins, units = self._units()
         return origins + units * (self.effects_.mean + self.effects_.columns)
 
@@ -348,7 +348,7 @@ class SoftImpute(RatingFactors):
         terms["mean"] += origin
         item = self._items_scored[0][column, : len(self.gains_)]
         if not self.penalty_:  # A short history then has many exact fits, so no single split.
-            return Reasons(terms | by_factor(self._vectors(user)[0, :-1] * item))
+            return Reasons(terms | by_factor(self.user_vectors(user)[0, :-1] * item))
         departures = effects.standardise(cells, np.float64, self.unit_).values
         direction = item * self.gains_ * effects.row_spreads[0]
         regression = Regression(self.column_factors_, cells.column_counts())

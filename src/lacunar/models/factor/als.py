@@ -193,10 +193,10 @@ class ALS(RatingFactors):
             [self.row_factors_[rows], self.effects_.rows[rows].astype(np.float32)]
         )
 
-    def _column_vectors(self) -> Floats:
+    def item_vectors(self) -> Floats:
         return np.pad(self.column_factors_, [(0, 0), (0, 1)], constant_values=1)
 
-    def _column_offsets(self) -> Floats:
+    def item_offsets(self) -> Floats:
         return self.effects_.mean + self.effects_.columns
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
@@ -242,7 +242,7 @@ class ALS(RatingFactors):
             {"mean": effects.mean, "item effect": effects.columns[column]}, cells.indices, parts
         )
 
-    def _settled(self) -> Self:
+    def resolved(self) -> Self:
         return self.clone(penalty=self.penalty_)
 
     def _chosen(self) -> dict[str, float]:

@@ -85,7 +85,7 @@ class BayesianMF(RatingModel):
         """
         check_value("level", level, Level)
         rows, columns = self._find_pairs(users, items)
-        with self._working():
+        with self.working():
             means, spreads = self.predict_at(rows, columns), self._spreads(rows, columns)
         reach = NormalDist().inv_cdf((1 + level) / 2) * spreads
         low, middle, high = (self.clipped(means + sign * reach) for sign in (-1, 0, 1))
@@ -163,7 +163,7 @@ class BayesianMF(RatingModel):
         known = np.flatnonzero(columns != UNKNOWN)
         for pairs, histories, owners in self._groups(rows[known]):
             items, means = columns[known[pairs]], self._user_means(histories)
-            wanted = assemble(owners, items, np.ones(len(items)), histories.shape, add=False).cells
+            wanted = assemble(owners, items, np.ones(len(items)), histories.shape, add=False)
             within = draws.variances(self._centred(histories), wanted)[
                 locate(wanted, owners, items)
             ]

@@ -194,7 +194,7 @@ class ImplicitALS(FactorModel):
         parts = regression.contributions(cells.indices, cells.values, ridge, items[column])
         return Reasons({}, cells.indices, parts)
 
-    def _settled(self) -> Self:
+    def resolved(self) -> Self:
         return self.clone(penalty=self.penalty_, confidence=self.confidence_)
 
     def _is_coherent(self) -> bool:

@@ -90,10 +90,10 @@ class SVD(RatingFactors):
     def _row_vectors(self, rows: Indices | slice) -> Floats:
         return self._as_vectors(self.row_factors_[rows], self.effects_.rows[rows])
 
-    def _column_vectors(self) -> Floats:
+    def item_vectors(self) -> Floats:
         return self._as_vectors(self.column_factors_, np.ones(len(self.column_factors_)))
 
-    def _column_offsets(self) -> Floats:
+    def item_offsets(self) -> Floats:
         return self.effects_.mean + self.effects_.columns
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:

@@ -88,7 +88,7 @@ class ItemKNN(Neighbourhood):
         self.baseline_ = self.centring_ = effects
 
     def _find_entities(self, labels: list[Any]) -> Indices:
-        return self._items.require(labels)
+        return self.finder.require(labels)
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         users, topics = np.unique(rows, return_inverse=True)

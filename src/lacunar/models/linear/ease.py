@@ -197,7 +197,7 @@ class EASE(LinearModel):
             weights[self.used_] = self._solution.towards(own) * (self.scales_[own] / self.scales_)
         return weights
 
-    def _settled(self) -> Self:
+    def resolved(self) -> Self:
         return self.clone(**self._setting._asdict())
 
     def _is_coherent(self) -> bool:

@@ -197,7 +197,7 @@ class SpectralFilter(LinearModel):
         scaled: Floats = weights * (spectrum.counts[column] / spectrum.counts) ** self.beta_
         return scaled
 
-    def _settled(self) -> Self:
+    def resolved(self) -> Self:
         rank = max(len(self.spectrum_.eigenvalues), 1)
         return self.clone(n_components=rank, alpha=self.alpha_, beta=self.beta_)
 

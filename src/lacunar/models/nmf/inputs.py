@@ -90,7 +90,7 @@ def with_weights(table: Table, source: Any) -> tuple[Cells, Cells]:
         rows = np.concatenate([cells.row_indices(), given.row_indices()])
         columns = np.concatenate([cells.indices, given.indices])
         values = np.concatenate([cells.values, np.zeros(given.size)])
-        cells = assemble(rows, columns, values, table.shape, add=True).cells
+        cells = assemble(rows, columns, values, table.shape, add=True)
     places = locate(given, cells.row_indices(), cells.indices)
     weights = np.where(places == ABSENT, 1, given.values[places]).astype(np.float64)
     if not weights.any():
@@ -121,4 +121,4 @@ def _read_weights(table: Table, source: Any) -> Cells:
             "To leave cells out, list them with the weight 0, or make them NaN."
         )
     triples = rows[cells.row_indices()], columns[cells.indices], cells.values
-    return assemble(*triples, table.shape, add=False).cells
+    return assemble(*triples, table.shape, add=False)

@@ -34,6 +34,8 @@ from lacunar.models.nmf.rank_selection import RANKS, Trial, stability
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Loss, Target
+from lacunar.report.factor_view import FactorView, RankSearch
+from lacunar.report.wording import percent
 from lacunar.runtime.errors import (
     ConvergenceWarning,
     ParameterError,
@@ -42,7 +44,6 @@ from lacunar.runtime.errors import (
     listed,
     warn,
 )
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
@@ -193,7 +194,9 @@ class NMF(Projection, RatingFactors):
         source = non_negative_table(table, is_samples=y is not None) if values is None else table
         table = training_table(source, values, self.kinds, "NMF")
         inputs = {"weights": weights, "start": start}
-        return self._learn(table, **{k: value for k, value in inputs.items() if value is not None})
+        return self.fit_table(
+            table, **{k: value for k, value in inputs.items() if value is not None}
+        )
 
     def transform(self, new_rows: Any = None) -> Any:
         """Return W for new rows, with H held, or else for the fitted ones.
@@ -204,8 +207,8 @@ class NMF(Projection, RatingFactors):
             return self._output(self._fitted_rows())
         new = new_cells_for(self.table_, as_samples(new_rows, self.table_.columns))
         check_signs(new)
-        finder = None if completion.is_unlabelled(new_rows) else self._items
-        with self._working():
+        finder = None if completion.is_unlabelled(new_rows) else self.finder
+        with self.working():
             factors = self._fold_in(completion.lined_up(self.table_, new, finder)[0])
         return self._output(self._labelled(factors, new.rows), new_rows)
 
@@ -230,7 +233,7 @@ class NMF(Projection, RatingFactors):
     @property
     def shares_(self) -> Floats:
         """Each factor's share of the sum of all fitted cells, the offset's included."""
-        masses = dense.column_sums(self.row_factors_) * dense.column_sums(self._column_vectors())
+        masses = dense.column_sums(self.row_factors_) * dense.column_sums(self.item_vectors())
         return masses / (masses.sum() or 1)
 
     @property
@@ -268,7 +271,7 @@ class NMF(Projection, RatingFactors):
         check_value("n_starts", n_starts, Count)
         check_value("ranks", tried := usual if ranks is None else list(ranks), Sequence[Count])
         lines = []
-        with self._working():
+        with self.working():
             starts, objective, _ = self._job(table, weights)
             trial = Trial(starts.target, starts.mean, self.solver, starts.random)
             for rank in track([r for r in tried if r <= min(table.shape)], "Surveying ranks"):
@@ -283,12 +286,34 @@ class NMF(Projection, RatingFactors):
 
     def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
-        figure: Figure = from_report("factor_plots", "plot")(self, kind, path, **options)
-        return figure
+        from lacunar.report.factor_plots import plot
+
+        return plot(self.view(), kind, path, **options)
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page."""
-        from_report("factor_page", "write_report")(self, path, title)
+        from lacunar.report.factor_page import write_report
+
+        write_report(self.view(), path, title)
+
+    def view(self) -> FactorView:
+        """Return the record from which plots, the page and the command describe the fit."""
+        is_squares, factors = self.loss == "frobenius", (self.row_factors_, self.column_factors_)
+        facts = {
+            "Factors": f"{self.n_components_:,}",
+            "Loss": "Squares" if is_squares else "Kullback-Leibler",
+            "Zero weights": percent(float(np.mean(self.column_factors_ == 0))),
+        }
+        if (error := dict(self.steps_.tolist()).get(self.n_components_)) is not None:
+            facts["Held-out error"] = f"{error:.4g}"
+        ranks = RankSearch(self.path_, "RMSE" if is_squares else "root mean deviance", self.survey)
+        method = f"After {self.n_iter_:,} sweeps the objective was {self.objective_:,.6g}."
+        view = FactorView(
+            self, self.table_, *factors, self.factor_names_, self.shares_, "fitted total"
+        )
+        return replace(
+            view, name="Non-negative factorisation", method=method, facts=facts, ranks=ranks
+        )
 
     def check_params(self) -> None:
         """Also refuse the one combination that has no minimum."""
@@ -474,7 +499,7 @@ class NMF(Projection, RatingFactors):
         )
         return mixer.smoothed(factors)[:, : factors.shape[1]]
 
-    def _column_vectors(self) -> Floats:
+    def item_vectors(self) -> Floats:
         return self._smoothed(self.column_factors_)
 
     def _fold_in(self, histories: Cells) -> Floats:

@@ -69,7 +69,7 @@ class LiveModel:
             raise LogError(f"The model failed to take event {self.position + 1:,} or a later one.")
         model = self.model
         while lines := list(islice(log.events(self.position), _AT_ONCE)):
-            events = _unambiguous([event for _, event in lines], model._items)
+            events = _unambiguous([event for _, event in lines], model.finder)
             self.is_broken = True
             for part in [events] if len(events) > _WORTH_A_BATCH else [[e] for e in events]:
                 model.add_events(table_of(part, log.kind))
@@ -225,7 +225,9 @@ def _clashes(table: Table, log: EventLog) -> bool:
 def _digest(table: Table) -> str:
     """Logs keep these, so the same histories must give the same one in every release."""
     labels = [list(map(spelling, side)) for side in (table.rows, table.columns)]
-    returns = {user: own for user, own in table.returns.items() if own}
+    pairs = ((user, *pair) for user, own in table.returns.items() for pair in own.items())
+    totals = ((user, item, sum(amount for amount, _ in lines)) for user, item, lines in pairs)
+    returns = sorted(total for total in totals if total[2] < 0)
     digest = hashlib.sha256(json.dumps([labels, returns], sort_keys=True).encode())
     for part in table.cells.arrays:
         digest.update(np.ascontiguousarray(part, "<f8").data)
@@ -266,5 +268,5 @@ def table_of(events: Sequence[Event], kind: Kind) -> Table:
         np.array(values, np.float64),
         (len(rows.dictionary), len(columns.dictionary)),
         add=kind == "counts",
-    ).cells
+    )
     return Table(cells, Labels(rows.dictionary), Labels(columns.dictionary), kind)

@@ -13,8 +13,11 @@ from lacunar.compute.kernel import Indices
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import spelling
 from lacunar.estimator.base import estimator
+from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
+from lacunar.models.factor.als import ALS
+from lacunar.models.factor.implicit_als import ImplicitALS
 from lacunar.online.policies import propensities
 from lacunar.online.policies.choice import Chances, Choice
 from lacunar.online.policies.policy import Policy, locked, plain_label
@@ -86,8 +89,8 @@ class CollaborativeBandit(Policy):
             raise ParameterError(
                 f"CollaborativeBandit needs a fitted recommender, not {listed([model])}."
             )
-        with self._working():
-            factors, random = model.factor_model(), np.random.default_rng(self.random_state)
+        with self.working():
+            factors, random = _with_factors(model), np.random.default_rng(self.random_state)
             self.tastes_ = Tastes.of(factors, self.n_components, random)
         self.liked_, self.takes_ratings_ = factors.liked_, factors.predicts_ratings
         self.labels_ = [
@@ -195,3 +198,12 @@ class CollaborativeBandit(Policy):
             (visitor, dict(zip(rows, responses, strict=True)))
             for visitor, rows, responses in self.visits_
         )
+
+
+def _with_factors(model: Recommender) -> FactorModel:
+    """Return the part of `model` that has factors, or else a new fit to its histories."""
+    for member in model.members:
+        if isinstance(member, FactorModel) and member.predicts_ratings == model.predicts_ratings:
+            return member
+    usual = ALS if model.table_.kind == "ratings" else ImplicitALS
+    return usual(random_state=model.random_state).fit(model.table_)

@@ -34,15 +34,15 @@ class Tastes:
         rows = np.flatnonzero(model.is_served(cells)).astype(np.int32)
         rows = np.sort(random.permutation(rows)[:_MOST_USERS])
         histories = cells.take(rows)
-        users = model._vectors(Users(histories, rows)).astype(np.float64)
-        items, centre = model._column_vectors().astype(np.float64), users.mean(axis=0)
+        users = model.user_vectors(Users(histories, rows)).astype(np.float64)
+        items, centre = model.item_vectors().astype(np.float64), users.mean(axis=0)
 
         _, spreads, axes = np.linalg.svd(users - centre, full_matrices=False)
         loadings = items @ (axes.T * spreads / np.sqrt(len(users)))
         _, directions = np.linalg.eigh(loadings.T * (1 + histories.column_counts()) @ loadings)
         loadings = loadings @ directions[:, ::-1][:, :rank]
 
-        baselines = model._column_offsets() + items @ centre
+        baselines = model.item_offsets() + items @ centre
         if not model.predicts_ratings:
             return cls(baselines, loadings, np.full(len(items), _CLICK_NOISE))
         variance = model.table_.scale.spread**2 or 1.0

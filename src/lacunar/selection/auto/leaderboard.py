@@ -66,7 +66,7 @@ def for_lists(
     if len(chosen) > 1:
         results.append(Result("Blend", "ndcg", blended.ndcg, 1.0))
     results.sort(key=lambda result: -result.value)
-    return [fitted[k]._settled() for k in chosen], blended.weights[chosen], results
+    return [fitted[k].resolved() for k in chosen], blended.weights[chosen], results
 
 
 def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, list[Result]]:
@@ -86,7 +86,7 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
     winner = fitted[order[0]]
     if isinstance(winner, BayesianMF):  # The race ran a short chain.
         return BayesianMF(n_components=winner.n_components, random_state=seed), results
-    return winner._settled(), results
+    return winner.resolved(), results
 
 
 def _rankers(liked: Cells, kind: str) -> list[tuple[Recommender, float]]:
@@ -140,7 +140,7 @@ def _fit_within(
         if (table.cells.is_local or model.runs_on_spark) and (len(fitted) < 2 or work <= left):
             try:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    fitted.append(model.set_params(random_state=seed)._learn(table))
+                    fitted.append(model.set_params(random_state=seed).fit_table(table))
                 left -= work
             except MemoryLimitError:
                 continue

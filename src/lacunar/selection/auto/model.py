@@ -69,13 +69,6 @@ class Auto(Recommender):
 
         return pd.DataFrame(map(vars, self.results_), columns=["model", "metric", "value", "share"])
 
-    def factor_model(self) -> FactorModel:
-        """Return the chosen model if it has factors, or else a new fit."""
-        chosen = self.rankers_ if self.rater_ is None else [self.rater_]
-        return (
-            next((m for m in chosen if isinstance(m, FactorModel)), None) or super().factor_model()
-        )
-
     def summary(self) -> str:
         """Show the races, and what was kept."""
         lines = []
@@ -92,7 +85,7 @@ class Auto(Recommender):
                     else "  chosen" * (result.share == 1)
                 )
                 lines.append(f"  {result.model:15}{result.value:.4f}{mark}")
-        return "\n".join([*lines, *(model.summary() for model in self._members)])
+        return "\n".join([*lines, *(model.summary() for model in self.members)])
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """It has already searched."""
@@ -107,14 +100,15 @@ class Auto(Recommender):
         rankers, self.weights_, self.results_ = leaderboard.for_lists(
             plain, budgets["lists"], seed, blend=self.blend
         )
-        self.rankers_, self.rater_ = [model._learn(plain) for model in rankers], None
+        self.rankers_, self.rater_ = [model.fit_table(plain) for model in rankers], None
         if table.kind == "ratings":
             rater, results = leaderboard.for_ratings(plain, budgets["ratings"], seed)
-            self.rater_, self.results_ = rater._learn(plain), self.results_ + results
+            self.rater_, self.results_ = rater.fit_table(plain), self.results_ + results
 
     @property
-    def _members(self) -> list[Recommender]:
-        return self.rankers_ + ([] if self.rater_ is None else [self.rater_])
+    def members(self) -> list[Recommender]:
+        """The fitted models that answer for this one, the model of ratings first."""
+        return ([] if self.rater_ is None else [self.rater_]) + self.rankers_
 
     def _is_coherent(self) -> bool:
         return super()._is_coherent() and len(self.rankers_) == len(self.weights_) > 0
@@ -127,7 +121,7 @@ class Auto(Recommender):
     def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
         """Take `table` as the histories, and pass it on to the members."""
         super().follow(table, rows, new_columns)
-        for model in self._members:
+        for model in self.members:
             model.follow(table, rows, new_columns)
 
     def is_served(self, histories: Cells) -> Flags:

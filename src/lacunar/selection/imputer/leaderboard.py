@@ -89,7 +89,7 @@ class Contest(NamedTuple):
             errors.append(guesses - test.values)
             clipped.append(np.clip(guesses, *column_ranges(train)[:, test.indices]) - test.values)
             fits = fits or fitted
-            entrants = list(map(_settled, fits))
+            entrants = list(map(resolved, fits))
         columns = np.concatenate([fold.test.indices for fold in folds])
         spreads = Biases.of_column_units(table.cells, center=True).column_spreads[columns]
         units = spreads if needs_scaling(table) else np.full(len(columns), table.scale.spread)
@@ -111,7 +111,7 @@ class Contest(NamedTuple):
         return bool(clipped < plain * (1 - 1e-9))
 
 
-def _settled(fit: Completer) -> Completer:
+def resolved(fit: Completer) -> Completer:
     """Spare later folds the search for a penalty, which takes most of the time."""
     if not len(fit.steps_):
         return fit

@@ -20,7 +20,6 @@ from lacunar.io.write_back.masked_matrix import MaskedMatrix
 from lacunar.models.completion.gaussian_em import GaussianEM
 from lacunar.models.completion.soft_impute import SoftImpute
 from lacunar.runtime.errors import TableError, counted, listed, warn
-from lacunar.runtime.extras import from_report
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Automatic
 from lacunar.selection.imputer.leaderboard import (
@@ -104,7 +103,7 @@ class Imputer(Transformer, Estimator):
         A frame's fields go by name, and come back in the fitted order, before any new ones.
         """
         holed, places = self._lined_up(X)
-        with self._working():
+        with self.working():
             filled = np.asarray(self.model_.complete(self._modelled(holed, places)))
         values = np.full(
             (len(filled), len(places)), np.nan if self.fill_value is None else self.fill_value
@@ -167,12 +166,15 @@ class Imputer(Transformer, Estimator):
 
     def plot(self, kind: str = "path", path: PathLike | None = None, **options: Any) -> "Figure":
         """Draw "path", "columns" or "holes", and write it to `path` if that is given."""
-        figure: Figure = from_report("completion_plots", "plot")(self, kind, path, **options)
-        return figure
+        from lacunar.report.completion_plots import plot
+
+        return plot(self, kind, path, **options)
 
     def report(self, path: PathLike, *, title: str = "Completion") -> None:
         """Write a self-contained HTML page."""
-        from_report("completion_page", "write_report")(self, path, title)
+        from lacunar.report.completion_page import write_report
+
+        write_report(self, path, title)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted imputer to one file. A `model` that was given is stored by its name."""
@@ -204,7 +206,7 @@ class Imputer(Transformer, Estimator):
         # A small table's search is cheap, and gains from the last tenth of the cells.
         earlier = contest.fits[winner] if contest and table.n_cells > _SMALL_TABLE else None
         fitted = entrants[winner].clone()
-        self.model_ = fitted._learn(table, earlier)  # type: ignore[arg-type]
+        self.model_ = fitted.fit_table(table, earlier)  # type: ignore[arg-type]
         self.ranges_ = column_ranges(table.cells)
         is_worthwhile = contest is not None and contest.gains_by_clipping(winner)
         self.is_clipped_ = is_worthwhile if self.clip == "auto" else bool(self.clip)

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-import textalloc
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lacunar.analysis.base import SIDES, Side
+from lacunar.analysis.base import SIDES
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Scaling
 from lacunar.analysis.ca.summary import named_sides
-from lacunar.analysis.clusters import Clusters
+from lacunar.analysis.figures.layers import COLOURS, Layer, axis_title, usual_scaling
+from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.kernel import Floats
 from lacunar.report import style
-from lacunar.report.layers import COLOURS, Layer, axis_title, usual_scaling
+from lacunar.report.style import Label
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import Natural, check_value
 
@@ -30,15 +30,6 @@ _MANY = 3000
 _LONGEST_LEGEND = 12
 
 
-class Label(NamedTuple):
-    """A name, and the point that it belongs to."""
-
-    side: Side
-    text: str
-    place: Floats
-    colour: str
-
-
 def factor_map(
     analysis: Correspondence,
     *,
@@ -47,7 +38,7 @@ def factor_map(
     show: Which = "both",
     n_labels: int = 45,
     ellipses: Which | None = None,
-    clusters: Clusters | None = None,
+    clusters: WardCut | None = None,
     title: str = "",
 ) -> Figure:
     """Draw the rows and columns on two axes, or along one.
@@ -102,11 +93,11 @@ def factor_map(
     _legend(figure, analysis, layers, clusters)
     style.footnote(figure, "Room for the count of labels")
     _freeze(figure, ax)
-    style.footnote(figure, _census(analysis, layers, place_labels(ax, labels)))
+    style.footnote(figure, _census(analysis, layers, style.place_labels(ax, labels)))
     return figure
 
 
-def _colours(layer: Layer, clusters: Clusters | None) -> list[str]:
+def _colours(layer: Layer, clusters: WardCut | None) -> list[str]:
     if clusters is None:
         return [COLOURS[layer.points.side]] * len(layer.positions)
     numbers = np.zeros(len(layer.points.labels), int)
@@ -197,41 +188,6 @@ def _draw_ellipses(
     ax.set(xlim=(min(xs), max(xs)), ylim=(min(ys), max(ys)))
 
 
-def place_labels(ax: Axes, labels: list[Label]) -> list[Label]:
-    """Write the labels that find room, and return those."""
-    if not labels:
-        return []
-    x, y = np.array([label.place for label in labels]).T
-    _, _, texts, lines = textalloc.allocate(
-        ax,
-        x,
-        y,
-        [label.text for label in labels],
-        x_scatter=x,
-        y_scatter=y,
-        textsize=8 if len(labels) > 40 else 9.5,
-        textcolor=[label.colour for label in labels],
-        linecolor=[label.colour for label in labels],
-        linewidth=0.5,
-        plot_kwargs={"alpha": 0.6},
-        margin=0.003,
-        min_distance=0.006,
-        max_distance=0.085,
-        nbr_candidates=240,
-        draw_all=False,
-        auto_ha=False,
-        va="bottom",
-        zorder=4,
-        bbox={"facecolor": "white", "alpha": 0.55, "linewidth": 0, "pad": 0},
-        **style.literal(),
-    )
-    for line in filter(None, lines):
-        for part in np.atleast_1d(line):
-            ends = ax.transData.transform(part.get_xydata())
-            part.set_visible(np.linalg.norm(ends[1] - ends[0]) > 10)  # Adjacent needs no pointer.
-    return [label for label, text in zip(labels, texts, strict=True) if text is not None]
-
-
 def _along_one_axis(labels: list[Label]) -> tuple[Figure, Axes]:
     """Give each label a line of its own."""
     labels = sorted(labels, key=lambda label: -label.place[0])
@@ -245,7 +201,7 @@ def _along_one_axis(labels: list[Label]) -> tuple[Figure, Axes]:
 
 
 def _legend(
-    figure: Figure, analysis: Correspondence, layers: list[Layer], clusters: Clusters | None
+    figure: Figure, analysis: Correspondence, layers: list[Layer], clusters: WardCut | None
 ) -> None:
     def key(name: str, marker: str, colour: str, fill: str | None = None) -> Line2D:
         return Line2D([], [], ls="none", marker=marker, color=colour, mfc=fill, label=name)

@@ -1,28 +1,29 @@
 """The page that presents a correspondence analysis."""
 
 import re
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 import pandas as pd
 
-from lacunar.analysis.base import SIDES, Caveat, Sides, axes
+from lacunar.analysis.base import SIDES, Caveat, Side, Sides, axes
 from lacunar.analysis.ca.contingency import share_of_thin_cells
 from lacunar.analysis.ca.correspondence import Correspondence
-from lacunar.analysis.ca.mca import MCA
+from lacunar.analysis.ca.points import orthogonality
 from lacunar.analysis.ca.summary import (
     describe_size,
     describe_test,
     inertia_table,
     method_name,
     named_sides,
-    percent,
     poles,
 )
 from lacunar.analysis.clusters import Clusters
-from lacunar.analysis.sparse.sparse_ca import SparseCA
+from lacunar.analysis.figures import axis_plots
+from lacunar.analysis.figures.interactive_map import interactive_map
+from lacunar.analysis.figures.layers import COLOURS, usual_scaling
+from lacunar.analysis.figures.map_plot import factor_map
+from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.report import style
-from lacunar.report.interactive_map import interactive_map
-from lacunar.report.layers import COLOURS, usual_scaling
 from lacunar.report.page import (
     Block,
     Facts,
@@ -34,6 +35,9 @@ from lacunar.report.page import (
     vega_bundle,
     write_page,
 )
+from lacunar.report.saving import measuring_text
+from lacunar.report.tuning_plot import tuning
+from lacunar.report.wording import percent
 from lacunar.runtime.files import PathLike
 
 _SCREE_AXES, _DESCRIBED_AXES, _DESCRIBED_CLUSTERS = 10, 5, 30
@@ -41,6 +45,13 @@ _FEWEST_TO_CLUSTER = 8
 _OPTION_HINT = re.compile(r" \[\w+= / --[\w-]+\]$")
 
 
+@runtime_checkable
+class _HasVariables(Protocol):
+    @property
+    def correlation_ratios_(self) -> pd.DataFrame: ...
+
+
+@measuring_text()
 def write_report(
     analysis: Correspondence,
     path: PathLike,
@@ -48,7 +59,7 @@ def write_report(
     title: str | None,
     interactive: bool | None,
 ) -> None:
-    """Write the report. `Correspondence.report` describes the arguments."""
+    """Write the report. `CA.report` describes the arguments."""
     if interactive:
         vega_bundle()  # Fail before any work if the extra is missing.
     interactive = can_draw_charts() if interactive is None else interactive
@@ -56,14 +67,14 @@ def write_report(
     if analysis.n_components_:
         plain = analysis.plain(max(_SCREE_AXES, analysis.n_components_))
         sections += [_axes(analysis), _plain_map(analysis, plain, interactive)]
-        if isinstance(analysis, SparseCA):
-            sections.append(_sparse_map(analysis, interactive))
+        sections += _sparse_map(analysis, interactive)
         if clusters == "auto":
             is_worthwhile = analysis.points("rows").margin.size >= _FEWEST_TO_CLUSTER
-            clusters = analysis.clusters() if is_worthwhile else None
+            clusters = Clusters.find(analysis, "rows", None, False) if is_worthwhile else None
+        elif clusters is not None and not isinstance(clusters, Clusters):
+            clusters = Clusters.find(analysis, "rows", clusters, False)
         if clusters is not None:
-            found = clusters if isinstance(clusters, Clusters) else analysis.clusters(clusters)
-            sections.append(_clusters(found))
+            sections.append(_clusters(clusters))
     sections.append(_method(analysis))
     subtitle = f"{method_name(analysis) if title else 'A table'} of {describe_size(analysis)}"
     write_page(path, title or method_name(analysis), subtitle, _opening(analysis), sections)
@@ -72,7 +83,7 @@ def write_report(
 def _opening(analysis: Correspondence) -> list[Block]:
     total = analysis.points("rows").margin.grand_total
     facts = {"Sum of the cells": f"{total:,.0f}" if 100 <= total < 1e15 else f"{total:.4g}"}
-    if isinstance(analysis, MCA):
+    if analysis.counts_per_observation > 1:
         facts = {"Variables": f"{analysis.counts_per_observation:,}"}
     facts["Total inertia"] = f"{analysis.total_inertia_:.4g}"
     if analysis.tau_ is not None:
@@ -80,7 +91,7 @@ def _opening(analysis: Correspondence) -> list[Block]:
     if analysis.n_components_:
         on_map = min(analysis.n_components_, 2)
         facts["Shown by the map"] = percent(analysis.plain(on_map).explained_inertia_[:2].sum())
-        if isinstance(analysis, SparseCA):
+        if isinstance(analysis, Sparsity):
             facts["Shown by the sparse map"] = percent(analysis.explained_inertia_[:2].sum())
     blocks: list[Block] = [Facts(facts)]
     if test := analysis.chi_square_:
@@ -99,7 +110,7 @@ def _opening(analysis: Correspondence) -> list[Block]:
 def _axes(analysis: Correspondence) -> Section:
     shares, (rows, columns) = analysis.plain(_SCREE_AXES).explained_inertia_, analysis.nouns
     caption = "The share of the total inertia that each axis shows."
-    if isinstance(analysis, SparseCA):
+    if isinstance(analysis, Sparsity):
         caption += " A sparse axis gives up some of it, to be easier to read."
     return Section(
         "Axes",
@@ -107,7 +118,7 @@ def _axes(analysis: Correspondence) -> Section:
             f"Inertia measures how much the {rows} differ in their profiles over the {columns}. "
             "Each axis takes as much of it as it can, after those before it. The first "
             + (f"two show {percent(shares[:2].sum())}." if len(shares) > 1 else "shows it all."),
-            Picture.of(analysis.plot("scree", n=_SCREE_AXES), "Scree plot", caption),
+            Picture.of(axis_plots.scree(analysis, n=_SCREE_AXES), "Scree plot", caption),
         ],
     )
 
@@ -128,16 +139,16 @@ def _plain_map(analysis: Correspondence, plain: Correspondence, interactive: boo
     n_described = max(min(analysis.n_components_, _DESCRIBED_AXES), min(plain.n_components_, 2))
     blocks: list[Block] = [
         reading,
-        Picture.of(plain.plot(), "Factor map", chart=chart),
+        Picture.of(factor_map(plain), "Factor map", chart=chart),
         _ends(plain, min(n_described, plain.n_components_)),
     ]
-    if not isinstance(analysis, SparseCA):
-        side = "columns" if isinstance(analysis, MCA) else None
-        figure = plain.plot("contributions", side=side, n=12)
+    if not isinstance(analysis, Sparsity):
+        side: Side | None = "columns" if analysis.counts_per_observation > 1 else None
+        figure = axis_plots.contributions(plain, side=side, n=12)
         blocks.append(
             Picture.of(figure, "Contributions", "The largest shares in making each axis.")
         )
-    if isinstance(plain, MCA):
+    if isinstance(plain, _HasVariables):
         ratios = plain.correlation_ratios_.iloc[:, :n_described]
         ratios.columns = pd.Index([f"Axis {k + 1}" for k in range(ratios.shape[1])])
         blocks.append(
@@ -150,7 +161,9 @@ def _plain_map(analysis: Correspondence, plain: Correspondence, interactive: boo
     return Section("Map", blocks)
 
 
-def _sparse_map(analysis: SparseCA, interactive: bool) -> Section:
+def _sparse_map(analysis: Correspondence, interactive: bool) -> list[Section]:
+    if not isinstance(analysis, Sparsity):
+        return []
     sides = " and ".join(
         [analysis.noun(s) for s in SIDES if analysis.is_sparse(s)] or analysis.nouns
     )
@@ -160,25 +173,22 @@ def _sparse_map(analysis: SparseCA, interactive: bool) -> Section:
     if analysis.is_sparse("rows") and analysis.is_sparse("columns"):
         caption += f" It covers all the {analysis.nouns[0]}, so it may be the larger."
     if analysis.n_components_ > 1:
-        cosine = analysis.orthogonality_["cosine"].abs().max()
+        cosine = orthogonality([analysis.points(s) for s in SIDES])["cosine"].abs().max()
         caption += f" The largest cosine between two axes is {cosine:.2f}, and 0 is orthogonal."
     formats = {"Eigenvalue": ".4g", "Share": ".2%", "Adjusted": ".2%"}
+    chart = interactive_map(analysis) if interactive else None
     blocks: list[Block] = [
         f"Here only a few {sides} make each axis, and the others have a weight of zero. Those "
         "are still placed on the map, as faint points.",
-        Picture.of(
-            analysis.plot(),
-            "Sparse factor map",
-            chart=interactive_map(analysis) if interactive else None,
-        ),
+        Picture.of(factor_map(analysis), "Sparse factor map", chart=chart),
         _ends(analysis, min(analysis.n_components_, _DESCRIBED_AXES)),
         Listing.of(table.rename(columns=counts), formats, caption),
-        Picture.of(analysis.plot("weights"), "Weights", "The weights that are not zero."),
+        Picture.of(axis_plots.weights(analysis), "Weights", "The weights that are not zero."),
     ]
     if analysis.surfaces_:
         caption = "The search for how many weights to keep. The marked points were chosen."
-        blocks.append(Picture.of(analysis.plot("tuning"), "Tuning surface", caption))
-    return Section("Sparse map", blocks)
+        blocks.append(Picture.of(tuning(analysis.surfaces_), "Tuning surface", caption))
+    return [Section("Sparse map", blocks)]
 
 
 def _ends(analysis: Correspondence, n_axes: int) -> Listing:
@@ -202,7 +212,7 @@ def _clusters(clusters: Clusters) -> Section:
     table = clusters.to_frame(6).reset_index()[:_DESCRIBED_CLUSTERS]
     names = {"typical": f"Typical {own}", "characteristic": f"Characteristic {other}"}
     table = table[["cluster", "size", "mass", *names]].rename(columns=names)
-    kind = "sparse " * isinstance(analysis, SparseCA)
+    kind = "sparse " * isinstance(analysis, Sparsity)
     caption = (
         f"Typical {own} lie nearest to their cluster's centre. Characteristic {other} occur in it "
         "most beyond expectation. Mass is its share of the counts."

@@ -11,7 +11,7 @@ import numpy as np
 
 from lacunar.analysis.base import SIDES
 from lacunar.analysis.ca.correspondence import Correspondence
-from lacunar.report.layers import Layer, axis_title, usual_scaling
+from lacunar.analysis.figures.layers import Layer, axis_title, usual_scaling
 from lacunar.report.style import shown
 
 _MOST_POINTS, _MOST_AXES = 5000, 5

@@ -1,58 +1,44 @@
 """Bar charts of an analysis's axes: their shares, and what each is made of."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter
 
 from lacunar.analysis.base import SIDES, Analysis, Side
 from lacunar.analysis.ca.correspondence import Correspondence
-from lacunar.analysis.ca.summary import largest, percent
-from lacunar.analysis.sparse.sparse_svd import SparseSVD
 from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report import style
+from lacunar.report.saving import Plots
+from lacunar.report.tuning_plot import tuning
+from lacunar.report.wording import largest
 from lacunar.runtime.parameters import Count, check_value
 
 
-def scree(analysis: Analysis, *, n: int = 10) -> Figure:
+def plots_of(analysis: Analysis, shares: dict[str, Floats] | None = None) -> Plots:
+    """Return the plots that suit an analysis. One that is no CA gives its axes' `shares`."""
+    plots: Plots = {}
+    if isinstance(analysis, Sparsity):
+        plots["weights"] = partial(weights, analysis)
+        plots["tuning"] = partial(tuning, analysis.surfaces_)
+    plots["scree"] = partial(scree, analysis, shares)
+    return plots | {"contributions": partial(contributions, analysis)}
+
+
+def scree(analysis: Analysis, shares: dict[str, Floats] | None = None, *, n: int = 10) -> Figure:
     """Draw the share of each axis. Sparse axes stand beside the `n` leading ones of plain CA."""
     check_value("n", n, Count)
     analysis.axis_positions([1])
-    series: dict[str, Floats] = {}
-    if isinstance(analysis, SparseSVD):
-        series = {"d²": analysis.explained_variance_, "Adjusted": analysis.adjusted_variance_}
-    elif isinstance(analysis, Correspondence):
-        series["Plain"] = analysis.plain(n).explained_inertia_[:n]
-        if isinstance(analysis, Sparsity):
-            series["Sparse"] = analysis.explained_inertia_
-    total = "sum of squares" if isinstance(analysis, SparseSVD) else "total inertia"
-    return share_bars(series, total)
-
-
-def share_bars(series: dict[str, Floats], total: str) -> Figure:
-    """Draw each axis's share of the `total`, for one series or two."""
-    figure = style.new_figure(8, 3.1)
-    ax = figure.add_subplot()
-    n_axes, n_paired = max(map(len, series.values())), min(map(len, series.values()))
-    for place, (name, shares) in enumerate(series.items()):
-        is_paired = (np.arange(len(shares)) < n_paired) & (len(series) > 1)
-        x = np.arange(1, len(shares) + 1) + is_paired * (place - 0.5) * 0.46
-        bars = ax.bar(x, shares, 0.44 if len(series) > 1 else 0.6, color=style.PALETTE[place])
-        bars.set_label(name)
-        if n_axes <= 15:
-            ax.bar_label(bars, [percent(s) for s in shares], padding=2, size=7.5, color=style.INK)
-    ax.set_xticks(range(1, n_axes + 1, n_axes // 20 + 1))
-    ax.margins(y=0.12)
-    ax.set_xlim(0.4, max(n_axes, 3) + 0.6)
-    ax.yaxis.set_major_formatter(FuncFormatter(_as_percent))
-    style.tidy(ax, x="Axis", y=f"Share of the {total}", grid="y")
-    if len(series) > 1:
-        ax.legend(frameon=False, fontsize=9)
-    return figure
+    if not isinstance(analysis, Correspondence):
+        return style.share_bars(shares or {}, "sum of squares")
+    series = {"Plain": analysis.plain(n).explained_inertia_[:n]}
+    if isinstance(analysis, Sparsity):
+        series["Sparse"] = analysis.explained_inertia_
+    return style.share_bars(series, "total inertia")
 
 
 def contributions(
@@ -64,7 +50,7 @@ def contributions(
         entries = analysis.unit_vectors(own)[top, axis]
         style.tidy(ax, f"Axis {axis + 1}: {analysis.noun(own)}", "Contribution", grid="x")
         _bars(ax, entries**2, entries, analysis.names(own, top))
-        ax.xaxis.set_major_formatter(FuncFormatter(_as_percent))
+        ax.xaxis.set_major_formatter(style.as_percent)
     keys = [
         Patch(color=style.BLUE, label="Positive end"),
         Patch(color=style.ORANGE, label="Negative end"),
@@ -113,10 +99,6 @@ def _panels(
         for i, side in enumerate(sides)
         for j, axis in enumerate(positions)
     ]
-
-
-def _as_percent(share: float, _: object) -> str:
-    return f"{100 * share:.4g}%"
 
 
 def _bars(ax: Axes, lengths: Floats, signs: Floats, names: list[str]) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Points, Scaling
-from lacunar.analysis.ca.summary import percent
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.report.style import BLUE, ORANGE
+from lacunar.report.wording import percent
 
 COLOURS = {"rows": BLUE, "columns": ORANGE}
 

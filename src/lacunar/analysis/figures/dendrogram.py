@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from lacunar.analysis.clusters import Clusters
+from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.ward import cut
 from lacunar.report import style
 from lacunar.runtime.parameters import Count, check_value
 
 
-def dendrogram(clusters: Clusters, *, n_leaves: int = 60, title: str = "") -> Figure:
+def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Figure:
     """Draw the hierarchy down to `n_leaves` branches, coloured by cluster."""
     check_value("n_leaves", n_leaves, Count)
     linkage, n = clusters.linkage, len(clusters.numbers)

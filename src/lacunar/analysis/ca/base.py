@@ -1,0 +1,87 @@
+"""The base of `CA`, `MCA` and `SparseCA`: a fit, with its summary, clusters, plots and page."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from lacunar.analysis.base import Side
+from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.summary import summarise
+from lacunar.analysis.clusters import Clusters
+from lacunar.estimator.base import estimator
+from lacunar.runtime.files import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@estimator
+class CorrespondenceAnalysis(Correspondence):
+    """Adds the methods that present a fit. The code that they call imports `Correspondence`."""
+
+    def summary(self) -> str:
+        """Describe the table, the test and the axes in a few lines."""
+        return summarise(self)
+
+    def plot(
+        self, kind: str | None = None, path: PathLike | None = None, **options: Any
+    ) -> "Figure":
+        """Draw a figure.
+
+        Parameters
+        ----------
+        kind
+            "map" (the default), "scree" or "contributions"; if sparse, "weights" or "tuning" too.
+        path
+            Also write it to this .png, .svg or .pdf file.
+        options
+            Those of the plot's function in `lacunar.analysis.figures`.
+        """
+        from lacunar.analysis.figures import axis_plots, map_plot
+        from lacunar.report.saving import draw
+
+        plots = {"map": partial(map_plot.factor_map, self), **axis_plots.plots_of(self)}
+        return draw(plots, self, kind, path, options)
+
+    def clusters(
+        self, n_clusters: int | None = None, *, side: Side = "rows", weighted: bool = False
+    ) -> Clusters:
+        """Cut Ward's hierarchy of the rows, on their principal coordinates.
+
+        Parameters
+        ----------
+        n_clusters
+            By default, the cut from 3 to 10 with the largest ratio of the next merge's height
+            to the last one's.
+        side
+            What to cluster.
+        weighted
+            Weigh each row by its mass. The merges then split the inertia of the axes, and light
+            rows cannot form clusters just by lying far out.
+        """
+        with self.working():
+            return Clusters.find(self, side, n_clusters, weighted)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        clusters: int | Clusters | Literal["auto"] | None = "auto",
+        title: str | None = None,
+        interactive: bool | None = None,
+    ) -> None:
+        """Write one HTML page that needs no network: maps, axes, clusters and notes.
+
+        Parameters
+        ----------
+        path, title
+            The file, and the page's heading. By default, the method's name.
+        clusters
+            A number of clusters of rows, the result of `clusters`, or None for none.
+        interactive
+            Add maps to hover over, zoom and search. They need the extra `report`, and by
+            default are drawn if it is installed.
+        """
+        from lacunar.analysis.figures.correspondence_page import write_report
+
+        with self.working():
+            write_report(self, path, clusters, title, interactive)
