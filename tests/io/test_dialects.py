@@ -158,7 +158,7 @@ def test_a_grid_has_text_of_any_length_and_line_numbers(saved):
     grid = read_grid(saved(f'Speeches\n\nyear,text\n1790,"a\nb"\n\n1791,"{speech}"\n1792,c\n'))
     assert grid.names == ["year", "text"]
     assert grid.fields[1].to_pylist() == ["a\nb", speech, "c"]
-    assert [grid.place(line) for line in range(3)] == ["line 4", "line 7", "line 8"]
+    assert [grid.place(line).number for line in range(3)] == [4, 7, 8]
 
 
 LABELS = st.text("abZ019 ,;|:\t\n\"'#-.éß", min_size=1, max_size=6).map(lambda text: f"k{text}k")

@@ -10,7 +10,7 @@ from cyclopts import App, Group, Parameter
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import OutputOptions, check_destination
 from lacunar.cli.reading import Data
-from lacunar.io.options import Decision
+from lacunar.data.notes import changes
 from lacunar.runtime.errors import ParameterError, counted, listed, suggestion, warn
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def simulate(
         Also write the first policy's first run, as `lacunar bandit evaluate` reads it.
     """
     from lacunar.online import simulation
-    from lacunar.online.environments import USUAL_MEANS, World
+    from lacunar.online.environments import USUAL_MEANS, Environment
 
     if writing.output is not None and writing.output.suffix.lower() in _FIGURES:
         plot, writing = writing.output, OutputOptions(format=writing.format)
@@ -97,16 +97,16 @@ def simulate(
 
         check_destination(plot)
         figure_format(plot)
-    world = World(
+    environment = Environment(
         means=_parse_means(means) or USUAL_MEANS,
         noise=noise,
         n_features=features,
         shuffle_every=shuffle_every,
         delay=delay,
     )
-    named = {name: policy_named(name) for name in policy} or simulation.usual_policies(world)
+    named = {name: policy_named(name) for name in policy} or simulation.usual_policies(environment)
     apply_settings(list(named.values()), running.parameters())
-    settings = {**asdict(world), "n_rounds": rounds, "random_state": seed}
+    settings = {**asdict(environment), "n_rounds": rounds, "random_state": seed}
     with running.working():
         result = simulation.simulate(named, n_runs=runs, **settings)
         if log is not None:
@@ -114,8 +114,8 @@ def simulate(
             OutputOptions(output=log).write(simulation.simulate_log(first, **settings))
     running.tell(
         [
-            f"Regret after {counted(rounds, 'round')} on {len(world.means):,} arms: the mean of "
-            f"{counted(runs, 'run')}, and the band that holds 80% of them."
+            f"Regret after {counted(rounds, 'round')} on {len(environment.means):,} arms: "
+            f"the mean of {counted(runs, 'run')}, and the band that holds 80% of them."
         ]
     )
     if plot is not None:
@@ -227,9 +227,8 @@ def evaluate(
 
     with running.working():
         rounds = reading.read(log)
-        notes = [line for line in rounds.notes if not isinstance(line, Decision)]
         size = f"{counted(len(rounds), 'round')} on {counted(len(rounds.labels), 'arm')}"
-        running.tell([f"Read {size}.", *notes])
+        running.tell([f"Read {size}.", *changes(rounds.notes)])
         if not asked:
             few = rounds.labels if 1 < len(rounds.labels) <= _FEW_ARMS else []
             asked = {"uniform": {}} | {f"always {label}": {"policy": {label: 1}} for label in few}

@@ -11,6 +11,8 @@ from cyclopts import Group, Parameter
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import Data, ReadOptions
+from lacunar.data.notes import Decision, decided, flag, topic_of
+from lacunar.io.options import LayoutError
 from lacunar.runtime.errors import ParameterError, TableError
 
 if TYPE_CHECKING:
@@ -79,7 +81,7 @@ class AnalysisOptions:
         check_value("--clusters", self.clusters, Natural | None)
         sparse = self.sparse or ("columns" if self.nonzero else None)
         is_survey = content == "survey"
-        model: Correspondence = MCA() if is_survey else CA(response=self.response)
+        model: CorrespondenceAnalysis = MCA() if is_survey else CA(response=self.response)
         if is_survey and (sparse or self.response):
             raise ParameterError(
                 "--sparse, --nonzero and --response need a two-way table, not a survey. To cross "
@@ -241,8 +243,6 @@ def ca(
         A table of counts, a folder of texts, a file with a field of texts, or a survey.
         "-" is standard input. Try example:colours or example:state-of-the-union.
     """
-    from lacunar.analysis.base import Caveat
-
     writing.check(data)
     with running.working():
         analysing.model(content="table", settings={})  # Check the options before any long reading.
@@ -251,19 +251,15 @@ def ca(
         notes = (source.table if content == "survey" else source).notes
         running.tell([note for note in notes if _is_news(note, content)])
         analysis.fit(source)
-        warned = {note for note in analysis.notes_ if isinstance(note, Caveat)}
-        running.tell([line for line in analysis.summary().split("\n") if line not in warned])
+        running.tell_summary(analysis)
         writing.deliver(analysis, analysing, running)
 
 
 def _is_news(note: str, content: Content) -> bool:
     """The fit warns of totals itself, and `describe` has the reader's usual decisions."""
-    from lacunar.analysis.ca.contingency import tells_of_total
-    from lacunar.io.options import Decision
-
     if isinstance(note, Decision):
-        return content != "table" and note.flag not in _FORMAT_OPTIONS
-    return not tells_of_total(note)
+        return content != "table" and note.topic not in _FORMAT_OPTIONS
+    return topic_of(note) != "margin"
 
 
 def _read(
@@ -273,7 +269,6 @@ def _read(
     from lacunar.io.categories import holds_answers, read_categories
     from lacunar.io.formats.files import read_bytes
     from lacunar.io.layouts.first_line import named_by_first_line
-    from lacunar.io.options import decided
     from lacunar.io.read import as_table
     from lacunar.io.text.documents import holds_texts, is_folder_of_texts
     from lacunar.io.text.texts import read_texts
@@ -300,8 +295,8 @@ def _read(
     del grid, named
     try:
         return "table", as_table(source, "counts", net_returns=False, **given, **dialect)
-    except TableError as error:
-        if given or not any(flag in str(error) for flag in ("--layout", "--row-field")):
+    except LayoutError as error:
+        if given:
             raise
         raise TableError(f"{error} For a survey pass --mca, and for texts --text.") from error
 
@@ -321,7 +316,5 @@ def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":
 
 
 def _refuse(what: str, *names: str) -> None:
-    from lacunar.io.options import option
-
     for name in names:
-        raise ParameterError(f"{option(name).split(' / ')[1]} does not apply to {what}.")
+        raise ParameterError(f"--{flag(name)} does not apply to {what}.")

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from lacunar.cli.modelling import RunOptions
 from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
 from lacunar.cli.reading import Data, ReadOptions
+from lacunar.data.notes import Note, changes
 from lacunar.runtime.errors import ParameterError, counted
 from lacunar.runtime.files import replacing
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from lacunar.selection.imputer.model import Imputer
 
 _OWN_SUFFIXES = {"workbook": ".xlsx", "parquet": ".parquet"}
+_KEPT = {"margin": "Passed through", "unused": "Passed through", "skipped": "Passed over"}
 _NOT_TEXT = {
     *(".json", ".jsonl", ".parquet", ".npy", ".npz", ".arrow", ".feather", ".mtx"),
     *(".xlsx", ".xls", ".xlsb", ".ods", ".html", ".png", ".svg", ".pdf"),
@@ -74,7 +76,7 @@ class FilledOptions(OutputOptions):
         if suffix == _OWN_SUFFIXES.get(file.form):
             return None
         if file.form == "text" and suffix not in _NOT_TEXT:
-            usual = ".tsv" if file.decision("separator") == "The separator is tab" else ".csv"
+            usual = ".tsv" if file.decision("separator") == "\t" else ".csv"
             is_other = suffix in (".csv", ".tsv") and suffix not in (usual, _suffix(Path(source)))
             return SUFFIXES[suffix] if is_other else None
         if suffix == ".npy" or suffix in SUFFIXES:
@@ -135,7 +137,6 @@ def complete(
     """
     import numpy as np
 
-    from lacunar.io.options import Decision
     from lacunar.io.write_back.matrix_file import MatrixFile
 
     writing.check(matrix)
@@ -147,19 +148,11 @@ def complete(
         file = MatrixFile.open(matrix, **reading.keywords())
         conversion, (n_rows, n_columns) = writing.conversion(file, matrix), file.table.shape
         n_holes = n_rows * n_columns - file.table.n_cells
-        notes = (note for note in file.table.notes if not isinstance(note, Decision))
-        running.tell(
-            [f"Read a matrix of {n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}."]
-        )
-        running.tell(
-            [
-                note.replace("Left out", "Passed through").replace("Skipped", "Passed over")
-                for note in notes
-            ]
-        )
-        filled = file.holed.values
+        size = f"{n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}"
+        running.tell([f"Read a matrix of {size}.", *map(_reworded, changes(file.table.notes))])
+        filled = file.matrix.values
         if n_holes or writing.errors or writing.plot or writing.report:
-            filled = np.asarray(imputer.fit_transform(file.holed))
+            filled = np.asarray(imputer.fit_transform(file.matrix))
             running.tell(imputer.summary().splitlines())
         else:
             running.tell(["If a number such as 0 or 99 stands for a hole, name it with --missing."])
@@ -169,6 +162,13 @@ def complete(
         str(path) for path in (writing.output, writing.errors, writing.plot, writing.report) if path
     ]
     running.tell([f"Wrote {', '.join(written)}."] * bool(written))
+
+
+def _reworded(note: str) -> str:
+    """What the reader leaves out of the matrix is still in the file that is written back."""
+    if isinstance(note, Note) and note.topic in _KEPT:
+        return f"{_KEPT[note.topic]} {note.value}"
+    return note
 
 
 def _imputer(name: Any, settings: dict[str, Any]) -> "Imputer":
@@ -194,7 +194,7 @@ def _write_extras(imputer: "Imputer", file: "MatrixFile", writing: FilledOptions
         imputer.plot("path", writing.plot)
     if writing.errors is not None:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # Already given.
-            errors = np.asarray(imputer.standard_errors(file.holed))
+            errors = np.asarray(imputer.standard_errors(file.matrix))
         OutputOptions(output=writing.errors).write(file.to_frame(errors, everywhere=True))
     if writing.report is not None:
         name = Path(file.grid.source).name if file.grid else "the matrix"

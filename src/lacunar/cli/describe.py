@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from lacunar.cli.output import OutputOptions, printable
+from lacunar.cli.escaping import printable
+from lacunar.cli.output import OutputOptions
 from lacunar.cli.reading import Data, ReadOptions
-from lacunar.io.options import Decision
+from lacunar.data.notes import Decision, changes, flag
 from lacunar.runtime.errors import counted, listed
 
 if TYPE_CHECKING:
@@ -49,12 +50,12 @@ def describe(
 
 
 def _page(facts: list[Fact]) -> str:
-    width = min(max((len(finding) for _, finding, flag in facts if flag), default=0), 76)
+    width = min(max((len(finding) for _, finding, option in facts if option), default=0), 76)
     lines, heading = [], None
-    for section, finding, flag in facts:
+    for section, finding, option in facts:
         if section != heading:
             lines += ["", heading := section]
-        lines.append(f"  {printable(finding):{width}}  {flag and f'--{flag}'}".rstrip())
+        lines.append(f"  {printable(finding):{width}}  {option and f'--{option}'}".rstrip())
     return "\n".join(lines[1:])
 
 
@@ -72,8 +73,8 @@ def _facts(table: "Table") -> Iterator[Fact]:
         yield "Table", _period(float(np.nanmin(table.times)), float(np.nanmax(table.times))), ""
     for note in table.notes:
         if isinstance(note, Decision):
-            yield "Decisions", note.finding, note.flag
-    yield from (("Notes", note, "") for note in table.notes if not isinstance(note, Decision))
+            yield "Decisions", note.finding, flag(note.topic)
+    yield from (("Notes", note, "") for note in changes(table.notes))
     if table.n_cells:
         yield from (("Values", line, "") for line in _distribution(table))
 

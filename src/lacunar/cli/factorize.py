@@ -202,14 +202,10 @@ def factorize(
     data
         A path, - for standard input, or example:NAME.
     """
-    from lacunar.analysis.base import Caveat
-
     writing.check(data, reading.titles)
     with running.working():
-        model: Any = factorising.fit(data, reading, running)
-        warned = {note for note in getattr(model, "notes_", ()) if isinstance(note, Caveat)}
-        summary = model.summary() if hasattr(type(model), "summary") else ""
-        running.tell([line for line in summary.splitlines() if line not in warned])
+        model = factorising.fit(data, reading, running)
+        running.tell_summary(model)
         writing.deliver(model, data, running)
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from rich.cells import cell_len, set_cell_size
 
-from lacunar.cli.output import printable
-from lacunar.data.labels import spelling
+from lacunar.cli.escaping import printable
+from lacunar.data.labels import label_array, spelling, typed_array
 from lacunar.runtime.threads import parallel_map, spans
 
 _LINES_AT_ONCE, _BATCHES_AT_ONCE = 100_000, 8
@@ -101,21 +101,24 @@ def write_json(frame: pd.DataFrame, stream: BinaryIO, *, one_a_line: bool = Fals
     encode = json.JSONEncoder(ensure_ascii=stream.isatty(), default=str).encode
     start, between, end = ("", "\n", "\n") if one_a_line else ("[", ",\n ", "]\n")
     stream.write(start.encode())
-    for number, batch in enumerate(_to_arrow(frame).to_batches(_LINES_AT_ONCE)):
+    for number, batch in enumerate(_to_arrow(frame, typed_array).to_batches(_LINES_AT_ONCE)):
         text = between.join(map(encode, batch.to_pylist()))
         stream.write(((between if number else "") + text).encode())
     stream.write(end.encode())
 
 
 def write_parquet(frame: pd.DataFrame, stream: BinaryIO) -> None:
-    """Write Parquet, which keeps every type and label exactly."""
+    """Write Parquet, which keeps every type. Only a field of mixed types becomes text."""
     import pyarrow.parquet
 
     pyarrow.parquet.write_table(_to_arrow(frame), stream)
 
 
-def _to_arrow(frame: pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(frame, preserve_index=False)
+def _to_arrow(frame: pd.DataFrame, convert: Callable[[Any], pa.Array] = label_array) -> pa.Table:
+    try:
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Some field holds labels of several types.
+        return pa.table({name: convert(field.tolist()) for name, field in frame.items()})
 
 
 WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from lacunar.cli.output import note
 from lacunar.cli.reading import ReadOptions
-from lacunar.io.options import Decision
+from lacunar.data.notes import changes
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.progress import showing_progress
 
@@ -58,8 +58,14 @@ class RunOptions:
     def tell_of(self, table: "Table", noun: str | None = None) -> None:
         """Say what was read, merged and dropped. `describe` has the reader's decisions too."""
         size = f"{table.shape[0]:,} x {table.shape[1]:,}"
-        changes = [line for line in table.notes if not isinstance(line, Decision)]
-        self.tell([f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}.", *changes])
+        self.tell([f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}."])
+        self.tell(changes(table.notes))
+
+    def tell_summary(self, model: Any) -> None:
+        """Show a fitted model's summary, without the caveats that it has given as warnings."""
+        if hasattr(type(model), "summary"):
+            warned = getattr(model, "caveats", ())
+            self.tell([line for line in model.summary().splitlines() if line not in warned])
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, TextIO
 
 from cyclopts import Parameter
 
+from lacunar.cli.escaping import printable
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.files import replacing
 
@@ -27,8 +27,6 @@ SUFFIXES = {
     ".txt": "table",
 }
 PAGES, FIGURES, MODELS = (".html", ".htm"), (".png", ".svg", ".pdf"), (".lacunar",)
-# Control codes, and the marks that reorder text on screen.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @Parameter(name="*", group="Output")
@@ -123,15 +121,6 @@ def check_destination(path: Path, *inputs: str | Path | None) -> None:
     for source in (Path(source) for source in inputs if source is not None):
         if path.is_file() and source.is_file() and path.samefile(source):
             raise ParameterError(f"-o would overwrite the input {source}. Give it another name.")
-
-
-def printable(text: str) -> str:
-    r"""Spell out the characters that a terminal would obey.
-
-    >>> print(printable("a\x1b[31m"))
-    a\x1b[31m
-    """
-    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def note(*lines: str) -> None:

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from lacunar.cli.modelling import Flag, ModelOptions, Repeated
 from lacunar.cli.output import OutputOptions, check_destination
 from lacunar.cli.reading import ReadOptions
+from lacunar.data.notes import topic_of
 from lacunar.runtime.errors import ParameterError, counted, listed
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def fit(
         as 2027-01-31T02:00Z. It is asked for where the log cannot tell, as with a fresh export.
     """
     from lacunar.estimator.persistence.model_file import is_model_file
-    from lacunar.online.log.event_log import is_database
+    from lacunar.online.log.log_file import is_database
 
     if holds is not None and events is None:
         raise ParameterError("--holds speaks of a log's events. Name the log with --events.")
@@ -89,7 +90,7 @@ def _fit_with_events(
     if data is not None and base is None:
         modelling.tell_of(base := reading.read(data, kind))
     fit_with_events(model, log, base, holds=holds)
-    modelling.tell([line for line in model.table_.notes if str(log) in line][-1:])
+    modelling.tell([line for line in model.table_.notes if topic_of(line) == "log"][-1:])
     modelling.tell(model.summary().splitlines())
     return model if reading.titles is None else model.set_titles(reading.titles)
 

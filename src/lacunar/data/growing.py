@@ -16,7 +16,7 @@ from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.sparse.assemble import from_lines
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.times import Lines, Times
-from lacunar.data.labels import UNKNOWN, Labels, spelling
+from lacunar.data.labels import UNKNOWN, Labels, joined, spelling, typed_like
 from lacunar.data.table import Returns, Table, note_returns
 
 _MANY_ROWS = 2000
@@ -32,7 +32,7 @@ class GrowingLabels(Labels):
     def array(self) -> pa.Array:
         """All the labels as one array."""
         if len(self._chunks) > 1:
-            self._chunks = [pa.concat_arrays(self._chunks)]
+            self._chunks = [joined(self._chunks)]
         return self._chunks[0]
 
     def __len__(self) -> int:
@@ -42,17 +42,11 @@ class GrowingLabels(Labels):
         """Return the positions of distinct `labels`, after adding those that are new."""
         positions = self.find(labels.tolist())
         if (missed := np.flatnonzero(positions == UNKNOWN)).size:
-            new = labels.take(missed)
+            new = Labels(typed_like(labels.array.take(missed), self._chunks[0].type))
             positions[missed] = np.arange(len(self), len(self) + len(missed))
-            typed = Labels(self._chunks[0][:0]).extended(new)
-            if typed.array.type == self._chunks[0].type:
-                self._positions.update(
-                    zip(map(spelling, typed), positions[missed].tolist(), strict=True)
-                )
-                self._objects.extend(typed)
-                self._chunks.append(typed.array)
-            else:  # They all become text.
-                self.__dict__ = {"_chunks": [self.extended(new).array]}
+            self._positions.update(zip(map(spelling, new), positions[missed].tolist(), strict=True))
+            self._objects.extend(new)
+            self._chunks.append(new.array)
         return positions
 
 
@@ -81,7 +75,7 @@ class GrowingCells(Cells):
 
     @property
     def _times(self) -> Callable[[], Times] | None:  # type: ignore[override]
-        return self.merged()._times
+        return _lazy_times(self.merged())
 
     @property
     def has_times(self) -> bool:
@@ -154,7 +148,11 @@ class GrowingCells(Cells):
     def _stacked(self, parts: list[Cells]) -> Cells:
         cells = parts[0] if len(parts) == 1 else Cells.stacked(parts)
         values = cells.values.astype(self.dtype, copy=False)
-        return Cells(cells.indptr, cells.indices, values, self.shape[1], times=cells._times)
+        return Cells(cells.indptr, cells.indices, values, self.shape[1], times=_lazy_times(cells))
+
+
+def _lazy_times(cells: Cells) -> Callable[[], Times] | None:
+    return (lambda: cast(Times, cells.times)) if cells.has_times else None
 
 
 def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table, Indices, Indices]:
@@ -241,11 +239,8 @@ def settled(table: Table) -> Table:
     """Return `table` as it is now, so that later events do not reach it."""
     if not isinstance(table.cells, GrowingCells):
         return table
-    cells, rows, columns = (
-        table.cells.merged(),
-        Labels(table.rows.array),
-        Labels(table.columns.array),
-    )
+    cells = table.cells.merged()
+    rows, columns = Labels(table.rows.array), Labels(table.columns.array)
     return replace(table, cells=cells, rows=rows, columns=columns, returns=deepcopy(table.returns))
 
 

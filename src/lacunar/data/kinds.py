@@ -6,9 +6,9 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse.assemble import from_dense
+from lacunar.data.notes import Decision, decided, option, topic_of
 from lacunar.data.scale import SHORT_SCALE, bulk_of
 from lacunar.data.table import Kind, Table
-from lacunar.io.options import Decision, decided, option
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 
@@ -42,19 +42,19 @@ def kind_of_values(values: Floats) -> Kind | None:
     return "counts" if positive.max() > 10 * np.median(positive) else None
 
 
-def kind_note(kind: Kind, reason: str) -> str:
+def kind_note(kind: Kind, reason: str) -> Decision:
     """Word the choice of a kind."""
-    return decided(f"The values are {kind} ({reason}): {_MEANING[kind]}", "kind")
+    return decided(f"The values are {kind} ({reason}): {_MEANING[kind]}", "kind", kind)
 
 
 def as_kind(table: Table, kind: Kind, reason: str) -> Table:
     """Return `table` as `kind`, for good. Counts store no zeros, and may have had no NA."""
-    cells, notes = table.cells, [kind_note(kind, reason)]
+    cells, notes = table.cells, list[str]([kind_note(kind, reason)])
     if kind == "counts":
-        if table.first_unknown:
+        if table.guess and table.guess.first_unknown:
             raise TableError(
-                f"{table.first_unknown} is missing, but a count must be known. Write 0 there, or "
-                f"pass {option('missing', 'NA')} to take every missing cell as 0."
+                f"{table.guess.first_unknown} is missing, but a count must be known. Write 0 "
+                f"there, or pass {option('missing', 'NA')} to take every missing cell as 0."
             )
         table = without_zeros(table)
     else:
@@ -69,22 +69,15 @@ def as_kind(table: Table, kind: Kind, reason: str) -> Table:
                 f"{zeros / table.n_cells:.0%} of the values are 0, and count as observed. "
                 f"If 0 means unrated, pass {option('missing', 0)}."
             )
-    kept = [note for note in table.notes if not note.startswith("The values are")]
-    return replace(
-        table,
-        kind=kind,
-        notes=(*kept, *notes),
-        kind_assumed=False,
-        zeros_observed=False,
-        first_unknown=None,
-    )
+    kept = [note for note in table.notes if topic_of(note) != "kind"]
+    return replace(table, kind=kind, notes=(*kept, *notes), guess=None)
 
 
 def is_bare_sparse(table: Table) -> bool:
     """Say whether `table` came as a sparse matrix, whose absent cells could be zeros or holes."""
-    is_wide = any(isinstance(note, Decision) and note.flag == "layout" for note in table.notes)
+    is_wide = "layout" in map(topic_of, table.notes)
     has_absent = table.n_cells < table.shape[0] * table.shape[1] and not table.zeros_observed
-    return table.kind_assumed and has_absent and not (is_wide or table.first_unknown)
+    return table.guess is not None and has_absent and not (is_wide or table.guess.first_unknown)
 
 
 def sparse_as_counts(table: Table) -> Table:

@@ -1,6 +1,7 @@
 """The user's own names for rows or columns, and their positions."""
 
 import datetime
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -17,11 +18,12 @@ from lacunar.compute.kernel import Indices
 if TYPE_CHECKING:
     import pandas as pd
 
-LONGEST_LABEL = 10_000
+LONGEST_LABEL = 10_000  # A judgement: a longer id is far likelier to come from an unclosed quote.
 
 UNKNOWN = -1
 """What `Labels.find` returns for a label that is not there. It must never reach a kernel."""
 
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _COMPUTABLE = {
     pa.string_view(): pa.large_string(),
     pa.binary_view(): pa.large_binary(),
@@ -33,6 +35,7 @@ _COMPUTABLE = {
 class Labels(Sequence[Any]):
     """Distinct labels in a fixed order. They keep their type and spelling.
 
+    Where events have added labels of another type, `array` is a sparse union.
     A look-up goes by spelling, so that ids match across files, frames and the command line:
 
     >>> Labels.of(["007", "7"]).find([7, "007", 7.0, "8"]).tolist()
@@ -56,6 +59,7 @@ class Labels(Sequence[Any]):
         """Return the position of each label, or `UNKNOWN`."""
         if isinstance(labels, list | tuple) and len(labels) < 1000:
             return self._find_each(labels)
+        labels = labels.array if isinstance(labels, Labels) else labels
         is_encoded = isinstance(labels, pa.DictionaryArray)
         encoded: Any = labels if is_encoded else label_array(labels).dictionary_encode()
         distinct = encoded.dictionary
@@ -68,22 +72,9 @@ class Labels(Sequence[Any]):
         return Labels(self.array.take(positions))
 
     def extended(self, others: "Labels") -> "Labels":
-        """Return these labels followed by those of `others` that are new.
-
-        New labels take the type of the old ones if that keeps their spelling. If it does not,
-        all become text.
-        """
+        """Return these labels followed by those of `others` that are new."""
         new = others.array.filter(self.find(others) == UNKNOWN)
-        if not len(new):
-            return self
-        spellings = [spelling(label) for label in new.to_pylist()]
-        try:
-            new = new.cast(self.array.type)
-            if [spelling(label) for label in new.to_pylist()] == spellings:
-                return Labels(pa.concat_arrays([self.array, new]))
-        except pa.ArrowException:
-            pass
-        return Labels.of([*map(spelling, self), *spellings])
+        return Labels(joined([self.array, typed_like(new, self.array.type)])) if len(new) else self
 
     def tolist(self) -> list[Any]:
         """Return the labels as Python objects."""
@@ -93,7 +84,7 @@ class Labels(Sequence[Any]):
         """Return the labels as the index of a frame."""
         import pandas as pd
 
-        index: pd.Index[Any] = pd.Index(self.array.to_pandas(), name=name)
+        index: pd.Index[Any] = pd.Index(to_frame({"": self.array})[""]).rename(name)
         return index
 
     def __len__(self) -> int:
@@ -117,6 +108,8 @@ class Labels(Sequence[Any]):
         return bool(self.find([label])[0] != UNKNOWN)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if pa.types.is_union(self.array.type):
+            return np.array(self._objects, dtype or object)
         return np.array(self.array.to_numpy(zero_copy_only=False), dtype)
 
     def __eq__(self, other: object) -> bool:
@@ -185,6 +178,8 @@ def spelling(label: Any) -> str | None:
 def plain(field: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a field in a type that Arrow can hash and sort. A library's own types become text."""
     kind = field.type
+    if pa.types.is_union(kind):
+        return pa.chunked_array(map(uniform, field.chunks), pa.large_string())
     if pa.types.is_dictionary(kind):
         values = [plain(pa.chunked_array([chunk.dictionary])) for chunk in field.chunks]
         taken = [v.take(c.indices) for v, c in zip(values, field.chunks, strict=True)]
@@ -219,3 +214,81 @@ def label_array(labels: Iterable[Any]) -> pa.Array:
     field = plain(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
     field = field.cast(pa.large_string()) if field.type == pa.string() else field
     return field.chunk(0) if field.num_chunks == 1 else field.combine_chunks()
+
+
+def typed_array(labels: Any) -> pa.Array:
+    """As `label_array`, but labels of mixed types keep them, in a union."""
+    array = label_array(labels)
+    if array.type != pa.large_string() or not isinstance(labels, list):
+        return array
+    kinds = dict.fromkeys(map(type, labels))
+    if len(kinds) < 2:
+        return array
+    return _union([label_array([x if type(x) is kind else None for x in labels]) for kind in kinds])
+
+
+def typed_like(new: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Give new labels the type of the old ones, where that keeps their spelling.
+
+    Events from a log or a request are text, so among integers "54" is 54.
+    """
+    kind = kind.field(0).type if pa.types.is_union(kind) else kind
+    labels = new.to_pylist()
+    with suppress(pa.ArrowException):
+        if [*map(spelling, (cast := new.cast(kind)).to_pylist())] == [*map(spelling, labels)]:
+            return cast
+    if not pa.types.is_integer(kind):
+        return new
+    return typed_array([int(x) if type(x) is str and _INTEGER.fullmatch(x) else x for x in labels])
+
+
+def joined(parts: list[pa.Array]) -> pa.Array:
+    """Concatenate arrays of labels. Those of several types make a union."""
+    if len({part.type for part in parts}) == 1:
+        return pa.concat_arrays(parts)
+    members = [{member.type: member for member in _members(part)} for part in parts]
+
+    def of_type(kind: pa.DataType) -> pa.Array:
+        pairs = zip(members, parts, strict=True)
+        return pa.concat_arrays([own.get(kind) or pa.nulls(len(part), kind) for own, part in pairs])
+
+    return _union(list(map(of_type, dict.fromkeys(kind for own in members for kind in own))))
+
+
+def uniform(field: Any) -> Any:
+    """Turn a union into text, for a format whose fields have one type. Leave anything else."""
+    return (
+        pa.array(map(spelling, field.to_pylist()), pa.large_string()) if _is_mixed(field) else field
+    )
+
+
+def to_frame(fields: dict[str, Any]) -> "pd.DataFrame":
+    """Make a frame of Arrow and NumPy arrays. Labels of several types become Python objects."""
+    fields = {name: _narrowed(field) for name, field in fields.items()}
+    mixed = {name: field for name, field in fields.items() if _is_mixed(field)}
+    gaps = {name: pa.nulls(len(field)) for name, field in mixed.items()}
+    frame: pd.DataFrame = pa.table(fields | gaps).to_pandas()
+    for name, field in mixed.items():
+        frame[name] = np.array(field.to_pylist(), object)
+    return frame
+
+
+def _is_mixed(field: Any) -> bool:
+    return isinstance(field, pa.UnionArray)
+
+
+def _members(array: pa.Array) -> list[pa.Array]:
+    return [array.field(k) for k in range(array.type.num_fields)] if _is_mixed(array) else [array]
+
+
+def _narrowed(field: Any) -> Any:
+    """Return the member of a union that holds all of its labels, if one does."""
+    return (
+        next((m for m in _members(field) if not m.null_count), field) if _is_mixed(field) else field
+    )
+
+
+def _union(members: list[pa.Array]) -> pa.Array:
+    """Merge arrays of equal length, of which at most one has a label at each position."""
+    owners = np.argmax([m.is_valid().to_numpy(zero_copy_only=False) for m in members], axis=0)
+    return pa.UnionArray.from_sparse(pa.array(owners, pa.int8()), members)

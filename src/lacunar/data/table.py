@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.compute.sparse.cells import Cells
-from lacunar.data.labels import Labels, spelling
+from lacunar.data.labels import Labels, spelling, to_frame
 from lacunar.data.scale import Scale
 
 if TYPE_CHECKING:
@@ -22,30 +22,35 @@ Kind = Literal["ratings", "counts"]
 Returns = dict[str, dict[str, list[tuple[float, float]]]]
 
 
+class Guess(NamedTuple):
+    """What is needed to take a bare matrix as the other kind after all."""
+
+    first_unknown: str | None = None  # Where the first NA was. Counts may have none.
+    n_nonzero: int | None = None  # If the matrix was full: the cells left without its zeros.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """A mostly empty two-way table. Make one with `lacunar.read`. It never changes.
 
-    Attributes
+    Parameters
     ----------
+    cells
+        The stored cells, as compressed sparse rows.
     rows, columns
         The labels: users and items, or documents and words.
     kind
         With "ratings" an absent cell is unknown, and a stored 0 is an observation.
         With "counts" an absent cell is zero.
     notes
-        What the reader decided, merged and dropped.
+        What the reader decided, merged and dropped, as sentences.
     titles
         For each column, a name to show, or null.
     returns
         The pairs whose counts total 0 or less, by the spellings of row and column: the amount and
         the time of each line. They are not cells, but later counts add to them.
-    kind_assumed
-        The source was a bare matrix, so a model may take it as the kind that it expects.
-    zeros_observed
-        While the kind is assumed to be counts: the absent cells were zeros, and not holes.
-    first_unknown
-        While the kind is assumed: where the first NA was, which counts may not have.
+    guess
+        Set while `kind` is only a guess, as for a bare matrix. A model file does not keep it.
     """
 
     cells: Cells
@@ -55,9 +60,17 @@ class Table:
     notes: tuple[str, ...] = ()
     titles: pa.Array | None = None
     returns: Returns = field(default_factory=dict)
-    kind_assumed: bool = False
-    zeros_observed: bool = False
-    first_unknown: str | None = None
+    guess: Guess | None = None
+
+    @property
+    def kind_assumed(self) -> bool:
+        """Whether the kind is a guess, so that a model may take the table as the kind it needs."""
+        return self.guess is not None
+
+    @property
+    def zeros_observed(self) -> bool:
+        """Whether the kind is guessed to be counts, and each absent cell was written as a 0."""
+        return self.guess is not None and self.guess.n_nonzero == self.n_cells
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -82,17 +95,17 @@ class Table:
 
     def keep(self, kept: Flags) -> "Table":
         """Return the table with only the flagged cells, and all of its labels."""
-        zeros_observed = self.zeros_observed and bool(kept.all())
-        cells = self.cells.keep(kept)
-        return replace(self, cells=cells, zeros_observed=zeros_observed)
+        return replace(self, cells=self.cells.keep(kept))
 
     def restricted(self, rows: Flags, columns: Flags) -> "Table":
         """Return the table with only the flagged rows and columns."""
         if rows.all() and columns.all():
             return self
+        cells = self.cells.restricted(rows, columns)
         return replace(
             self,
-            cells=self.cells.restricted(rows, columns),
+            cells=cells,
+            guess=Guess(n_nonzero=cells.size) if self.zeros_observed else self.guess,
             rows=self.rows.take(np.flatnonzero(rows)),
             columns=self.columns.take(np.flatnonzero(columns)),
             titles=None if self.titles is None else self.titles.filter(columns),
@@ -102,12 +115,7 @@ class Table:
         """Return a table of counts without those of 0 or less. The negative become `returns`."""
         returns, spent = deepcopy(self.returns), self.cells.where(lambda totals: totals <= 0)
         note_returns(returns, spent.gathered(), self.rows, self.columns)
-        return replace(
-            self,
-            cells=self.cells.where(lambda totals: totals > 0),
-            returns=returns,
-            zeros_observed=self.zeros_observed and not spent.size,
-        )
+        return replace(self, cells=self.cells.where(lambda totals: totals > 0), returns=returns)
 
     def without_times(self) -> "Table":
         """Return the table without its times."""
@@ -146,8 +154,7 @@ class Table:
         }
         if self.times is not None:
             fields["time"] = self.times.copy()
-        frame: pd.DataFrame = pa.table(fields).to_pandas()
-        return frame
+        return to_frame(fields)
 
     def __repr__(self) -> str:
         n_rows, n_columns = self.shape

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Indices
+from lacunar.data.notes import Place
 from lacunar.io.fields.names import key_of
 from lacunar.io.options import FieldName, Layout, option
 from lacunar.runtime.errors import TableError, listed, suggestion
@@ -35,7 +36,7 @@ class Grid:
         From a text file or a sheet, text as it was typed, with null for an empty cell.
         From a frame, the frame's own types.
     place
-        Turns a position in the fields into words that lead the user there, such as "line 12".
+        Turns a position in the fields into its place in the source, such as line 12.
     is_typed
         The source was a frame, where a null is NA and not a blank.
     decimal
@@ -54,7 +55,7 @@ class Grid:
     source: str
     names: list[str]
     fields: list[pa.ChunkedArray]
-    place: Callable[[int], str]
+    place: Callable[[int], Place]
     has_header: bool = True
     is_typed: bool = False
     decimal: str | None = "."

@@ -1,10 +1,11 @@
-"""The options of the reader, and how messages and notes name them."""
+"""The options of the reader."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lacunar.runtime.errors import ParameterError, listed, suggestion
+from lacunar.data.notes import option as option
+from lacunar.runtime.errors import ParameterError, TableError, listed, suggestion
 
 Layout = Literal["long", "wide", "baskets"]
 FieldName = str | int
@@ -14,7 +15,6 @@ NO_FIELD = "none"
 """Given in place of a field's name, this says that no field has the role."""
 
 ROLES = ("row", "column", "value", "time")
-_LOG_ROLES = ("arm", "reward", "probability", "context", "target_arm", "target_probability")
 
 _CHOICES = {
     "kind": ("ratings", "counts"),
@@ -63,35 +63,5 @@ class Options:
         return cls(**given)
 
 
-class Decision(str):
-    """A note on how the input was understood, as opposed to one on what was merged or dropped."""
-
-    @property
-    def finding(self) -> str:
-        """What was decided."""
-        return self.rpartition(" [")[0]
-
-    @property
-    def flag(self) -> str:
-        """The command's option that overrides it, without its dashes."""
-        return self.rpartition(" / --")[2].removesuffix("]")
-
-
-def decided(what: str, name: str) -> Decision:
-    """Word a decision, with the option that overrides it."""
-    return Decision(f"{what} [{option(name)}]")
-
-
-def option(name: str, value: object = None) -> str:
-    """Spell an option for both Python and the command.
-
-    >>> print(option("row"), option("layout", "wide"), option("header", False), sep="; ")
-    row= / --row-field; layout='wide' / --layout wide; header=False / --no-header
-    """
-    flag = name.replace("_", "-") + "-field" * (name in ROLES + _LOG_ROLES)
-    if value is None:
-        return f"{name}= / --{flag}"
-    if isinstance(value, bool):
-        return f"{name}={value} / --{'' if value else 'no-'}{flag}"
-    typed = repr(value) if " " in str(value) else value
-    return f"{name}={value!r} / --{flag} {typed}"
+class LayoutError(TableError):
+    """The source does not fit the layout that was tried, or fits two."""

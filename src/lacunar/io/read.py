@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lacunar.data.kinds import as_kind
 from lacunar.data.table import Kind, Table
+from lacunar.io.examples import example_source
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.layouts.baskets import basket_triples
 from lacunar.io.layouts.detection import Fields
@@ -82,6 +83,24 @@ def read(
     return as_table(options.pop("source"), None, **options)
 
 
+def example(name: str) -> Table:
+    """Return an example table.
+
+    Parameters
+    ----------
+    name
+        "movielens": 100,004 film ratings by 671 users, with titles and times, from GroupLens
+        (Harper and Konstan, 2015). It needs the extra `examples`.
+        "colours": the colour that each of 22 people matched to each of 9 sounds (Abdi and Béra,
+        2017).
+        "state-of-the-union": how often 43 presidencies, from Washington to Trump, used 572 word
+        stems in their addresses up to 2018. A stem is labelled with its commonest word.
+    """
+    source, options = example_source(name)
+    table = read(source, **options)
+    return table if name == "movielens" else replace(table, notes=())
+
+
 def as_table(
     source: Any, expected: Kind | None, *, net_returns: bool = True, **options: Any
 ) -> Table:
@@ -106,8 +125,6 @@ def as_table(
 
 def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool) -> Table | Triples:
     if isinstance(source, str) and source.startswith("example:"):
-        from lacunar.io.examples import example
-
         source = example(source.removeprefix("example:"))
     if isinstance(source, Table):
         _refuse_field_options(options, "a table that has been read", "missing")

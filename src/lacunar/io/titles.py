@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from lacunar.compute.kernel import Indices
 from lacunar.data.labels import UNKNOWN, label_array
+from lacunar.data.notes import decided, topic_of
 from lacunar.data.table import Table
 from lacunar.io.fields.content import Content
 from lacunar.io.fields.ids import tidy_text, to_labels
 from lacunar.io.fields.names import is_id_name, meaning_of
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags
-from lacunar.io.options import decided
 from lacunar.runtime.errors import TableError, counted, listed
 
 
@@ -46,7 +46,7 @@ def with_titles(table: Table, source: Any) -> Table:
     ]
     if untitled := table.shape[1] - len(columns):
         notes.append(f"There is no title for {counted(untitled, 'column')} in {grid.source}.")
-    kept = [note for note in table.notes if not note.startswith("The titles come from")]
+    kept = [note for note in table.notes if topic_of(note) != "titles"]
     return replace(
         table, titles=texts.take(pa.array(chosen, mask=chosen < 0)), notes=(*kept, *notes)
     )

@@ -19,6 +19,7 @@ from pyspark.sql.types import AtomicType, StringType, VariantType
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import UNKNOWN, Labels, label_array
+from lacunar.data.notes import Decision, Place
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import tidy_text, to_ids
@@ -29,7 +30,7 @@ from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import Fields, Roles
 from lacunar.io.layouts.long import CANCELLED, to_triples
 from lacunar.io.layouts.total_line import without_total_line
-from lacunar.io.options import NO_FIELD, Decision, FieldName, Options
+from lacunar.io.options import NO_FIELD, FieldName, Options
 from lacunar.io.titles import with_titles
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.memory import require_memory
@@ -64,6 +65,21 @@ def read(
 
     The options and rules are those of `lacunar.read`, with the fields and the kind worked out from
     a sample of 50,000 lines. Only the labels come to the driver.
+
+    Parameters
+    ----------
+    source
+        A Spark DataFrame, or the path of a Parquet file or folder that the cluster can reach.
+    row, column, value, time
+        The field for each role, by name or by position from 1. "none" means that there is none.
+    kind
+        "ratings", where an absent cell is unknown, or "counts", where it is zero.
+    titles
+        Names to show for the columns: a local file, a frame, or a mapping from id to title.
+    date_order
+        How to read a date such as 01/02/2024.
+    session
+        The session that opens a path. By default, the active one.
     """
     fields = {"row": row, "column": column, "value": value, "time": time}
     options = Options.of(**fields, kind=kind, titles=titles, date_order=date_order)
@@ -199,7 +215,8 @@ def _open(source: Any, session: SparkSession | None) -> DataFrame:
 def _refuse_logged(session: SparkSession, path: str) -> None:
     jvm: Any = session._jvm
     to_path = jvm.org.apache.hadoop.fs.Path
-    files = to_path(path).getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    state = session._jsparkSession.sessionState()
+    files = to_path(path).getFileSystem(state.newHadoopConf())
     folders = [files.makeQualified(to_path(path))]
     while (parent := folders[-1].getParent()) is not None:
         folders.append(parent)
@@ -242,7 +259,7 @@ def _sample(frame: DataFrame) -> Grid:
     lines = frame.orderBy(functions.xxhash64(functions.lit(0), *hashable)).limit(_SAMPLE).toArrow()
     if not len(lines):
         raise TableError("The Spark table has no lines.")
-    return replace(from_arrow(lines, _SOURCE), place=lambda _: "on some line")
+    return replace(from_arrow(lines, _SOURCE), place=lambda _: Place("line"))
 
 
 def _without_total_line(lines: DataFrame, sample: Grid, used: dict[str, int]) -> DataFrame:

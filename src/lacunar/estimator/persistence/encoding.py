@@ -18,7 +18,8 @@ from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.remote_cells import AbsentCells
 from lacunar.compute.sparse.times import Times
-from lacunar.data.labels import Labels
+from lacunar.data.labels import Labels, uniform
+from lacunar.data.notes import Note, from_record, to_record
 from lacunar.data.scale import Scale
 from lacunar.data.table import Returns, Table
 from lacunar.estimator.persistence.registry import find_class
@@ -64,10 +65,12 @@ class Encoder:
             return {"array": self._store(value), "shape": value.shape}
         if isinstance(value, Labels):
             return {"array": self._store(value.array)}
+        if isinstance(value, Note):
+            return to_record(value)
         if isinstance(value, pa.Array):
             return {"array": self._store(value)}
         if isinstance(value, Table):
-            names = [f.name for f in fields(value) if f.name != "returns"]
+            names = [f.name for f in fields(value) if f.name not in ("returns", "guess")]
             parts = {name: self._value(getattr(value, name)) for name in (*names, "scale")}
             return {**parts, "returns": self._returns(value.returns)}
         if isinstance(value, Cells):
@@ -134,6 +137,8 @@ class Decoder:
     def _fields(self, description: dict[str, Any], cls: Any, *, init: bool) -> dict[str, Any]:
         values = {}
         for entry in (entry for entry in fields(cls) if entry.init == init):
+            if cls is Table and entry.name == "guess":
+                continue
             value = values[entry.name] = self._value(
                 description[entry.name], hints(cls)[entry.name]
             )
@@ -157,11 +162,13 @@ class Decoder:
             return self._array(description, kind)
         if origin in (list, tuple):
             return origin(self._value(element, get_args(kind)[0]) for element in description)
+        if kind is str and isinstance(description, dict):
+            return from_record(description)
         if kind is pa.Array:
             return self._arrays[description["array"]]
         if kind is Labels:
             labels = self._arrays[description["array"]]
-            _require(len(labels.unique().drop_null()) == len(labels), "labels repeat")
+            _require(len(uniform(labels).unique().drop_null()) == len(labels), "labels repeat")
             return Labels(labels)
         if kind is Cells:
             if (key := repr(description)) not in self._checked_cells:

@@ -1,12 +1,22 @@
 """Bringing the description in a model file of an earlier format up to the current one."""
 
 import math
+import re
 from typing import Any
 
 _RATING_MODELS = (
     *("ALS", "Baseline", "BayesianMF", "GaussianEM", "ItemKNN"),
     *("NMF", "SoftImpute", "SVD", "UserKNN"),
 )
+
+
+def _note(text: str) -> Any:
+    """Format 1 holds notes as plain text, in wording that can no longer change."""
+    if found := re.fullmatch(r"(?s)(.*) \[(\w+)= / --[\w-]+\]", text):
+        return {"finding": found[1], "topic": found[2], "value": None}
+    if found := re.fullmatch(r"(?s)Left out (.*: it is the total of the other \w+\.)", text):
+        return {"text": text, "topic": "margin", "value": found[1]}
+    return text
 
 
 def from_format_1(description: Any) -> Any:
@@ -18,9 +28,14 @@ def from_format_1(description: Any) -> Any:
     description = {key: from_format_1(value) for key, value in description.items()}
     if "scale" in description and "cells" in description:
         description["returns"] = None
+        description["notes"] = list(map(_note, description["notes"]))
         description["scale"] |= {"floor": -math.inf, "ceiling": math.inf}
     if "indptr" in description:
         description["times"] = None
+    if description.get("class") in ("ItemKNN", "UserKNN"):  # Any given shrinkage meant no damping.
+        parameters = description["parameters"]
+        if parameters["damping"] == "auto" != parameters["shrinkage"]:
+            parameters["damping"] = 0.0
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

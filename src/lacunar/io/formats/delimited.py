@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from lacunar.compute.parse import parse_lines
+from lacunar.data.notes import Place, decided, option
 from lacunar.io.fields.numbers import decimal_mark
 from lacunar.io.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, is_filler, too_long
 from lacunar.io.formats.files import require_room, to_utf8
@@ -23,8 +24,8 @@ from lacunar.io.formats.header_footer import (
 )
 from lacunar.io.formats.ragged_lines import read_lists
 from lacunar.io.grid import Grid
-from lacunar.io.options import ROLES, Options, decided, option
-from lacunar.runtime.errors import TableError, counted
+from lacunar.io.options import ROLES, LayoutError, Options
+from lacunar.runtime.errors import counted
 
 _BLOCK = 2 << 20
 _WORTH_A_KERNEL = 16 << 20
@@ -41,11 +42,10 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     data, encoding = to_utf8(data, source, options.encoding)
     text = Text.of(data, source, options.separator)
     names = {separator: name for name, separator in SEPARATORS.items()}
+    separator = names.get(text.typed_separator, options.separator)
     notes = (
-        decided(f"The text is {encoding}", "encoding"),
-        decided(
-            f"The separator is {names.get(text.typed_separator, options.separator)}", "separator"
-        ),
+        decided(f"The text is {encoding}", "encoding", encoding),
+        decided(f"The separator is {separator}", "separator", text.typed_separator),
     )
     sample = list(_sample(text))
     lines = [record.cells for record in sample]
@@ -53,7 +53,7 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     if options.layout == "baskets" or (is_free and looks_like_baskets(lines)):
         require_room(5 * len(text.data), source)  # Python strings are large.
         lists = read_lists(
-            text.records(), source, lambda at: f"line {text.line_number(at):,}", options.header
+            text.records(), source, lambda at: Place("line", text.line_number(at)), options.header
         )
         return lists.noting(*notes)
     outline = find_outline(lines, source, options.header)
@@ -65,7 +65,7 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
         source,
         outline.names,
         [],
-        lambda line: f"line {_line_of(text, start, width, line):,}",
+        lambda line: Place("line", _line_of(text, start, width, line)),
         has_header=outline.has_header,
         decimal=options.decimal or decimal_mark(cells) or ("." if text.separator == "," else None),
         index=outline.index,
@@ -186,7 +186,7 @@ def _read_fields(text: Text, start: int, stop: int, width: int) -> list[pa.Chunk
             raise too_long(f"A line of {text.source}") from error
     whole_line = rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(ragged[0].text.encode()[:_BLOCK])
     found = re.compile(whole_line).search(text.data, start)
-    raise TableError(
+    raise LayoutError(
         f"{text.source}, line {text.line_number(found.start() if found else start):,}, has "
         f"{counted(ragged[0].actual_columns, 'field')} where {width} are expected. Correct it, or "
         f"check {option('separator')}. For lists of items, pass {option('layout', 'baskets')}."

@@ -115,8 +115,8 @@ class Text:
     def _mark(self) -> bytes:
         return b"\\x%02x" % ord(self.separator)
 
-    def _cell(self, repeat: bytes = b"*+") -> bytes:
-        inside = rb'[^"\\]|\\[\x00-\xff]' if self.escape == "\\" else rb'[^"]|""'
+    def _cell(self, repeat: bytes = b"*+", escape: str | None = None) -> bytes:
+        inside = rb'[^"\\]|\\[\x00-\xff]' if (escape or self.escape) == "\\" else rb'[^"]|""'
         mark = self._mark()
         padding = b"" if self.separator == " " else b" *"
         unquoted = rb'(?:[^"%s\r\n][^%s\r\n]%s)?' % (mark, mark, repeat)
@@ -131,7 +131,7 @@ class Text:
         )
         between = rb"[%s\r\n]" % self._mark()
         for escape in '"', "\\":
-            cell = replace(self, escape=escape)._cell(b"*")
+            cell = self._cell(b"*", escape)
             grammar = rb"^(?:%s%s)*%s$" % (cell, between, cell)
             if pc.match_substring_regex(whole, grammar.decode())[0].as_py():
                 return replace(self, escape=escape)

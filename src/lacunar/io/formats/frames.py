@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.data.labels import plain, spelling
+from lacunar.data.notes import Place
 from lacunar.io.formats.files import refusing_damage, require_room, to_utf8
 from lacunar.io.formats.folders import find_parts
 from lacunar.io.grid import Grid
@@ -227,7 +228,7 @@ def _grid(
         source,
         [text.strip() for text in texts],
         fields,
-        lambda line: f"record {line + 1:,}",
+        lambda line: Place("record", line + 1),
         has_header=list(map(str, proper)) != list(map(str, range(len(proper)))),
         is_typed=True,
         index=index,

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from lacunar.data.notes import decided, omitted
 from lacunar.io.fields.dates import is_date
 from lacunar.io.fields.names import is_id_name, meaning_of, names_roles
 from lacunar.io.fields.numbers import is_missing, is_number
-from lacunar.io.options import decided
 from lacunar.runtime.errors import TableError, counted, listed
 
 Line = list[str]
@@ -250,4 +250,4 @@ def skipped_lines(lines: list[Line], side: str) -> tuple[str, ...]:
     if not lines:
         return ()
     example = listed([" ".join(filter(None, lines[0]))])
-    return (f"Skipped {counted(len(lines), 'line')} {side} the data, from {example}.",)
+    return (omitted("skipped", f"{counted(len(lines), 'line')} {side} the data, from {example}."),)

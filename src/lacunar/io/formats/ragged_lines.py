@@ -7,19 +7,19 @@ from itertools import chain, groupby, takewhile
 
 import pyarrow as pa
 
+from lacunar.data.notes import Place, decided
 from lacunar.io.formats.dialect import Record, is_filler
 from lacunar.io.formats.header_footer import SAMPLE_LINES, skipped_lines
 from lacunar.io.grid import Grid
-from lacunar.io.options import decided
 from lacunar.runtime.errors import TableError
 
 _MOST_TITLES, _TELLING = 3, 30
 
 
 def read_lists(
-    lines: Iterable[Record], source: str, place: Callable[[int], str], header: bool | None
+    lines: Iterable[Record], source: str, place: Callable[[int], Place], header: bool | None
 ) -> Grid:
-    """Return the lines as one field of lists. `place` words where a record starts."""
+    """Return the lines as one field of lists. `place` says where a record starts."""
     runs = groupby(lines, lambda record: is_filler(record.cells))
     paragraphs = [list(run) for is_blank, run in runs if not is_blank]
     if not (records := list(chain.from_iterable(paragraphs))):

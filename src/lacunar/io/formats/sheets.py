@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pyarrow as pa
 
+from lacunar.data.notes import Place, decided, option
 from lacunar.io.fields.names import names_roles
 from lacunar.io.fields.numbers import is_number
 from lacunar.io.formats.dialect import Record
@@ -24,7 +25,7 @@ from lacunar.io.formats.header_footer import (
 )
 from lacunar.io.formats.ragged_lines import read_lists
 from lacunar.io.grid import Grid
-from lacunar.io.options import Options, decided, option
+from lacunar.io.options import Options
 from lacunar.runtime.errors import TableError, listed, suggestion
 
 _BYTES_PER_CELL = 12
@@ -61,10 +62,10 @@ def read_sheet(data: bytes, source: str, options: Options) -> Grid:
     left = next((j for j, field in enumerate(zip(*lines, strict=True)) if any(field)), 0)
     lines = [line[left:] for line in lines[top:]]
     merges = [((i - top, j - left), (k - top, m - left)) for (i, j), (k, m) in merges]
-    note = decided(f"The sheet is {name!r}", "sheet")
+    note = decided(f"The sheet is {name!r}", "sheet", name)
 
-    def place(line: int) -> str:
-        return f"sheet {name!r}, row {top + line + 1:,}"
+    def place(line: int) -> Place:
+        return Place("row", top + line + 1, name)
 
     if options.layout == "baskets" or (
         options.layout is None and looks_like_baskets(lines[:SAMPLE_LINES])

@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Offsets
 from lacunar.data.kinds import kind_note
 from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.notes import decided, option
 from lacunar.io.fields.ids import Ids, to_ids
 from lacunar.io.grid import Grid, is_list
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.long import Triples
-from lacunar.io.options import NO_FIELD, Options, decided, option
+from lacunar.io.options import NO_FIELD, Options
 from lacunar.runtime.errors import TableError
 
 _TELLING = 30

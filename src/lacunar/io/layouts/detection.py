@@ -11,7 +11,7 @@ from lacunar.io.fields.names import (
     names_roles,
 )
 from lacunar.io.grid import Grid, is_list
-from lacunar.io.options import NO_FIELD, ROLES, Layout, Options, option
+from lacunar.io.options import NO_FIELD, ROLES, Layout, LayoutError, Options, option
 from lacunar.runtime.errors import TableError, listed
 
 _FEW_LINES = 20  # Below this, a field may well have no repeats by chance.
@@ -60,7 +60,7 @@ class Fields:
         if lists and lists.issuperset(self._named("column")):
             return "baskets"
         if len(self.content) < 2:
-            raise TableError(
+            raise LayoutError(
                 f"{grid.source} has only one field. Check {option('separator')}, or pass "
                 f"{option('layout', 'baskets')} if each line is a list of items."
             )
@@ -68,7 +68,7 @@ class Fields:
         if is_long is None:
             is_long = self._is_long_by_contents()
         if is_long is None:
-            raise TableError(
+            raise LayoutError(
                 f"{grid.source} could hold one cell a line (row, column, value) or be a matrix. "
                 f"Pass {option('layout', 'long')} or {option('layout', 'wide')}."
             )
@@ -254,7 +254,7 @@ class Fields:
         if not self.grid.has_header:  # Only their order tells the fields apart.
             labels = [j for j in free if not self.content[j].is_date][:1]
         if not (labels or (free and self.options.layout)):
-            raise TableError(
+            raise LayoutError(
                 f"{self.grid.source} has no field left for the {role}s: its fields are "
                 f"{listed(self.grid.names, 10)}. Name one with {option(role)}, or check "
                 f"{option('separator')} and {option('layout')}."
@@ -278,7 +278,8 @@ class Fields:
 
     def _undecided(self, role: str, fields: list[int]) -> TableError:
         nothing = f", or {NO_FIELD!r} to count each line once" if role == "value" else ""
-        return TableError(
+        error = LayoutError if role == "row" else TableError
+        return error(
             f"In {self.grid.source}, the {role}s could come from "
             f"{listed([self.grid.names[j] for j in fields], 8)}. "
             f"Give {option(role)} one of them{nothing}."

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
+from lacunar.data.notes import decided, topic_of
 from lacunar.io.fields.numbers import is_number
 from lacunar.io.grid import Grid
-from lacunar.io.options import decided, option
 
 
 def named_by_first_line(grid: Grid, most_words: int = 100) -> Grid:
@@ -18,7 +18,7 @@ def named_by_first_line(grid: Grid, most_words: int = 100) -> Grid:
         is_data = is_number(name) or len(name.split()) > most_words
         if name and (is_data or pc.any(pc.equal(field[1:], name)).as_py()):
             return grid
-    notes = (note for note in grid.notes if not note.endswith(f"[{option('header')}]"))
+    notes = (note for note in grid.notes if topic_of(note) != "header")
     return replace(
         grid,
         names=names,

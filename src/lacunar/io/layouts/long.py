@@ -13,6 +13,7 @@ from lacunar.compute.kernel import Flags, Floats
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.data.kinds import kind_note, kind_of_values
 from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.notes import decided, option
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import Ids, tidy_text, to_ids
@@ -21,7 +22,7 @@ from lacunar.io.fields.numbers import Numbers, to_numbers
 from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.io.layouts.detection import Roles
 from lacunar.io.layouts.total_line import without_total_line
-from lacunar.io.options import Options, decided, option
+from lacunar.io.options import Options
 from lacunar.runtime.errors import TableError, counted, listed
 
 CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
@@ -83,12 +84,8 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
     """Merge the lines of each pair. With `net_returns`, counts that total 0 or less are dropped."""
     rows, columns, add = triples.rows, triples.columns, triples.kind == "counts"
     shape = len(rows.labels), len(columns.labels)
-    cells = assemble(
-        rows.codes, columns.codes, triples.values, shape, add=add, times=triples.times
-    )
-    table = Table(
-        cells, rows.labels, columns.labels, triples.kind, triples.notes, triples.titles
-    )
+    cells = assemble(rows.codes, columns.codes, triples.values, shape, add=add, times=triples.times)
+    table = Table(cells, rows.labels, columns.labels, triples.kind, triples.notes, triples.titles)
     if merged := len(triples.values) - cells.size:
         if triples.date_doubt and not add:
             raise triples.date_doubt

@@ -11,7 +11,7 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse.assemble import assemble, from_dense
 from lacunar.data.kinds import kind_note, kind_of_values, without_zeros
 from lacunar.data.labels import Labels
-from lacunar.data.table import Kind, Table
+from lacunar.data.table import Guess, Kind, Table
 from lacunar.io.fields.numbers import declares_na, without_codes
 from lacunar.io.formats.matrices import require_shape
 from lacunar.io.options import Options
@@ -44,8 +44,9 @@ def dense_table(values: Floats, rows: Labels, columns: Labels, first_unknown: st
     else:  # Blanks may be a pivot table's zeros, unless zeros are written out too.
         is_counts = bool(present.all()) and kind_of_values(present) == "counts"
     if not is_counts or first_unknown:
-        return _assumed(table, "ratings", first_unknown)
-    return replace(_assumed(without_zeros(table), "counts", None), zeros_observed=is_full)
+        return _assumed(table, "ratings", Guess(first_unknown))
+    table = without_zeros(table)
+    return _assumed(table, "counts", Guess(n_nonzero=table.n_cells if is_full else None))
 
 
 def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: Options) -> Table:
@@ -61,7 +62,7 @@ def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: 
     # A zero that was stored on purpose must survive until the kind is settled.
     is_counts = kind == "counts" and not unknown and bool(cells.values.all())
     table = Table(cells, rows, columns, "ratings")
-    table = _assumed(table, "counts" if is_counts else "ratings", unknown)
+    table = _assumed(table, "counts" if is_counts else "ratings", Guess(unknown))
     if merged := len(values) - cells.size:
         rule = "they add up" if kind == "counts" else "the last wins"
         return table.noting(f"Merged {counted(merged, 'value')} of a repeated cell: {rule}.")
@@ -94,6 +95,6 @@ def _are_counts(values: Floats) -> bool:
     return bool((values >= 0).all() and (values == np.floor(values)).all())
 
 
-def _assumed(table: Table, kind: Kind, first_unknown: str | None) -> Table:
-    table = replace(table, kind=kind, kind_assumed=True, first_unknown=first_unknown)
+def _assumed(table: Table, kind: Kind, guess: Guess) -> Table:
+    table = replace(table, kind=kind, guess=guess)
     return table.noting(kind_note(kind, "unless the job expects otherwise"))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from lacunar.data.notes import omitted
 from lacunar.io.fields.content import Content
 from lacunar.io.fields.names import is_total_name
 from lacunar.io.grid import Grid, is_text
@@ -18,5 +19,5 @@ def without_total_line(grid: Grid, fields: list[int], confirm: Callable[[], bool
     above = [Content(field[:-1]) for field in texts if is_total_name(field[-1].as_py())]
     if not above or not (above[0].is_numeric or above[0].is_date or confirm()):
         return grid
-    note = f"Left out {grid.place(len(grid) - 1)}: it holds totals."
+    note = omitted("unused", f"{grid.place(len(grid) - 1)}: it holds totals.")
     return replace(grid, fields=[field[:-1] for field in grid.fields]).noting(note)

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
+from lacunar.data.notes import omitted
 from lacunar.data.table import Table
 from lacunar.io.fields.names import is_total_name
 from lacunar.io.grid import flags, is_text
@@ -22,13 +23,11 @@ def without_totals(table: Table) -> Table:
     with np.errstate(over="ignore", invalid="ignore"):
         kept_rows = _not_totals(table.rows, table.cells)
         kept_columns = _not_totals(table.columns, table.cells.T)
+    sides = ("row", table.rows, kept_rows), ("column", table.columns, kept_columns)
     notes = [
-        f"Left out {side} {labels[int(kept.argmin())]!r}: it is the total of the other {side}s."
-        for side, labels, kept in (
-            ("row", table.rows, kept_rows),
-            ("column", table.columns, kept_columns),
-        )
-        if not kept.all()
+        omitted("margin", f"{side} {labels[k]!r}: it is the total of the other {side}s.")
+        for side, labels, kept in sides
+        for k in np.flatnonzero(~kept)
     ]
     return table.restricted(kept_rows, kept_columns).noting(*notes) if notes else table
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.data.labels import Labels, label_array
+from lacunar.data.notes import decided, omitted, option
 from lacunar.data.table import Table
 from lacunar.io.fields.ids import to_labels
 from lacunar.io.fields.names import is_total_name
@@ -19,7 +20,7 @@ from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.matrix import dense_table
 from lacunar.io.layouts.total_line import without_total_line
 from lacunar.io.layouts.totals import without_totals
-from lacunar.io.options import Options, decided, option
+from lacunar.io.options import LayoutError, Options
 from lacunar.runtime.errors import TableError, counted, listed
 
 
@@ -48,7 +49,7 @@ def read_wide(grid: Grid, options: Options) -> Wide:
     others = [j for j in survey.content if j != label]
     fields = [j for j in others if survey.content[j].is_numeric]
     if not fields:
-        raise TableError(
+        raise LayoutError(
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
             f"{option('layout')} as long or baskets."
         )
@@ -64,7 +65,7 @@ def read_wide(grid: Grid, options: Options) -> Wide:
         ),
     ]
     if texts := [grid.names[j] for j in others if not survey.content[j].is_numeric]:
-        notes.append(f"Left out {counted(len(texts), 'field')} of text: {listed(texts)}.")
+        notes.append(omitted("unused", f"{counted(len(texts), 'field')} of text: {listed(texts)}."))
     values, first_unknown = _values(grid, fields, options)
     rows, kept = _rows(grid, label, values)
     if lost := int((~kept & ~np.isnan(values).all(axis=1)).sum()):
@@ -117,12 +118,12 @@ def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]
     labels = to_labels(grid.fields[label], partial(grid.at, field=label)).dictionary_decode()
     kept = flags(labels.is_valid())
     if 2 * kept.sum() < np.count_nonzero(~np.isnan(values).all(axis=1)) or not kept.any():
-        raise TableError(
+        raise LayoutError(
             f"In {grid.source}, {_called(grid, label)} leaves most rows without a label. "
             f"Name another with {option('row')}, or 'none' to number the rows."
         )
     if (repeat := _first_repeat(labels)) is not None:
-        raise TableError(
+        raise LayoutError(
             f"{grid.at(repeat, label)} repeats the row label {listed([labels[repeat].as_py()])}. "
             f"Rename it, number the rows with {option('row', 'none')}, or, if each line is one "
             f"cell, pass {option('layout', 'long')}."

@@ -12,9 +12,10 @@ from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
+from lacunar.data.notes import decided, option
 from lacunar.data.table import Table
 from lacunar.io.formats.sources import within_memory
-from lacunar.io.options import FieldName, decided, option
+from lacunar.io.options import FieldName
 from lacunar.io.text import words
 from lacunar.io.text.documents import Documents, read_documents
 from lacunar.runtime.errors import TableError, counted

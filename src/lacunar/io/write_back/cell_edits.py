@@ -3,7 +3,6 @@
 import codecs
 import io
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -86,22 +85,20 @@ def _lines(grid: Grid) -> Iterator[list[str]]:
             yield list(map(str.strip, line))
 
 
-def patch_workbook(
-    data: bytes, grid: Grid, sheet: str, patches: Patches
-) -> tuple[bytes, list[str]]:
-    """Return an .xlsx file with its sheets and styles. `sheet` ends in the quoted sheet name."""
+def patch_workbook(data: bytes, grid: Grid, patches: Patches) -> tuple[bytes, list[str]]:
+    """Return an .xlsx file with its sheets and styles."""
     openpyxl = import_extra("openpyxl", extra="excel", purpose="Writing a workbook")
     with refusing_damage(grid.source, "workbook"):
         # A formula would lose its value until a spreadsheet next opens the file.
         book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
-    cells = next(own for own in book.worksheets if sheet.endswith(f" {own.title!r}"))
+    cells = book[grid.place(0).sheet]
     left = next(
         number
         for number, column in enumerate(cells.iter_cols(min_col=1, values_only=True), 1)
         if any(value is not None and str(value).strip() for value in column)
     )
     for line, fields, new in patches:
-        row = int(re.sub(r".* |,", "", grid.place(line)))
+        row = grid.place(line).number
         for field, value in zip(fields, new, strict=True):
             cell = cells.cell(row, left + field)
             if isinstance(cell, openpyxl.cell.MergedCell):

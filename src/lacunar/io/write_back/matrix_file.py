@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.kinds import as_kind
+from lacunar.data.notes import Decision, option
 from lacunar.data.table import Table
 from lacunar.io.fields.names import names_roles
 from lacunar.io.fields.numbers import decimal_mark, to_numbers
@@ -25,7 +26,7 @@ from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import LONGEST_RECORD, Fields
 from lacunar.io.layouts.wide import Wide, read_wide
-from lacunar.io.options import Decision, Options, option
+from lacunar.io.options import Options
 from lacunar.io.read import as_table
 from lacunar.io.write_back import cell_edits
 from lacunar.io.write_back.masked_matrix import MaskedMatrix
@@ -46,7 +47,7 @@ class MatrixFile:
     """The numbers of a file, and where each came from. Long input has no `grid` to go back to."""
 
     table: Table
-    holed: MaskedMatrix
+    matrix: MaskedMatrix
     data: bytes = b""
     grid: Grid | None = None
     wide: Wide | None = None
@@ -94,10 +95,10 @@ class MatrixFile:
             return "text"
         return "workbook" if b"xl/workbook.xml" in self.data else "other"
 
-    def decision(self, flag: str) -> str | None:
-        """Return what the reader found for an option, if it had to decide."""
-        notes = (note for note in self.table.notes if isinstance(note, Decision))
-        return next((note.finding for note in notes if note.flag == flag), None)
+    def decision(self, name: str) -> Any:
+        """Return the value that the reader chose for an option, or None."""
+        decisions = (note for note in self.table.notes if isinstance(note, Decision))
+        return next((note.value for note in decisions if note.topic == name), None)
 
     def patched(self, filled: Floats) -> tuple[bytes, list[str]]:
         """Return the file with `filled` in its holes, and notes on what else to know."""
@@ -105,10 +106,7 @@ class MatrixFile:
         if self.form == "parquet":
             return cell_edits.patch_parquet(self.data, self._changed_fields(filled)), []
         if self.form == "workbook":
-            sheet = str(self.decision("sheet"))
-            return cell_edits.patch_workbook(
-                self.data, self.grid, sheet, self._patches(filled, False)
-            )
+            return cell_edits.patch_workbook(self.data, self.grid, self._patches(filled, False))
         return cell_edits.patch_text(
             self.data, self.grid, self.options, self._patches(filled, True)
         )
@@ -137,7 +135,7 @@ class MatrixFile:
         for k, j in enumerate(wide.fields):
             if everywhere:
                 numbers = np.full(len(grid), np.nan)
-            elif grid.is_typed and not np.isnan(self.holed.values[:, k]).any():
+            elif grid.is_typed and not np.isnan(self.matrix.values[:, k]).any():
                 continue
             elif len(wide.lines) == len(grid):
                 numbers = np.empty(len(grid))
@@ -158,10 +156,10 @@ class MatrixFile:
         grid, wide = self.grid, self.wide
         assert grid is not None
         assert wide is not None
-        is_new = np.isnan(self.holed.values) & ~np.isnan(filled)
+        is_new = np.isnan(self.matrix.values) & ~np.isnan(filled)
         rounded = filled.copy()
         for k in np.flatnonzero(is_new.any(axis=0)):
-            rounded[:, k] = _rounded(filled[:, k], self.holed.values[~is_new[:, k], k])
+            rounded[:, k] = _rounded(filled[:, k], self.matrix.values[~is_new[:, k], k])
         rows, columns = np.nonzero(is_new)
         cells: NDArray[Any] = rounded[rows, columns]
         if as_text:
