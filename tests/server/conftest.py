@@ -5,7 +5,7 @@ from samples import purchases, star_ratings
 from starlette.testclient import TestClient
 
 import lacunar as lc
-from lacunar.server import create_app, service
+from lacunar.server import create_app, state
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +33,7 @@ def shop(tmp_path):
 @pytest.fixture
 def start(monkeypatch):
     """Run the application within the process."""
-    monkeypatch.setattr(service, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(state, "POLL_SECONDS", 0.02)
 
     @contextmanager
     def started(path, **options):

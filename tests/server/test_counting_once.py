@@ -23,8 +23,9 @@ from starlette.testclient import TestClient
 
 import lacunar as lc
 from lacunar.data.growing import add_cells
-from lacunar.online.log.event_log import EventLog, LogError
-from lacunar.server import create_app, service
+from lacunar.online.log.event_log import EventLog
+from lacunar.online.log.log_file import LogError
+from lacunar.server import create_app, service, state
 
 TOKEN = "a-token-for-the-tests"
 FORMAT_1 = Path(__file__).parent.parent / "online" / "log_format_1.sql"
@@ -37,7 +38,7 @@ def served(monkeypatch):
     monkeypatch.setattr(
         service.Service, "__init__", lambda s, *a: services.append(s) or start(s, *a)
     )
-    return lambda: histories(services[-1].edition.model)
+    return lambda: histories(services[-1].loaded.model)
 
 
 @pytest.fixture
@@ -319,7 +320,7 @@ def test_a_refused_list_is_worked_out_once(client, monkeypatch):
         raise lc.ParameterError("Not today.")
 
     calls = []
-    monkeypatch.setattr(service.LoadedModel, "recommend", refusing)
+    monkeypatch.setattr(state.LoadedModel, "recommend", refusing)
 
     assert (client.get("/recommend?user=1").status_code, len(calls)) == (422, 1)
     assert ok(client.get("/openapi.json"))["paths"]["/recommend"]["get"]["parameters"]

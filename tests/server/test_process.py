@@ -87,22 +87,22 @@ def test_sigkill_loses_no_acknowledged_event_and_counts_none_twice(shop):
 def test_swaps_drop_no_request_and_ctrl_c_leaves_one_file(shop):
     shopper, log = Shopper("ann"), shop.with_suffix(".events.db")
     with serving(shop, "--arm", "a") as server, httpx2.Client(trust_env=False) as client:
-        editions = set()
+        load_times = set()
         for n_bought in range(1, 2000):  # noqa: B007
             shopper.run(server.url, 1)
             client.get(f"{server.url}/recommend?user=ann").raise_for_status()
-            before = len(editions)
-            editions.add(client.get(f"{server.url}/health").json()["loaded_at"])
-            if len(editions) == 4:
+            before = len(load_times)
+            load_times.add(client.get(f"{server.url}/health").json()["loaded_at"])
+            if len(load_times) == 4:
                 break
-            if len(editions) > before:
+            if len(load_times) > before:
                 lc.fit_with_events((model := lc.load(shop)).clone(), log, model).save(shop)
         served = client.get(f"{server.url}/recommend?user=ann").json()["items"][0]
         server.process.send_signal(signal.SIGINT)
         status = server.process.wait(30)
     expected = lc.load(shop).list_for(history=dict.fromkeys(ITEMS, n_bought))[0]
 
-    assert (len(editions), shopper.acknowledged) == (4, n_bought)
+    assert (len(load_times), shopper.acknowledged) == (4, n_bought)
     assert served["score"] == pytest.approx(expected["score"], abs=2e-5)
     assert status == 130
     assert [path.name for path in shop.parent.glob("*.db*")] == [log.name]

@@ -83,14 +83,14 @@ def test_a_stored_list_is_never_stale(cls, tmp_path):
     frame, random = star_ratings(12, 15, density=0.5), np.random.default_rng(0)
     model = cls().fit(lc.read(frame, kind=cls.kinds[-1]))
     with EventLog(tmp_path / "log.db", model.table_.kind) as log:
-        edition = LoadedModel(model, log)
+        loaded = LoadedModel(model, log)
         for number in range(12):
             user, item = f"u{random.integers(14):03}", f"i{random.integers(9, 17):03}"
             log.append([[Event(str(number), user, item, 5.0 + (number == 8))]])
-            edition.catch_up(log)
+            loaded.catch_up(log)
             for user in (f"u{k:03}" for k in range(0, 14, 2)):
                 stored, fresh = (
-                    json.loads(edition.recommend(user, 10))["items"],
+                    json.loads(loaded.recommend(user, 10))["items"],
                     model.list_for(user),
                 )
                 for field in {"score", "prediction"} & fresh[0].keys() if fresh else ():

@@ -15,10 +15,14 @@ from lacunar.estimator.state import learned
 from lacunar.estimator.transformer import Projection, as_samples
 from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import DataWarning, LacunarWarning, ParameterError, TableError, warn
+from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from lacunar.report.saving import Plots
 
 T = TypeVar("T")
 Side = Literal["rows", "columns"]
@@ -96,6 +100,27 @@ class Analysis(Projection, Estimator):
         """The notes that were also given as warnings."""
         return [note for note in self.notes_ if isinstance(note, Caveat)]
 
+    def plot(
+        self, kind: str | None = None, path: PathLike | None = None, **options: Any
+    ) -> "Figure":
+        """Draw a figure.
+
+        Parameters
+        ----------
+        kind
+            A correspondence analysis has "map", "scree" and "contributions". A sparse one has
+            "weights" and "tuning" too, as `SparseSVD` has in place of the map. Principal components
+            have "loadings", "variance" and "scores", and `SparsePCA` "tuning". By default, the map,
+            weights or loadings.
+        path
+            Also write it to this .png, .svg or .pdf file.
+        options
+            Those of its function in `lacunar.analysis.figures` or `lacunar.report.factor_plots`.
+        """
+        from lacunar.report.saving import draw
+
+        return draw(self._plots(), self, kind, path, options)
+
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
         super().check_params()
@@ -129,6 +154,10 @@ class Analysis(Projection, Estimator):
     def _fit(self, source: Any) -> None:
         raise NotImplementedError
 
+    def _plots(self) -> "Plots":
+        """Return the plots by name, the default first. Import them here: they load matplotlib."""
+        raise NotImplementedError
+
     def _view(self, shares: Floats, whole: str) -> FactorView:
         factors = self._row_vectors, self._column_vectors, axis_names(self.n_components_), shares
         return FactorView(
@@ -157,7 +186,8 @@ class Analysis(Projection, Estimator):
 def oriented(axes: Decomposition, guides: Floats | None = None) -> Decomposition:
     """Turn each axis so that its largest column weight is positive.
 
-    An axis that resembles its column of `guides` follows that instead.
+    An axis whose cosine with its column of `guides` exceeds 0.25 in size takes that one's sign
+    instead. The threshold is a judgement, and changes only signs.
     """
 
     def leading_signs(vectors: Floats) -> Floats:

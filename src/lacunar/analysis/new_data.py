@@ -1,7 +1,7 @@
 """Reading new rows, or new columns, and lining them up with those of a fitted analysis."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +15,11 @@ from lacunar.estimator.transformer import as_samples
 from lacunar.runtime.errors import TableError, counted, listed, warn
 
 
-class Products(NamedTuple):
-    """New rows' labels, and their products with an array over the fitted columns."""
-
-    labels: Labels
-    values: Floats
-
-
 def multiply_new(
     new: Any, side: Side, fitted: Labels, scores: Floats, read: Callable[..., Table]
-) -> Products:
-    """Read new rows (or columns), and multiply them by `scores`, which has a line for each of the
-    `fitted` columns (or rows). Those are matched by label, and in a bare matrix by position.
+) -> tuple[Labels, Floats]:
+    """Return the labels of new rows (or columns), and their products with `scores`, which has a
+    line for each `fitted` column (or row). Those match by label, or in a bare matrix by position.
     """
     table = _read(as_samples(new, fitted) if side == "rows" else new, side, fitted, read)
     cells, own, shared = table.cells, table.rows, table.columns
@@ -37,7 +30,7 @@ def multiply_new(
         known = fitted.find(shared)
     else:
         known = _match(shared, fitted, opposite(side), by_position=is_bare)
-    return Products(own, matrix @ (scores[known] * (known != UNKNOWN)[:, None]))
+    return own, matrix @ (scores[known] * (known != UNKNOWN)[:, None])
 
 
 def _has_total(matrix: SparsePlusLowRank, given: Labels, fitted: Labels) -> bool:

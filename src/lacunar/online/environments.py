@@ -10,7 +10,7 @@ from lacunar.compute.kernel import Floats
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.parameters import Count, Natural, Range, check_fields
 
-USUAL_MEANS = (0.10, 0.15, 0.20, 0.25, 0.30)
+USUAL_MEANS = (0.10, 0.15, 0.20, 0.25, 0.30)  # An arbitrary example of click rates.
 
 
 class Rounds(NamedTuple):
@@ -22,7 +22,7 @@ class Rounds(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class World:
+class Environment:
     """How rewards come about. `lacunar.simulate` documents each field."""
 
     means: Sequence[Annotated[float, Range(-1e9, 1e9)]] = USUAL_MEANS

@@ -1,4 +1,4 @@
-"""Racing policies where the best choice is known."""
+"""Comparing policies where the best choice is known."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.items import as_list
 from lacunar.estimator.persistence.registry import command_name
-from lacunar.online.environments import USUAL_MEANS, Rounds, World
+from lacunar.online.environments import USUAL_MEANS, Environment, Rounds
 from lacunar.online.policies.choice import Choice
 from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.epsilon_greedy import EpsilonGreedy
@@ -115,30 +115,44 @@ def simulate(
         Deal the means to the arms again after this many rounds.
     delay
         A reward arrives after this many more choices.
+    n_rounds, n_runs
+        The choices in a run, and the runs of each policy.
+    random_state
+        The seed of the visitors, and of the policies' draws.
     """
-    world = World(
+    environment = Environment(
         means=means, noise=noise, n_features=n_features, shuffle_every=shuffle_every, delay=delay
     )
     check_value("n_runs", n_runs, Count)
-    named = _named(usual_policies(world) if policies is None else policies)
+    named = _named(usual_policies(environment) if policies is None else policies)
     points = _points(n_rounds)
     runs: dict[str, list[Run]] = {name: [] for name in named}
     for run in track(range(n_runs), "Simulating"):
-        rounds, seed = _draw_run(world, n_rounds, random_state, run)
+        rounds, seed = _draw_run(environment, n_rounds, random_state, run)
         best = rounds.expected.max(axis=1)
         for name, policy in named.items():
-            taken = np.arange(n_rounds), [c.arm for c in _play(policy, seed, world, rounds)]
+            taken = np.arange(n_rounds), [c.arm for c in _play(policy, seed, environment, rounds)]
             runs[name].append(Run.of(best, rounds.expected[taken], rounds.rewards[taken], points))
     return Simulation(points, runs)
 
 
 def simulate_log(
-    policy: Policy, *, n_rounds: int = 2000, random_state: int = 0, **world: Any
+    policy: Policy, *, n_rounds: int = 2000, random_state: int = 0, **environment: Any
 ) -> "pd.DataFrame":
-    """Return one run of `simulate` as a log: arm, probability, reward, and features x1, x2..."""
+    """Return one run of `simulate` as a log: arm, probability, reward, and features x1, x2...
+
+    Parameters
+    ----------
+    policy
+        A fresh copy of it makes the choices.
+    n_rounds, random_state
+        As in `simulate`.
+    environment
+        `means`, `noise`, `n_features`, `shuffle_every` and `delay`, as in `simulate`.
+    """
     import pandas as pd
 
-    rounds, seed = _draw_run(chosen := World(**world), n_rounds, random_state, 0)
+    rounds, seed = _draw_run(chosen := Environment(**environment), n_rounds, random_state, 0)
     lines = [(choice.arm, choice.probability) for choice in _play(policy, seed, chosen, rounds)]
     log = pd.DataFrame(lines, columns=["arm", "probability"])
     log["reward"] = rounds.rewards[np.arange(n_rounds), log["arm"]]
@@ -149,9 +163,17 @@ def simulate_log(
 def simulate_visits(policies: Any, visitors: Any, n_rounds: int = 20) -> Simulation:
     """Replay real visitors against copies of `CollaborativeBandit`s that have not seen them.
 
-    Each row of the table `visitors` is one run, in which only the items that it rated are on
-    offer. Rows with fewer than `n_rounds` are left out. Regret is against the visitor's own
-    best items. Two yardsticks take part: "best overall", which learns nothing, and "random".
+    Regret is against the visitor's own best items. Two baselines take part: "best overall", which
+    learns nothing, and "random".
+
+    Parameters
+    ----------
+    policies
+        One, a list, or a mapping from names.
+    visitors
+        A table of ratings. Each row is one run, in which only the items that it rated are on offer.
+    n_rounds
+        The choices in a run. Rows with fewer ratings are left out.
     """
     named, points = _named(policies), _points(n_rounds)
     if not all(isinstance(policy, CollaborativeBandit) for policy in named.values()):
@@ -181,13 +203,13 @@ def simulate_visits(policies: Any, visitors: Any, n_rounds: int = 20) -> Simulat
     return Simulation(points, runs)
 
 
-def usual_policies(world: World) -> dict[str, Policy]:
-    """Return the policies that suit a world, by name."""
-    thompson = Thompson(likelihood="bernoulli" if world.noise is None else "gaussian")
+def usual_policies(environment: Environment) -> dict[str, Policy]:
+    """Return the policies that suit an environment, by name."""
+    thompson = Thompson(likelihood="bernoulli" if environment.noise is None else "gaussian")
     named = _named([EpsilonGreedy(), thompson])
-    if world.n_features:
+    if environment.n_features:
         return named | _named([LinUCB(), LinThompson()])
-    if world.noise is None:
+    if environment.noise is None:
         return named | {"ucb": UCB(), "kl-ucb": UCB(bound="kl"), "exp3": Exp3()}
     return named
 
@@ -207,29 +229,33 @@ def _points(n_rounds: int) -> Offsets:
     return np.unique(np.ceil(np.linspace(0, n_rounds, _MOST_POINTS + 1)[1:]).astype(np.int64))
 
 
-def _draw_run(world: World, n_rounds: int, random_state: int, run: int) -> tuple[Rounds, int]:
+def _draw_run(
+    environment: Environment, n_rounds: int, random_state: int, run: int
+) -> tuple[Rounds, int]:
     check_value("n_rounds", n_rounds, Count)
     check_value("random_state", random_state, Natural)
-    n_bytes = n_rounds * (100 + 32 * len(world.means) + 8 * world.n_features)
+    n_bytes = n_rounds * (100 + 32 * len(environment.means) + 8 * environment.n_features)
     require_memory(n_bytes, f"A run of {n_rounds:,} rounds", "Use fewer rounds or arms.")
     random = np.random.default_rng([random_state, run])
-    return world.rounds(n_rounds, random), int(random.integers(2**31))
+    return environment.rounds(n_rounds, random), int(random.integers(2**31))
 
 
-def _play(prototype: Policy, seed: int, world: World, rounds: Rounds) -> Iterator[Choice]:
+def _play(
+    prototype: Policy, seed: int, environment: Environment, rounds: Rounds
+) -> Iterator[Choice]:
     if isinstance(prototype, CollaborativeBandit):
         raise ParameterError("CollaborativeBandit needs real visitors: use simulate_visits.")
     if isinstance(prototype, LinearPolicy) and rounds.contexts is None:
         raise ParameterError(
             f"{listed([prototype])} needs contexts. Give their length as n_features= / --features."
         )
-    policy = prototype.clone(arms=len(world.means), random_state=seed)
+    policy = prototype.clone(arms=len(environment.means), random_state=seed)
     waiting = deque[tuple[Choice, float]]()
     contexts = [None] * len(rounds.rewards) if rounds.contexts is None else rounds.contexts
     for number, context in enumerate(contexts):
         yield (choice := policy.choose(context))
         waiting.append((choice, rounds.rewards.item(number, choice.arm)))
-        if len(waiting) > world.delay:
+        if len(waiting) > environment.delay:
             policy.learn(*waiting.popleft())
 
 

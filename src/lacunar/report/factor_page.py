@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lacunar.io.options import Decision
+from lacunar.data.notes import Decision
 from lacunar.report.factor_plots import MOST_PANELS, plot
 from lacunar.report.factor_view import FactorView
 from lacunar.report.page import Block, Facts, Listing, Notes, Picture, Section, write_page
@@ -100,4 +100,4 @@ def _method(view: FactorView) -> Section:
         text = "The cells' departures from row and column effects were decomposed, with holes as 0."
     changes = [note for note in view.table.notes if not isinstance(note, Decision)]
     notes = [*changes, *(note for note in view.notes if note not in view.caveats)]
-    return Section("Method", [text, Notes([*notes, f"Fitted as {view.model!r}."])])
+    return Section("Method", [text, Notes([*notes, f"Fitted as {view.model.clone()!r}."])])

@@ -27,6 +27,11 @@ def plot(
     view: FactorView, kind: str | None = None, path: PathLike | None = None, **options: Any
 ) -> Figure:
     """Draw one of the plots that suit a model. Each function's docstring has its options."""
+    return draw(plots_of(view), view.model, kind, path, options)
+
+
+def plots_of(view: FactorView) -> Plots:
+    """Return the plots that suit a model, the default first."""
     if not view.fields:
         raise TableError("There is no factor to show: the baseline explains every cell.")
     named: Plots = {"loadings": bars, "variance": variance, "scores": scores}
@@ -37,7 +42,7 @@ def plot(
         plots["ranks"] = partial(ranks, view.ranks, len(view.fields))
     if view.surfaces is not None:
         plots["tuning"] = partial(tuning, view.surfaces)
-    return draw(plots, view.model, kind, path, options)
+    return plots
 
 
 def ranks(search: RankSearch, rank: int, *, survey: pd.DataFrame | None = None) -> Figure:
@@ -95,14 +100,16 @@ def bars(view: FactorView, *, n: int = 12, side: Side = "columns") -> Figure:
 
 
 def heatmap(view: FactorView, *, n: int = 40) -> Figure:
-    """Draw how each row and each of about `n` telling columns divides among the factors."""
+    """Draw how each row and each of about `n` distinctive columns divides among the factors."""
     check_value("n", n, Count)
     rows = view.of_side("rows").astype(np.float64)
     masses = {"rows": rows * view.columns.sum(axis=0), "columns": view.columns * rows.sum(axis=0)}
     n_each = -(-n // len(view.fields))
-    # A column that is heavy in every factor tells none of them apart.
-    telling = masses["columns"] ** 3 / (masses["columns"].sum(axis=1, keepdims=True) + 1e-30) ** 2
-    favourites = np.argsort(-telling, axis=0, kind="stable")[:n_each]
+    # Rank a factor's columns by mass × share², since one that is heavy in all tells none apart.
+    distinctive = (
+        masses["columns"] ** 3 / (masses["columns"].sum(axis=1, keepdims=True) + 1e-30) ** 2
+    )
+    favourites = np.argsort(-distinctive, axis=0, kind="stable")[:n_each]
     shown = {
         "rows": np.unique(np.linspace(0, len(rows) - 1, _MOST_LINES).astype(np.int64)),
         "columns": np.arange(len(view.columns))

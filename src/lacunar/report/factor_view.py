@@ -9,6 +9,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.data.table import Table
+from lacunar.estimator.base import Estimator
 from lacunar.report.surface import Surface
 from lacunar.report.wording import largest
 from lacunar.runtime.errors import TableError
@@ -57,7 +58,7 @@ class FactorView:
         Given for a non-negative factorisation alone.
     """
 
-    model: object
+    model: Estimator
     table: Table
     rows: Floats | None
     columns: Floats

@@ -1,4 +1,4 @@
-"""The look that all figures share, the marks that several draw, and how users' text gets into them."""
+"""The look and the marks that figures share, and how users' text gets into them."""
 
 import io
 import unicodedata

@@ -17,7 +17,7 @@ _USERS_AT_ONCE, _BYTES_PER_ENTRY = 256, 250
 
 
 class ListCache:
-    """A blend of models takes a millisecond a list, and most requests repeat an earlier one.
+    """A least-recently-used cache of encoded lists, of up to `MOST_BYTES`.
 
     A stored list is never stale. An event drops its user's, and all of them if it changed
     what the model knows of items.

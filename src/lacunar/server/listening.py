@@ -25,9 +25,16 @@ def run(
     on_ready: Callable[[str], None] = print,
     **options: Any,
 ) -> None:
-    """Serve a model until the process is told to stop. `options` are those of `create_app`.
+    """Serve a model until the process is told to stop.
 
-    `on_ready` is given the address, once connections are accepted. Port 0 takes a free one.
+    Parameters
+    ----------
+    model, token, options
+        As in `create_app`.
+    host, port
+        Where to listen. A host other than this machine's needs a token. Port 0 takes a free one.
+    on_ready
+        Is given the address, once connections are accepted.
     """
     check_value("port", port, Annotated[int, Range(0, 65535)])
     if host not in LOCAL_HOSTS and token is None:

@@ -134,7 +134,12 @@ class LoadedModel:
 
 
 def _plausible_values(table: Table) -> tuple[float, float]:
-    """One rating of 50 among stars would shift, at the next fit, what counts as a liking."""
+    """Return the range of values that an event may have.
+
+    One rating of 50 among stars would shift, at the next fit, what counts as a liking. So a short
+    scale is fixed, and another may grow by its width each way. That is a judgement, which
+    `value_range` overrides.
+    """
     scale = table.scale
     if table.kind == "counts":
         return -LARGEST_VALUE, LARGEST_VALUE

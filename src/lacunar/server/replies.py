@@ -8,7 +8,8 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from lacunar.online.log.event_log import ConflictError, LogError
+from lacunar.online.log.event_log import ConflictError
+from lacunar.online.log.log_file import LogError
 from lacunar.runtime.errors import UnknownLabelError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+_STATUSES = {UnknownLabelError: 404, ConflictError: 409, LogError: 503, MemoryError: 503}
 _HEADERS = [
     (b"content-type", b"application/json"),
     (b"cache-control", b"no-store"),
@@ -55,7 +57,8 @@ async def refuse(_: object, error: Exception) -> Reply:
     if isinstance(error, RequestValidationError):
         return refusal(422, _worded(error.errors()[:20]))
     if not isinstance(error, HTTPException):
-        return refusal(_status_of(error), str(error))
+        status = next((n for cls, n in _STATUSES.items() if isinstance(error, cls)), 422)
+        return refusal(status, str(error))
     advice = " /openapi.json lists the routes." if error.status_code in (404, 405) else ""
     reply = refusal(error.status_code, f"{error.detail}.{advice}")
     reply.headers.update(error.headers or {})
@@ -70,13 +73,8 @@ def _worded(faults: Sequence[dict[str, Any]]) -> str:
             return (
                 f"The body is not JSON, at character {fault['loc'][-1]}: {fault['ctx']['error']}."
             )
-        # Each member of a union reports under its type's name. The one that got furthest tells.
+        # Each member of a union reports under its type's name. Keep the deepest fault.
         place = ".".join(str(part)[:40] for part in fault["loc"] if "[" not in str(part))
         said.setdefault(place, fault["msg"].removeprefix("Value error, ").rstrip("."))
     deepest = [place for place in said if not any(other.startswith(f"{place}.") for other in said)]
     return " ".join(f"{place}: {said[place]}." for place in deepest[:3])
-
-
-def _status_of(error: Exception) -> int:
-    statuses = {UnknownLabelError: 404, ConflictError: 409, LogError: 503, MemoryError: 503}
-    return next((status for cls, status in statuses.items() if isinstance(error, cls)), 422)

@@ -60,7 +60,7 @@ def routes_of(service: Service) -> APIRouter:
         """A user's best unseen items. An unknown user gets the popular ones."""
         allow, deny = query.allow or None, query.deny or None
         return Reply(
-            service.edition.recommend(
+            service.loaded.recommend(
                 query.user, query.n, allow=allow, deny=deny, keep_seen=query.keep_seen
             )
         )
@@ -75,38 +75,38 @@ def routes_of(service: Service) -> APIRouter:
     @router.post("/recommend", response_model=m.ListReply)
     async def recommend(request: m.ListRequest) -> Reply:
         """The best items for a user or for a history. Nothing is stored."""
-        return Reply(service.edition.recommend(**dict(request)))
+        return Reply(service.loaded.recommend(**dict(request)))
 
     @router.get("/predict", response_model=m.Prediction)
     async def predict_one(query: Annotated[m.PairQuery, Query()]) -> Reply:
         """One user's predicted rating of one item, or a model of ranking's score."""
-        return Reply(service.edition.predict([query.user], [query.item])[0])
+        return Reply(service.loaded.predict([query.user], [query.item])[0])
 
     @router.post("/predict", response_model=m.PredictReply)
     async def predict(request: m.PredictRequest) -> Reply:
         """The same for many pairs, in their order."""
         users, items = [p.user for p in request.pairs], [p.item for p in request.pairs]
-        return Reply({"predictions": service.edition.predict(users, items)})
+        return Reply({"predictions": service.loaded.predict(users, items)})
 
     @router.get("/similar", response_model=m.SimilarReply)
     async def similar(query: Annotated[m.SimilarQuery, Query()]) -> Reply:
         """The items most like one."""
-        return Reply(service.edition.similar(query.item, query.n))
+        return Reply(service.loaded.similar(query.item, query.n))
 
     @router.get("/explain", response_model=m.ExplainReply)
     async def explain_for_user(query: Annotated[m.PairQuery, Query()]) -> Reply:
         """The reasons that add up to a user's score for an item."""
-        return Reply(service.edition.explain(query.user, query.item))
+        return Reply(service.loaded.explain(query.user, query.item))
 
     @router.post("/explain", response_model=m.ExplainReply)
     async def explain(request: m.ExplainRequest) -> Reply:
         """The same for a user or for a history."""
-        return Reply(service.edition.explain(request.user, request.item, request.history))
+        return Reply(service.loaded.explain(request.user, request.item, request.history))
 
     @router.get("/items", response_model=m.SearchReply)
     async def search(query: Annotated[m.SearchQuery, Query()]) -> Reply:
         """The items whose titles hold some words, the most popular first."""
-        return Reply(service.edition.search(query.q, query.n))
+        return Reply(service.loaded.search(query.q, query.n))
 
     @router.post("/events", response_model=m.Receipt)
     async def add_events(requests: Annotated[m.EventRequests, Body()]) -> Reply:

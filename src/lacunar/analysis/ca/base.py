@@ -1,7 +1,7 @@
 """The base of `CA`, `MCA` and `SparseCA`: a fit, with its summary, clusters, plots and page."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from lacunar.analysis.base import Side
 from lacunar.analysis.ca.correspondence import Correspondence
@@ -11,7 +11,7 @@ from lacunar.estimator.base import estimator
 from lacunar.runtime.files import PathLike
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from lacunar.report.saving import Plots
 
 
 @estimator
@@ -21,26 +21,6 @@ class CorrespondenceAnalysis(Correspondence):
     def summary(self) -> str:
         """Describe the table, the test and the axes in a few lines."""
         return summarise(self)
-
-    def plot(
-        self, kind: str | None = None, path: PathLike | None = None, **options: Any
-    ) -> "Figure":
-        """Draw a figure.
-
-        Parameters
-        ----------
-        kind
-            "map" (the default), "scree" or "contributions"; if sparse, "weights" or "tuning" too.
-        path
-            Also write it to this .png, .svg or .pdf file.
-        options
-            Those of the plot's function in `lacunar.analysis.figures`.
-        """
-        from lacunar.analysis.figures import axis_plots, map_plot
-        from lacunar.report.saving import draw
-
-        plots = {"map": partial(map_plot.factor_map, self), **axis_plots.plots_of(self)}
-        return draw(plots, self, kind, path, options)
 
     def clusters(
         self, n_clusters: int | None = None, *, side: Side = "rows", weighted: bool = False
@@ -85,3 +65,8 @@ class CorrespondenceAnalysis(Correspondence):
 
         with self.working():
             write_report(self, path, clusters, title, interactive)
+
+    def _plots(self) -> "Plots":
+        from lacunar.analysis.figures import axis_plots, map_plot
+
+        return {"map": partial(map_plot.factor_map, self), **axis_plots.plots_of(self)}

@@ -10,6 +10,7 @@ from lacunar.analysis.ca.margins import Margin
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.notes import topic_of
 from lacunar.data.table import Table
 from lacunar.io.layouts.totals import without_totals
 from lacunar.io.options import option
@@ -17,6 +18,7 @@ from lacunar.io.read import as_table
 from lacunar.runtime.errors import TableError, UnknownLabelError, counted, listed, suggestion
 
 _BLOCKS_SHOWN = 4
+# A point with this share of an axis and less than this mass brings a warning. A judgement.
 _OWNING_SHARE, _RARE_MASS = 0.5, 0.03
 
 
@@ -43,7 +45,7 @@ def as_counts(source: Any, **options: Any) -> Table:
 
 
 def without_margins(table: Table) -> Table:
-    """Leave out a Total row and column. Most tables are cleared by their sums alone."""
+    """Leave out a Total row and column. One has half of the sum, so 30% is a safe first test."""
     sums = SparsePlusLowRank(table.cells) @ np.ones(table.shape[1])
     column_sums = SparsePlusLowRank(table.cells.T) @ np.ones(table.shape[0])
     if not sums.sum() < 1e300:
@@ -54,7 +56,7 @@ def without_margins(table: Table) -> Table:
 
 def tells_of_total(note: str) -> bool:
     """Say whether a table's note reports a margin that was left out."""
-    return note.startswith("Left out") and "it is the total of the other" in note
+    return topic_of(note) == "margin"
 
 
 def all_but(labels: Labels, left_out: Sequence[Any], side: Side) -> Flags:
@@ -87,7 +89,10 @@ def named(labels: Labels, flagged: Flags, limit: int = 5) -> str:
 
 
 def why_not_counts(table: Table, margins: Sides[Margin]) -> str | None:
-    """Say why the cells cannot be numbers of observations, if so."""
+    """Say why the cells cannot be numbers of observations, if so.
+
+    Totals may miss 100% by half a point for each cell, as rounding does, and by a judged 3 at most.
+    """
     is_whole = not table.cells.count(lambda values: values != np.floor(values))
     for side, own, other in zip(SIDES, margins, reversed(margins), strict=True):
         totals, slack = own.totals[own.active], min(0.005 * other.size, 0.03)
@@ -101,8 +106,8 @@ def why_not_counts(table: Table, margins: Sides[Margin]) -> str | None:
     return None if is_whole else "Some cells are not whole numbers"
 
 
-def share_of_thin_cells(margins: Sides[Margin]) -> float:
-    """Return the share of cells whose expected count is below 5."""
+def share_of_low_expected(margins: Sides[Margin]) -> float:
+    """Return the share of cells whose expected count is below 5, as in Cochran's rule."""
     rows, columns = (np.sort(margin.totals[margin.active]) for margin in margins)
     n_thin = np.searchsorted(columns, 5 * margins.rows.grand_total / rows).sum()
     return float(n_thin / (len(rows) * len(columns)))
@@ -120,7 +125,7 @@ def describe_blocks(table: Table, blocks: Sides[Offsets]) -> str:
     return f"{n_blocks:,} blocks that share no row or column: {'; '.join(shown)}{more}"
 
 
-def rare_owners(labels: Labels, margin: Margin, vectors: Floats, side: Side) -> list[str]:
+def dominant_rare_points(labels: Labels, margin: Margin, vectors: Floats, side: Side) -> list[str]:
     """Word a note for each axis that one light row, or column, makes mostly by itself."""
     notes = []
     for axis, owner in np.argwhere(vectors.T**2 > _OWNING_SHARE).tolist():

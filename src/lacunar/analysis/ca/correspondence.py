@@ -320,7 +320,7 @@ class Correspondence(Analysis):
         self._why_not_counts = contingency.why_not_counts(table, self._margins)
         if self._why_not_counts:
             self._note(f"{self._why_not_counts}, and there is no chi-square test.")
-        elif (thin := contingency.share_of_thin_cells(self._margins)) > 0.2:
+        elif (thin := contingency.share_of_low_expected(self._margins)) > 0.2:
             self._note(f"{thin:.0%} of the expected counts are below 5: the p-value is rough.")
 
     def _most_axes(self) -> int:

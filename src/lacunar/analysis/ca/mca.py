@@ -119,7 +119,7 @@ class MCA(PrincipalAxes):
             )
         individuals = all_but(read.table.rows, self.supplementary_rows, "rows")
         self._analyse(read.table, Sides(individuals, variables[read.variable_of]), None)
-        self._name_rare_owners(("columns",))
+        self._name_dominant_rare_points(("columns",))
         if self.correction:
             self._corrected_total = self._total_after_correction()
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Scaling = Literal["principal", "standard", "row-principal", "column-principal", "contribution"]
 
-_AT_CENTRE = 1e-24
+_AT_CENTRE = 1e-24  # A squared distance below this is rounding.
 
 
 @dataclass(frozen=True, eq=False)

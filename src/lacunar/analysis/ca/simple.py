@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.analysis.base import SIDES, Side, Sides, oriented
 from lacunar.analysis.ca.base import CorrespondenceAnalysis
-from lacunar.analysis.ca.contingency import rare_owners
+from lacunar.analysis.ca.contingency import dominant_rare_points
 from lacunar.analysis.ca.correspondence import NOISE
 from lacunar.analysis.ca.margins import Margin
 from lacunar.compute.kernel import Floats, Offsets
@@ -53,10 +53,12 @@ class PrincipalAxes(CorrespondenceAnalysis):
         rows, columns = self._active_rows[:, None], self._active_columns[:, None]
         return Decomposition(left[:, real] * rows, values[real], right[:, real] * columns)
 
-    def _name_rare_owners(self, sides: tuple[Side, ...]) -> None:
+    def _name_dominant_rare_points(self, sides: tuple[Side, ...]) -> None:
         for points in map(self._points.of, sides):
             vectors = points.vectors * (self.singular_values_ != 1)
-            for note in rare_owners(points.labels, points.margin, vectors, points.side)[:3]:
+            for note in dominant_rare_points(points.labels, points.margin, vectors, points.side)[
+                :3
+            ]:
                 self._warn(note)
 
 
@@ -87,7 +89,7 @@ class CA(PrincipalAxes):
 
     def _fit(self, source: Any) -> None:
         self._analyse_counts(source, self.response)
-        self._name_rare_owners(SIDES)
+        self._name_dominant_rare_points(SIDES)
 
 
 def _block_contrasts(margin: Margin, blocks: Offsets, n_axes: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, runtime_checkable
 import pandas as pd
 
 from lacunar.analysis.base import SIDES, Caveat, Side, Sides, axes
-from lacunar.analysis.ca.contingency import share_of_thin_cells
+from lacunar.analysis.ca.contingency import share_of_low_expected
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import orthogonality
 from lacunar.analysis.ca.summary import (
@@ -23,6 +23,7 @@ from lacunar.analysis.figures.interactive_map import interactive_map
 from lacunar.analysis.figures.layers import COLOURS, usual_scaling
 from lacunar.analysis.figures.map_plot import factor_map
 from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.data.notes import Decision
 from lacunar.report import style
 from lacunar.report.page import (
     Block,
@@ -41,8 +42,7 @@ from lacunar.report.wording import percent
 from lacunar.runtime.files import PathLike
 
 _SCREE_AXES, _DESCRIBED_AXES, _DESCRIBED_CLUSTERS = 10, 5, 30
-_FEWEST_TO_CLUSTER = 8
-_OPTION_HINT = re.compile(r" \[\w+= / --[\w-]+\]$")
+_FEWEST_TO_CLUSTER = 8  # A judgement: fewer rows can be read off the map.
 
 
 @runtime_checkable
@@ -98,7 +98,7 @@ def _opening(analysis: Correspondence) -> list[Block]:
         verdict = "may well be independent, so the map may show only chance"
         if test.p_value < 0.05:
             verdict = "are associated"
-        elif share_of_thin_cells(Sides(*(analysis.points(s).margin for s in SIDES))) > 0.5:
+        elif share_of_low_expected(Sides(*(analysis.points(s).margin for s in SIDES))) > 0.5:
             verdict = "meet too rarely for the usual test to tell whether they are associated"
         wording = re.sub(" ([<=]) ", "\u00a0\\1\u00a0", str(describe_test(analysis)))
         blocks.append(f"The {' and '.join(analysis.nouns)} {verdict}: {wording}.")
@@ -239,7 +239,9 @@ def _clusters(clusters: Clusters) -> Section:
 
 def _method(analysis: Correspondence) -> Section:
     notes = [
-        _OPTION_HINT.sub(".", note) for note in analysis.table_.notes if note not in analysis.notes_
+        f"{note.finding}." if isinstance(note, Decision) else note
+        for note in analysis.table_.notes
+        if note not in analysis.notes_
     ]
     notes += [note for note in analysis.notes_ if not isinstance(note, Caveat)]
     model = analysis.clone(n_threads=None, progress=False, nouns=type(analysis).nouns)

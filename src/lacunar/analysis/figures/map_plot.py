@@ -49,12 +49,16 @@ def factor_map(
         Counted from 1. By default, the first two.
     scaling
         As in `CA.coordinates`. By default principal, and a biplot if there is a response.
+    show
+        The sides to draw.
     n_labels
         How many of the main contributors to label, on each side.
     ellipses
         The sides whose labelled points get 95% bootstrap ellipses.
     clusters
         Colour the points by these clusters.
+    title
+        The figure's heading.
     """
     check_value("scaling", scaling, Scaling | None)
     check_value("show", show, Which)
@@ -69,7 +73,7 @@ def factor_map(
         if show in ("both", side)
     ]
     colours = [_colours(layer, clusters) for layer in layers]
-    # The individuals of a survey are anonymous: their cloud matters, and their names do not.
+    # In MCA, the individuals are labelled only when they are shown alone.
     named = named_sides(analysis) if show == "both" else SIDES
     wanted = [
         _labels(analysis, layer, colour, n_labels) if layer.points.side in named else []
@@ -81,7 +85,7 @@ def factor_map(
         figure, ax = _along_one_axis(labels)
         style.tidy(ax, title, titles[0], grid="y")
         _legend(figure, analysis, layers, clusters)
-        style.footnote(figure, _census(analysis, layers, labels))
+        style.footnote(figure, _count_labels(analysis, layers, labels))
         return figure
     everything = np.vstack([np.zeros((1, 2)), *(layer.coordinates for layer in layers)])
     figure, ax = _frame(everything)
@@ -93,7 +97,7 @@ def factor_map(
     _legend(figure, analysis, layers, clusters)
     style.footnote(figure, "Room for the count of labels")
     _freeze(figure, ax)
-    style.footnote(figure, _census(analysis, layers, style.place_labels(ax, labels)))
+    style.footnote(figure, _count_labels(analysis, layers, style.place_labels(ax, labels)))
     return figure
 
 
@@ -223,7 +227,7 @@ def _legend(
             text.set_parse_math(False)
 
 
-def _census(analysis: Correspondence, layers: list[Layer], labels: list[Label]) -> str:
+def _count_labels(analysis: Correspondence, layers: list[Layer], labels: list[Label]) -> str:
     """Say how many points have a label, and how many have none."""
     if len(layers) > 1:
         layers = [layer for layer in layers if layer.points.side in named_sides(analysis)]

@@ -21,9 +21,10 @@ from lacunar.runtime.parameters import Count, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
-_DOMINANT = 0.8
+    from lacunar.report.saving import Plots
+
+_DOMINANT = 0.8  # One column's share of the variance that brings a warning. A judgement.
 
 
 @estimator
@@ -132,24 +133,6 @@ class Components(Analysis):
         )
         return "\n".join([found, *self.notes_])
 
-    def plot(
-        self, kind: str | None = None, path: PathLike | None = None, **options: Any
-    ) -> "Figure":
-        """Draw a figure.
-
-        Parameters
-        ----------
-        kind
-            "loadings" (the default), "variance" or "scores"; for `SparsePCA`, "tuning" too.
-        path
-            Also write it to this .png, .svg or .pdf file.
-        options
-            Those of the plot's function in `lacunar.report.factor_plots`.
-        """
-        from lacunar.report.factor_plots import plot
-
-        return plot(self.view(), kind, path, **options)
-
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write a self-contained HTML page to `path`, headed by `title` or the method's name."""
         from lacunar.report.factor_page import write_report
@@ -166,6 +149,11 @@ class Components(Analysis):
             plain_shares=self.plain_variance_,
             correlations=self.correlations_,
         )
+
+    def _plots(self) -> "Plots":
+        from lacunar.report.factor_plots import plots_of
+
+        return plots_of(self.view())
 
     def _fitted_rows(self) -> "pd.DataFrame":
         return self.scores_

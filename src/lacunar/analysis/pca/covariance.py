@@ -19,6 +19,7 @@ from lacunar.io.read import as_table
 from lacunar.runtime.errors import TableError, counted, listed
 from lacunar.runtime.memory import require_memory
 
+# When G is formed. A judgement, which trades memory for speed, and changes only the rounding.
 _DENSE_SHARE, _MOST_DENSE_COLUMNS = 0.3, 3000
 
 
@@ -116,7 +117,7 @@ def full_table(source: Any, **options: Any) -> Table:
             f"{listed([table.rows[row]])}, column {listed([table.columns[column]])}. Fill them "
             f"with lacunar complete or Imputer, or for zeros pass {option('kind', 'counts')}."
         )
-    return replace(table, kind_assumed=False)
+    return replace(table, guess=None)
 
 
 def read_covariance(source: Any) -> tuple[Table, Floats]:

@@ -10,6 +10,7 @@ from lacunar.compute.linalg.acceleration import mixed
 from lacunar.compute.linalg.lasso import solve_lasso
 from lacunar.runtime.progress import track
 
+# Judgements, for speed: the active set's size, and Anderson acceleration's memory and delay.
 _ALL_AT_ONCE, _NEWCOMERS = 300, 50
 _HISTORY, _STEADY_STEPS = 8, 5
 
@@ -44,15 +45,15 @@ class ElasticNet:
         move, n_steady = np.inf, 0
         for _ in track(range(max_iter), "Elastic net", open_ended=True):
             signs = np.sign(weights)
-            weights, pulled = self._regress(self._covariance @ targets, weights)
+            weights, products = self._regress(self._covariance @ targets, weights)
             is_alive = weights.any(axis=0)
-            left, _, right = np.linalg.svd(pulled[:, is_alive], full_matrices=False)
+            left, _, right = np.linalg.svd(products[:, is_alive], full_matrices=False)
             image = np.zeros_like(targets)
             image[:, is_alive] = left @ right
             previous, move = move, float(np.abs(image - targets).max())
             if move <= tol:
                 break
-            # Once the signs have settled the steps are smooth but slow, and can be mixed.
+            # Once the signs have settled the steps are smooth but slow, so accelerate them.
             n_steady = n_steady + 1 if move < previous and (np.sign(weights) == signs).all() else 0
             kept = slice(1 - _HISTORY, None) if n_steady >= _STEADY_STEPS else slice(0)
             images, moves = [*images[kept], image], [*moves[kept], image - targets]
@@ -68,12 +69,14 @@ class ElasticNet:
                 weights[seen, k], levels[k] = solve_lasso(
                     self._gram, targets[seen, k], levels[k], count, guesses[seen, k]
                 )
-            pulled = self._covariance @ weights
-            slopes = np.abs(targets - pulled)
+            products = self._covariance @ weights
+            slopes = np.abs(targets - products)
             slopes[seen] = 0
-            if not (wanting := slopes > levels * (1 + 1e-9) + 1e-14 * np.abs(targets).max()).any():
-                return weights, pulled
-            steepest = np.argsort(-slopes[:, wanting.any(axis=0)], axis=0, kind="stable")
+            if not (
+                violating := slopes > levels * (1 + 1e-9) + 1e-14 * np.abs(targets).max()
+            ).any():
+                return weights, products
+            steepest = np.argsort(-slopes[:, violating.any(axis=0)], axis=0, kind="stable")
             self._admit(np.union1d(seen, steepest[: _NEWCOMERS + len(seen) // 4]))
 
     def _admit(self, columns: Offsets) -> None:

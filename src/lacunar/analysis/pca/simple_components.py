@@ -19,7 +19,7 @@ from lacunar.runtime.parameters import Count, Range, Share
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_COLUMNS = 1000
+MOST_COLUMNS = 1000  # A judgement: the searches take time cubic in the columns.
 
 _METHODS = {
     "hausman": "Each weight is −1, 0 or 1, as proposed by Hausman (1982).",
@@ -51,7 +51,8 @@ class SimpleComponents(Components):
         For "vines": a step mixes two vectors with factors of up to 2 to this power, and is skipped
         if it would give a weight above `max_weight`.
     n_blocks, max_correlation
-        For "blocks": their number, or with None, merge until no two correlate above this.
+        For "blocks": their number, or with None, merge until no two correlate above this. A lower
+        limit gives fewer and larger blocks. Its default and `max_weight`'s are judgements.
 
     Attributes
     ----------

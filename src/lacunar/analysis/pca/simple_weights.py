@@ -11,13 +11,13 @@ from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 
 EXACT_COLUMNS = 16
-"""Up to this many columns, `hausman` tries every vector."""
+"""Up to this many columns, `hausman` tries every vector. A judgement: the time is 3 ** columns."""
 
-_TIE = 1e-10
-_MOST_SWEEPS = 100
+_TIE = 1e-10  # Relative differences below this are rounding.
+_MOST_SWEEPS = 100  # A safeguard: `vines` stops sooner, once no rotation gains.
 
 
-def left_over(matrix: Floats, weights: Floats) -> Floats:
+def residual_covariance(matrix: Floats, weights: Floats) -> Floats:
     """Return the covariance that is left after regressing on the components `weights`."""
     mixed = matrix @ weights
     return matrix - mixed @ np.linalg.pinv(weights.T @ mixed, hermitian=True) @ mixed.T
@@ -33,7 +33,7 @@ def hausman(matrix: Floats, n_components: int) -> Floats:
     search = _enumerate_signs if len(matrix) <= EXACT_COLUMNS else _climb_signs
     weights = np.empty((len(matrix), 0))
     for _ in track(range(n_components), "Simple components"):
-        weights = np.column_stack([weights, search(left_over(matrix, weights))])
+        weights = np.column_stack([weights, search(residual_covariance(matrix, weights))])
     return weights
 
 
@@ -59,7 +59,10 @@ def _enumerate_signs(matrix: Floats) -> Floats:
 
 
 def _climb_signs(matrix: Floats) -> Floats:
-    """Start from each leading eigenvector's best cut, and change one weight at a time."""
+    """Climb by changing one weight at a time, from thresholded eigenvectors and rows of G.
+
+    The numbers of starts are a judgement: more take longer, and may find a better vector.
+    """
     from scipy.linalg import eigh
 
     n, diagonal = len(matrix), np.diag(matrix)
@@ -91,14 +94,15 @@ def _climb_signs(matrix: Floats) -> Floats:
 def vines(matrix: Floats, complexity: int, max_weight: int) -> Floats:
     """Return a full set of orthogonal whole vectors, by falling variance.
 
-    Each sweep turns disjoint pairs, most covarying first, to the whole mix with the most variance.
+    Each sweep rotates disjoint pairs (x, y), largest covariance first. x becomes the ax + by with
+    the most variance, for small integers a and b, and y the integer vector orthogonal to that.
     """
     n, unit = len(matrix), 2**complexity
     vectors, steps = np.eye(n, dtype=np.int64), [b for b in range(-unit, unit + 1) if b]
     mixes = np.array([(unit, 0), *((unit, b) for b in steps), *((a, unit) for a in steps[1:-1])])
     for _ in track(range(_MOST_SWEEPS), "Simple components", open_ended=True):
         used: set[int] = set()
-        for i, j, mix in _gainful_turns(vectors, matrix, mixes):
+        for i, j, mix in _improving_rotations(vectors, matrix, mixes):
             if i in used or j in used:
                 continue
             (alpha, beta), (x, y) = mixes[mix].tolist(), vectors[[i, j]].astype(object)
@@ -113,7 +117,7 @@ def vines(matrix: Floats, complexity: int, max_weight: int) -> Floats:
     return weights[:, _falling(variances(matrix, weights))]
 
 
-def _gainful_turns(vectors: Offsets, matrix: Floats, mixes: Offsets) -> list[list[int]]:
+def _improving_rotations(vectors: Offsets, matrix: Floats, mixes: Offsets) -> list[list[int]]:
     """List the pairs that some mix improves: the vector with more variance, the other, the mix."""
     products, squares = vectors @ matrix @ vectors.T, np.sum(vectors**2, axis=1)
     own, pairs = np.diag(products), np.array(np.triu_indices(len(vectors), 1))
@@ -159,7 +163,7 @@ def with_differences(matrix: Floats, blocks: Floats, n_components: int) -> Float
     """Add contrasts within single blocks, whose weights sum to 0, up to `n_components` in all."""
     weights = blocks
     while weights.shape[1] < n_components:
-        rest = left_over(matrix, weights)
+        rest = residual_covariance(matrix, weights)
         leading = np.linalg.eigh(rest)[1][:, -1]
         candidates = [w for block in blocks.T for w in _contrasts(leading * block)]
         gains = variances(rest, np.reshape(candidates, (-1, len(matrix))).T)

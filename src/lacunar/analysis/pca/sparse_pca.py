@@ -10,18 +10,15 @@ from lacunar.analysis.base import Sides
 from lacunar.analysis.pca.components import Components
 from lacunar.analysis.pca.covariance import Covariance
 from lacunar.analysis.pca.elastic_net import ElasticNet
-from lacunar.analysis.sparse.penalized import Penalized, stacked
+from lacunar.analysis.sparse.penalized import Deflation, Penalized, stacked
 from lacunar.analysis.sparse.sparsity import Bound
 from lacunar.analysis.sparse.tuning import default_counts
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
-from lacunar.compute.sparse_svd.active_set import Limits
 from lacunar.compute.sparse_svd.alternation import Axis
 from lacunar.compute.sparse_svd.orthogonal import (
     ORTHOGONAL,
-    converge_orthogonally,
-    is_orthogonal,
     overlap,
 )
 from lacunar.compute.sparse_svd.projection import BOUND, FREE, HARD, SOFT, Limit
@@ -72,6 +69,8 @@ class SparsePCA(Components):
     criterion
         Choose counts from 2 to 50 by the index of sparseness, the default, or by BIC. The elastic
         net takes the counts that "pmd" chooses.
+    tol, max_iter
+        Stop when a step moves the loadings by less than `tol`, or after `max_iter` steps.
 
     Attributes
     ----------
@@ -217,17 +216,11 @@ class SparsePCA(Components):
 class _Scotlass(Penalized):
     """Keeps the loadings orthogonal, and leaves the scores free."""
 
+    deflation: Deflation = "orthogonal"
+    n_orthogonal_starts: int = 6
+
     def _deflated(self, matrix: SparsePlusLowRank, axis: Axis) -> SparsePlusLowRank:
         return matrix.plus(-(matrix @ axis.right), axis.right)
 
-    def _best_allowed(
-        self, matrix: SparsePlusLowRank, axes: list[Axis], limits: Limits, earlier: list[Axis]
-    ) -> Axis:
-        if not earlier:
-            return axes[0]
-        known = np.zeros((matrix.shape[0], 1)), stacked(earlier, matrix.shape).right
-        constrained = (
-            converge_orthogonally(matrix, axis.right, limits, known, self.tol, self.max_iter)
-            for axis in axes[:6]
-        )
-        return max(constrained, key=lambda axis: (is_orthogonal(axis, known), axis.value))
+    def _to_avoid(self, earlier: Decomposition) -> tuple[Floats, Floats]:
+        return np.zeros((len(earlier.left), 1)), earlier.right

@@ -23,9 +23,9 @@ Start = Literal["best", "leading", "kth"]
 Levels = Sides[Sequence[Limit]]
 """The limits to try on each side of one axis. More than one in all calls for a search."""
 
-_START_TOL = 1e-3  # A start only has to lie in the right basin. σ comes out to the square of this.
-_FEW_CELLS = 4096
-_ORTHOGONAL_STARTS = 4
+_START_TOL = 1e-3  # A start needs little precision. The error of σ is the square of this.
+# The numbers of starts are judgements: each costs one more run, and may find a better optimum.
+_FEW_CELLS = 4096  # Up to this size starts are cheap, so more are tried.
 
 
 class SparseAxis(NamedTuple):
@@ -56,6 +56,7 @@ class Penalized:
     max_iter: int = 5000
     seed: int = 0
     noise: float = 0.0
+    n_orthogonal_starts: int = 4
 
     def plain_axes(self, matrix: SparsePlusLowRank, n_axes: int) -> Decomposition:
         """Return the leading singular vectors, roughly: `n_axes`, or more if the starts need it."""
@@ -105,7 +106,7 @@ class Penalized:
             left, values, right = truncated_svd(matrix, 1, tol=self.tol, near=leading)
             axis = Axis(left[:, 0], float(values[0]), right[:, 0], 0.0)
             return SparseAxis(axis, Limits(FREE, FREE), None)
-        # The alternation carries q, so it is quickest with the sparse side as the columns.
+        # The alternation iterates on q, which is quickest if q is the sparse side.
         if free_columns:
             turned = Sides(levels.columns, levels.rows)
             axes, limits, surface = self._search(matrix.T, turned, leading.T, len(earlier), True)
@@ -153,13 +154,16 @@ class Penalized:
         """Return the best of `axes`, first making them orthogonal to the earlier ones if asked."""
         if self.deflation != "orthogonal" or not earlier:
             return axes[0]
-        left, _, right = stacked(earlier, matrix.shape)
-        known = left, right
+        known = self._to_avoid(stacked(earlier, matrix.shape))
         constrained = (
             converge_orthogonally(matrix, axis.right, limits, known, self.tol, self.max_iter)
-            for axis in axes[:_ORTHOGONAL_STARTS]
+            for axis in axes[: self.n_orthogonal_starts]
         )
         return max(constrained, key=lambda axis: (is_orthogonal(axis, known), axis.value))
+
+    def _to_avoid(self, earlier: Decomposition) -> tuple[Floats, Floats]:
+        """Return the vectors that p, and q, must be orthogonal to."""
+        return earlier.left, earlier.right
 
     def _deflated(self, matrix: SparsePlusLowRank, axis: Axis) -> SparsePlusLowRank:
         """Return Y - dpq' (Hotelling), or else (I - pp') Y (I - qq')."""

@@ -112,7 +112,7 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
         fitted = Decomposition(self._row_vectors, self.singular_values_, self._column_vectors)
         if not margins.rows.size:  # A tiny table can lose every observation.
             return Decomposition(0 * fitted.left, 0 * fitted.values, 0 * fitted.right)
-        # Which weights are zero is settled long before their last digits are.
+        # Only which weights are zero matters, so a loose tolerance is enough. It is a judgement.
         solver = replace(self._solver(self._sizes()), tol=max(self.tol, 1e-4), max_iter=500)
         axes = solver.follow(residuals(cells, *margins), self._fitted_limits(), fitted)
         return stacked(axes, cells.shape)

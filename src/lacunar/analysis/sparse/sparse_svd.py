@@ -16,11 +16,11 @@ from lacunar.io.options import option
 from lacunar.io.read import as_table
 from lacunar.report.factor_view import FactorView
 from lacunar.runtime.errors import TableError
-from lacunar.runtime.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
+
+    from lacunar.report.saving import Plots
 
 
 @estimator
@@ -81,32 +81,17 @@ class SparseSVD(Sparsity):
             labels, scores = multiply_new(new_rows, "rows", *fitted, _as_matrix)
         return self._output(by_axis(scores, labels, "rows"), new_rows)
 
-    def plot(
-        self, kind: str | None = None, path: PathLike | None = None, **options: Any
-    ) -> "Figure":
-        """Draw a figure.
-
-        Parameters
-        ----------
-        kind
-            "weights" (the default), "tuning", "scree" or "contributions".
-        path
-            Also write it to this .png, .svg or .pdf file.
-        options
-            Those of the plot's function in `lacunar.analysis.figures.axis_plots`.
-        """
-        from lacunar.analysis.figures.axis_plots import plots_of
-        from lacunar.report.saving import draw
-
-        shares = {"d²": self.explained_variance_, "Adjusted": self.adjusted_variance_}
-        return draw(plots_of(self, shares), self, kind, path, options)
-
     def view(self) -> FactorView:
         """Return the record from which plots, the page and the command describe the fit."""
         view = self._view(self.explained_variance_, "sum of squares")
         is_sparse = self.is_sparse("rows") or self.is_sparse("columns")
         name = f"Sparse {view.name.lower()}" if is_sparse else view.name
         return replace(view, name=name, is_sparse=is_sparse, surfaces=self.surfaces_)
+
+    def _plots(self) -> "Plots":
+        from lacunar.analysis.figures.axis_plots import plots_of
+
+        return plots_of(self, {"d²": self.explained_variance_, "Adjusted": self.adjusted_variance_})
 
     def _fitted_rows(self) -> "pd.DataFrame":
         with self.working():

@@ -57,7 +57,8 @@ class Sparsity(Analysis):
         What the search optimises: the index of sparseness, or BIC.
     grid
         What the search tries: floats are bounds, and integers are counts. Two lists give the
-        rows' and the columns'. By default, counts from 2 up to 50.
+        rows' and the columns'. By default, counts from 2 up to 50: each, or in widening steps if
+        both sides are searched.
     deflation
         How an axis is removed before the next: Y ← (I - pp') Y (I - qq'), or Hotelling's
         Y - dpq'. "orthogonal" makes each side's vectors exactly orthogonal, or warns.
@@ -172,7 +173,7 @@ class Sparsity(Analysis):
         self._adjusted = adjusted_variances(*scored)
         for number, one in enumerate(found):
             self._verify(number, one, axes, sizes)
-        return oriented(axes, plain.right[:, : len(found)])  # No mirror image of the plain map.
+        return oriented(axes, plain.right[:, : len(found)])  # Signs agree with the plain axes'.
 
     def _solver(self, sizes: Sides[int], noise: float = 0.0) -> Penalized:
         return Penalized(

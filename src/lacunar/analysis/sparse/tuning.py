@@ -16,9 +16,12 @@ from lacunar.report.surface import Criterion, Surface
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map
 
+# The default grid is a judgement: an axis with more weights is hard to read, and slower to find.
 _MOST_NONZERO = 50
 _COARSE_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 20, 25, 30, 35, 40, 45, 50)
-_SURVEY_TOL, _SURVEY_SWEEPS, _CIRCLING = 1e-6, 400, 1e-3
+# Judgements, which trade the first pass's time against ranking near ties rightly. A run that still
+# moves by more than `_CIRCLING` has not converged, and loses to any that has.
+_PASS_TOL, _PASS_SWEEPS, _CIRCLING = 1e-6, 400, 1e-3
 
 
 def default_counts(size: int, *, coarse: bool) -> list[int]:
@@ -50,27 +53,28 @@ class GridSearch:
     def run(self, starts: Floats) -> tuple[list[Axis], int, Floats]:
         """Return the axes at the best point, its position, and what was found at every point.
 
-        The grid is surveyed on cores, and the winner is then solved on all of the matrix.
+        A first pass solves every point on small submatrices, the active sets. The best point is
+        then solved on all of the matrix.
         """
         grid = [Limits(*pair) for pair in product(*self.levels)]
         found = np.zeros((5, len(grid)))  # As in `Outcomes`, without the moves.
-        origins = self._cores(starts)
+        origins = self._active_sets(starts)
         solved: dict[int, list[Axis]] = {}
 
         def solve(point: int) -> None:
             leads = starts
             if origins and self.alternation.whole is None:
                 core, start = origins[leaders[point]]
-                reached = core.run(start, [grid[point]], _SURVEY_TOL, _SURVEY_SWEEPS)[1]
+                reached = core.run(start, [grid[point]], _PASS_TOL, _PASS_SWEEPS)[1]
                 leads = np.vstack([reached, starts[:7]])  # One block product holds eight.
             best = solved.setdefault(point, self.alternation.converge(leads, grid[point]))[0]
             sizes = [np.linalg.norm(w, order) for order in (0, 1) for w in (best.left, best.right)]
             found[:, point] = np.array([best.value, *sizes])
 
         if origins:
-            surveys = np.array(parallel_map(lambda origin: _survey(*origin, grid), origins))
-            leaders = np.argmax(surveys[:, 0] * np.where(surveys[:, 5] > _CIRCLING, 1e-3, 1), 0)
-            found[:] = surveys[leaders, :5, np.arange(len(grid))].T
+            passes = np.array(parallel_map(lambda origin: _first_pass(*origin, grid), origins))
+            leaders = np.argmax(passes[:, 0] * np.where(passes[:, 5] > _CIRCLING, 1e-3, 1), 0)
+            found[:] = passes[leaders, :5, np.arange(len(grid))].T
         else:
             for point in track(range(len(grid)), "Grid"):
                 solve(point)
@@ -95,12 +99,12 @@ class GridSearch:
 
     def _best(self, found: Floats) -> int:
         index, bic = self.criteria(found)
-        merit = index if self.criterion == "is" else -bic
+        score = index if self.criterion == "is" else -bic
         # Limits that give the same axis tie: take the tightest.
-        return int(np.argmax(merit >= merit.max() - 1e-7 * np.ptp(merit)))
+        return int(np.argmax(score >= score.max() - 1e-7 * np.ptp(score)))
 
-    def _cores(self, starts: Floats) -> list[tuple[Core, Floats]]:
-        """Return cores that hold the grid's axes, each with its start; or none, if too large."""
+    def _active_sets(self, starts: Floats) -> list[tuple[Core, Floats]]:
+        """Return active sets for the grid's axes, each with its start; or none, if too large."""
         if (whole := self.alternation.whole) is not None:
             return [(whole, start) for start in starts]
         loosest = Limits(*(max(levels) for levels in self.levels))
@@ -110,8 +114,8 @@ class GridSearch:
         return origins if len(origins) == len(axes) else []
 
 
-def _survey(core: Core, start: Floats, grid: list[Limits]) -> Floats:
-    return np.array(core.run(start, grid, _SURVEY_TOL, _SURVEY_SWEEPS)[0])
+def _first_pass(core: Core, start: Floats, grid: list[Limits]) -> Floats:
+    return np.array(core.run(start, grid, _PASS_TOL, _PASS_SWEEPS)[0])
 
 
 def to_surface(

@@ -1,15 +1,12 @@
-"""Bringing models and policies up to date with a server's log, so that each entry counts once."""
+"""Bringing a recommender up to date with a server's log, so that each event counts once."""
 
 import hashlib
-import heapq
 import json
 import math
-import time
-from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -18,21 +15,24 @@ import pyarrow as pa
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.data.growing import settled
 from lacunar.data.labels import UNKNOWN, Labels, spelling
+from lacunar.data.notes import Note
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.events import with_events
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.items import ItemFinder
 from lacunar.estimator.recommender import Recommender
 from lacunar.io.options import option
-from lacunar.online.log.event_log import Event, EventLog, LogError, Round
-from lacunar.online.policies.choice import Choice
-from lacunar.online.policies.policy import Policy
+from lacunar.online.log.event_log import Event, EventLog
+from lacunar.online.log.log_file import LogError
 from lacunar.runtime.errors import ParameterError, TableError, UnknownLabelError, counted
 from lacunar.runtime.files import PathLike
 
 R = TypeVar("R", bound=Recommender)
 
-_WORTH_A_BATCH, _AT_ONCE = 1000, 1_000_000
+# Up to this many events are folded in one by one, as they were live, and more as one table. A
+# judgement: the first repeats the live updates exactly, and the second makes a long replay quick.
+_WORTH_A_BATCH = 1000
+_AT_ONCE = 1_000_000
 
 
 class OverlapError(TableError):
@@ -44,6 +44,8 @@ class LiveModel:
 
     Parameters
     ----------
+    model, log
+        The model is changed in place, and is up to date with the log once this is made.
     written
         When the model's file was written.
 
@@ -59,7 +61,9 @@ class LiveModel:
         log.require_kind(model.table_.kind)
         self.model, self.n_skipped, self.is_broken = model, 0, False
         digest, marked = _digest(model.table_), log.position_of(model.last_event_)
-        self.position = _held(model.table_, digest, log, written) if marked is None else marked
+        self.position = (
+            _last_included(model.table_, digest, log, written) if marked is None else marked
+        )
         log.add_base(digest, self.position)
         self.catch_up(log)
 
@@ -80,64 +84,6 @@ class LiveModel:
             model.last_event_ = log.marked(model.last_event_, self.position)
 
 
-class LivePolicy:
-    """A policy that learns from the choices and rewards in a log, in the order of their times.
-
-    Parameters
-    ----------
-    window
-        The seconds after which a choice with no reward counts as 0, until one comes.
-
-    Attributes
-    ----------
-    n_skipped
-        The rewards that it could not use: for arms that it lacks, or from another kind of policy.
-    """
-
-    def __init__(self, policy: Policy, log: EventLog, window: float = math.inf) -> None:
-        self.policy, self.n_skipped = policy, 0
-        self.window = window if policy.takes_zero else math.inf
-        self._choices_before, self._choice, self._reward = policy.n_choices_, 0, 0
-        self._zeros = array("q")  # For each choice whose window is over, the `zero_at` or 0.
-        self.catch_up(log)
-
-    def catch_up(self, log: EventLog) -> None:
-        """Take in the choices and rewards that came since, and the windows that have closed."""
-        policy, cutoff = self.policy, time.time() - self.window
-        for position, made in log.choices(self._choice):
-            if made.arm in policy:
-                with suppress(ParameterError):
-                    policy.remember(Choice(made.arm, made.given))
-            self._choice = position
-        # A restart must not repeat the random draws.
-        policy.n_choices_ = max(policy.n_choices_, self._choices_before + self._choice)
-        due = takewhile(lambda r: r.time <= cutoff, log.rounds(len(self._zeros)))
-        for _, take, entry in heapq.merge(
-            ((r.reward_time, self._take_reward, r) for r in log.rewards(self._reward)),
-            ((r.time + self.window, self._close_window, r) for r in due),
-            key=lambda step: step[0],
-        ):
-            take(entry)
-
-    def _take_reward(self, entry: Round) -> None:
-        zero_at = self._zeros[entry.position - 1] if entry.position <= len(self._zeros) else 0
-        self.n_skipped += not self._learn(entry, entry.reward, zero_at or None)
-        self._reward = entry.reward_position or 0
-
-    def _close_window(self, entry: Round) -> None:
-        is_silent = entry.reward_position is None or entry.reward_position > self._reward
-        zero_at = self.policy.n_rewards_ if is_silent and self._learn(entry, 0.0, None) else 0
-        self._zeros.extend([zero_at] * (entry.position - len(self._zeros)))
-
-    def _learn(self, entry: Round, reward: float, zero_at: int | None) -> bool:
-        if (made := entry.choice).arm in self.policy:
-            with suppress(ParameterError):
-                choice = Choice(made.arm, made.given, made.probability)
-                self.policy.learn(choice, reward, zero_at=zero_at)
-                return True
-        return False
-
-
 def fit_with_events(
     model: R,
     log: PathLike,
@@ -151,6 +97,10 @@ def fit_with_events(
 
     Parameters
     ----------
+    model
+        The recommender to fit, which is returned.
+    log
+        The path of the log.
     data
         Anything that `fit` takes, or a fitted recommender, whose histories are taken. Only the
         events that it lacks are added. With None, the events are all the data.
@@ -173,7 +123,7 @@ def fit_with_events(
             if position is None and until is not None:
                 position = opened.last_position(until)
             elif position is None:
-                position = _held(table, _digest(table), opened)
+                position = _last_included(table, _digest(table), opened)
         lines = list(opened.events(position := position or 0))
         marks = opened.marked(marks, lines[-1][0] if lines else position)
     events = [event for _, event in lines]
@@ -187,16 +137,17 @@ def fit_with_events(
         raise TableError(f"{log} holds no events yet.")
     n_skipped = len(lines) - len(events)
     skipped = f" Skipped {n_skipped:,} whose title several items share." if n_skipped else ""
-    model.fit(table.noting(f"Took {counted(len(events), 'event')} from {log}.{skipped}"))
+    note = Note(f"Took {counted(len(events), 'event')} from {log}.{skipped}", "log")
+    model.fit(table.noting(note))
     model.last_event_ = marks
     return model
 
 
-def _held(table: Table, digest: str, log: EventLog, written: float = math.inf) -> int:
+def _last_included(table: Table, digest: str, log: EventLog, written: float = math.inf) -> int:
     """Return the position of the last event that a table with no mark holds, or refuse to guess."""
     if digest in (bases := log.bases()):
         return bases[digest]
-    # A log from format 1 does not know its model, so there the file's age and cells must tell.
+    # A format 1 log records no digests, so the model file's date and its cells are used.
     is_older = not log.last_position(math.inf if bases else written)
     if is_older or ((table.kind == "ratings" or not bases) and not _clashes(table, log)):
         return 0
@@ -223,7 +174,7 @@ def _clashes(table: Table, log: EventLog) -> bool:
 
 
 def _digest(table: Table) -> str:
-    """Logs keep these, so the same histories must give the same one in every release."""
+    """Hash a table's histories. Logs store the result, so it must not change between releases."""
     labels = [list(map(spelling, side)) for side in (table.rows, table.columns)]
     pairs = ((user, *pair) for user, own in table.returns.items() for pair in own.items())
     totals = ((user, item, sum(amount for amount, _ in lines)) for user, item, lines in pairs)
@@ -247,7 +198,7 @@ def _seconds(holds: Any) -> float:
 
 
 def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
-    """A format 1 log may name a title that several items share. That must not stop a replay."""
+    """Drop the events that name a title which several items share, as a format 1 log may."""
     usable = set()
     for item in {event.item for event in events}:
         with suppress(UnknownLabelError):
@@ -257,7 +208,7 @@ def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
 
 
 def table_of(events: Sequence[Event], kind: Kind) -> Table:
-    """The labels are exact, so none of the reader's guesses may touch them."""
+    """Return events as a table. It bypasses the reader, so that labels stay exactly as logged."""
     _, users, items, values = zip(*events, strict=True)
     rows, columns = (
         pa.array(side, pa.large_string()).dictionary_encode() for side in (users, items)

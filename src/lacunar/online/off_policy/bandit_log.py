@@ -22,7 +22,8 @@ from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags, is_list, is_text
 from lacunar.io.layouts.total_line import without_total_line
 from lacunar.io.options import FieldName, Options, option
-from lacunar.online.log.event_log import EventLog, is_database
+from lacunar.online.log.event_log import EventLog
+from lacunar.online.log.log_file import is_database
 from lacunar.online.policies.linear import MOST_FEATURES
 from lacunar.online.policies.policy import LARGEST_REWARD
 from lacunar.runtime.errors import TableError, counted, listed
@@ -31,7 +32,7 @@ from lacunar.runtime.parameters import check_value
 
 Unrewarded = Literal["zero", "skip"]
 
-# Earlier lines win. Two fields from one line are ambiguous.
+# Field names for each role, in groups by priority. Two matches in one group are ambiguous.
 _NAMES = {
     "arm": (
         "arm armid action actionid chosenarm",
@@ -44,6 +45,7 @@ _NAMES = {
         "p",
     ),
 }
+# A judgement: skipping up to this share of rounds spares a question, and biases the mean little.
 _FEW_UNREWARDED = 0.05
 
 
@@ -93,6 +95,8 @@ def read_log(
 
     Parameters
     ----------
+    source
+        A path, a frame or any other table, with a line for each round.
     arm, reward, probability
         The fields, by name or by position from 1, where their names do not tell.
     context
@@ -286,7 +290,7 @@ def _server_grid(path: Any, by_window: bool) -> Grid:
     )
     if n_zeros := int((is_silent & is_over).sum()):
         grid = grid.noting(f"Took {counted(n_zeros, 'round')} with no reward in the window as 0.")
-    # Clicks come before zeros do, so the rounds that are still open would flatter every policy.
+    # A click is known at once and a 0 only after the window, so open rounds bias the mean upward.
     if is_over.any() and (is_silent & ~is_over).any():
         how_many = counted(int((~is_over).sum()), "round")
         return grid.keep(is_over).noting(f"Skipped {how_many} that may still get a reward.")

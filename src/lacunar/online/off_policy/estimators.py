@@ -16,11 +16,14 @@ from lacunar.runtime.parameters import Natural, check_value
 if TYPE_CHECKING:
     import pandas as pd
 
+# Judgements. Below this effective size an interval means little, so no estimate is given.
 FEWEST_ROUNDS = 10
+# Of the reward model. They change the doubly robust estimate's variance, and not its mean.
 N_FOLDS, RIDGE = 5, 10.0
+# The weights' mean may miss 1 by this, as rounded probabilities do, or by four standard errors.
+_TOLERANCE = 0.02
 
-_Z = 1.959964
-_TOLERANCE = 0.02  # Of the weights' mean. Rounding the probabilities can cost this much.
+_Z = 1.959964  # The normal distribution's 97.5% quantile.
 
 
 class Estimate(NamedTuple):
@@ -61,6 +64,8 @@ def evaluate_log(
     target_arm, target_probability
         In place of `policy`, the log's field with the arm that the policy would have chosen, or
         with its probability of the logged arm.
+    random_state
+        The seed of replay's sampling, and of a policy that learns along the log.
 
     Returns
     -------
@@ -120,8 +125,8 @@ def _with_interval(
     terms, size = base + weights * departures, _effective_size(weights)
     mean, variance = float(terms.mean()), terms.var(ddof=1) / len(terms)
     lowest, highest = float(rewards.min()), float(rewards.max())
-    pulls = _Z**2 * np.maximum([-departures.min(), departures.max()], 0) / (2 * size)
-    below, above = pulls + np.sqrt(pulls**2 + _Z**2 * variance)
+    shifts = _Z**2 * np.maximum([-departures.min(), departures.max()], 0) / (2 * size)
+    below, above = shifts + np.sqrt(shifts**2 + _Z**2 * variance)
     low, high = max(mean - below, min(lowest, mean)), min(mean + above, max(highest, mean))
     return Estimate(mean, low, high, size)
 
@@ -131,7 +136,7 @@ def _effective_size(weights: Floats) -> float:
 
 
 def _require_support(log: BanditLog, weights: Floats) -> None:
-    """Under true probabilities that cover all that the policy does, the weights average 1."""
+    """Refuse weights that do not average 1, as they would if the log covered the policy."""
     source, mean = log.grid.source, float(weights.mean())
     if (log.probabilities == 1).all() and not np.allclose(weights, 1):
         raise UnsupportedError(
@@ -163,7 +168,7 @@ def _require_support(log: BanditLog, weights: Floats) -> None:
 
 
 def _require_each_arm(log: BanditLog, weights: Floats, shares: Floats) -> None:
-    """An arm's weights add up to its share. That shows a gap which the overall mean would hide."""
+    """Refuse an arm whose summed weights, over n, are far below the policy's share of it."""
     masses, squares = (
         np.bincount(log.arms, (weights / len(log)) ** power, len(shares)) for power in (1, 2)
     )
@@ -194,17 +199,19 @@ def _modelled(log: BanditLog, target: Target) -> tuple[Floats, Floats]:
     require_memory(24 * N_FOLDS * n_arms * width**2, "The reward model", "Use fewer contexts.")
 
     folds = np.arange(len(log)) % N_FOLDS
-    grams, pulls = np.zeros((N_FOLDS, n_arms, width, width)), np.zeros((N_FOLDS, n_arms, width))
+    grams, moments = np.zeros((N_FOLDS, n_arms, width, width)), np.zeros((N_FOLDS, n_arms, width))
     order = np.argsort(groups := folds * n_arms + arms, kind="stable")
     for rounds in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         own, place = features[rounds], (folds[rounds[0]], arms[rounds[0]])
-        grams[place], pulls[place] = own.T @ own, log.rewards[rounds] @ own
+        grams[place], moments[place] = own.T @ own, log.rewards[rounds] @ own
 
     expected, fitted = np.empty(len(log)), np.empty(len(log))
     for fold in range(N_FOLDS):
-        gram, pull = grams.sum(axis=0) - grams[fold], pulls.sum(axis=0) - pulls[fold]
-        pull[:, 0] += RIDGE * pull[:, 0].sum() / gram[:, 0, 0].sum()  # Towards the overall mean.
-        slopes = np.linalg.solve(gram + RIDGE * np.eye(width), pull[:, :, None])[:, :, 0]
+        gram, moment = grams.sum(axis=0) - grams[fold], moments.sum(axis=0) - moments[fold]
+        moment[:, 0] += (
+            RIDGE * moment[:, 0].sum() / gram[:, 0, 0].sum()
+        )  # Towards the overall mean.
+        slopes = np.linalg.solve(gram + RIDGE * np.eye(width), moment[:, :, None])[:, :, 0]
         rounds = np.flatnonzero(folds == fold)
         mixed = (shares if shares.shape[0] == 1 else shares[rounds]) @ slopes
         expected[rounds] = (features[rounds] * mixed).sum(axis=1)

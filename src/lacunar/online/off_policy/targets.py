@@ -10,7 +10,6 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.data.labels import UNKNOWN
 from lacunar.io.options import FieldName, option
 from lacunar.online.off_policy.bandit_log import BanditLog, labels_in, probabilities_in
-from lacunar.online.policies.choice import Choice
 from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.linear import LinearPolicy
 from lacunar.online.policies.policy import Policy
@@ -79,7 +78,7 @@ def _of_learner(log: BanditLog, policy: Policy) -> Target:
     positions = dict(zip(policy.arms_, _logged_positions(log, policy.arms_).tolist(), strict=True))
     chosen = np.empty(len(log), np.int32)
     for number in track(range(len(log)), "Replaying the log"):
-        choice: Choice = policy.choose(log.contexts[number])
+        choice = policy.choose(log.contexts[number])
         chosen[number] = positions[choice.arm]
         if chosen[number] == log.arms[number]:
             policy.learn(choice, float(log.rewards[number]))

@@ -51,14 +51,11 @@ class AveragingPolicy(Policy):
         import pandas as pd
 
         weights, means, variances = self.moments_.T
-        return pd.DataFrame(
-            {
-                "arm": self.labels_,
-                "offered": np.isin(np.arange(len(weights)), self.offered_),
-                "rewards": weights,
-                "mean": np.where(weights > 0, means, np.nan),
-                "spread": np.where(weights > 0, np.sqrt(variances), np.nan),
-            }
+        return pd.DataFrame({"arm": self.labels_}).assign(
+            offered=np.isin(np.arange(len(weights)), self.offered_),
+            rewards=weights,
+            mean=np.where(weights > 0, means, np.nan),
+            spread=np.where(weights > 0, np.sqrt(variances), np.nan),
         )
 
     def _start(self) -> None:
@@ -98,5 +95,5 @@ class BoundedPolicy(AveragingPolicy):
         return float(bounds[0]), float(bounds[1])
 
     @cached_property
-    def _reward_limits(self) -> tuple[float, float]:
+    def reward_limits(self) -> tuple[float, float]:
         return self._checked_range()

@@ -19,10 +19,10 @@ from lacunar.estimator.state import learned
 from lacunar.models.factor.als import ALS
 from lacunar.models.factor.implicit_als import ImplicitALS
 from lacunar.online.policies import propensities
-from lacunar.online.policies.choice import Chances, Choice
+from lacunar.online.policies.choice import Choice, Propensities
 from lacunar.online.policies.policy import Policy, locked, plain_label
 from lacunar.online.policies.ucb import Exploration
-from lacunar.online.policies.user_posterior import Tastes
+from lacunar.online.policies.user_posterior import UserPrior
 from lacunar.runtime.errors import NotFittedError, ParameterError, UnknownLabelError, listed
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count
@@ -52,7 +52,8 @@ class CollaborativeBandit(Policy):
         Offer only these items. By default, all.
     exploration
         At 1, each item is drawn with its full posterior spread. Visits are short, and any
-        response tells of all items, so far less does better.
+        response informs all items, so the default is far lower. It is a judgement, which favours
+        reward now over learning. `simulate_visits` compares values on your data.
     n_components
         How many directions of taste to keep.
     max_visitors
@@ -72,7 +73,7 @@ class CollaborativeBandit(Policy):
     n_components: Count = 32
     max_visitors: Count = 100_000
 
-    tastes_: Tastes = learned()
+    tastes_: UserPrior = learned()
     liked_: float | None = learned()
     takes_ratings_: bool = learned()
     visits_: list[list[Any]] = learned()
@@ -81,7 +82,7 @@ class CollaborativeBandit(Policy):
         self.check_params()
         self.labels_, self.offered_ = [], np.empty(0, np.int32)
         self.n_choices_ = self.n_rewards_ = 0
-        self.tastes_ = Tastes(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
+        self.tastes_ = UserPrior(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
         self.liked_, self.takes_ratings_, self.visits_ = None, True, []
         if model is None:
             return
@@ -91,7 +92,7 @@ class CollaborativeBandit(Policy):
             )
         with self.working():
             factors, random = _with_factors(model), np.random.default_rng(self.random_state)
-            self.tastes_ = Tastes.of(factors, self.n_components, random)
+            self.tastes_ = UserPrior.of(factors, self.n_components, random)
         self.liked_, self.takes_ratings_ = factors.liked_, factors.predicts_ratings
         self.labels_ = [
             label if isinstance(label, int | float) else spelling(label)
@@ -121,16 +122,16 @@ class CollaborativeBandit(Policy):
         """As for any policy, except that the prior fixes `n_components`."""
         if self.labels_ and parameters.get("n_components", self.n_components) != self.n_components:
             raise ParameterError("To change n_components, make a new policy from the model.")
-        self._settle_visits()
+        self._sync_visits()
         return super().set_params(**parameters)
 
     @locked
     def save(self, path: PathLike) -> None:
         """Write the prior and the visitors' responses to one file, without the model."""
-        self._settle_visits()
+        self._sync_visits()
         super().save(path)
 
-    def _settle_visits(self) -> None:
+    def _sync_visits(self) -> None:
         self.visits_ = [
             [visitor, list(visit), list(visit.values())] for visitor, visit in self._visits.items()
         ]
@@ -164,7 +165,7 @@ class CollaborativeBandit(Policy):
             )
         return offered, visitor
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         visit = self._visits.get(spelling(context), {})
         answered = {row: response for row, response in visit.items() if response is not None}
         rows, responses = np.array(list(answered), np.int32), np.array(list(answered.values()))
@@ -180,9 +181,6 @@ class CollaborativeBandit(Policy):
             reward = float(is_interaction(np.array(reward), self.liked_))
         self._visit(context)[row] = reward
 
-    def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
-        self._learn(row, reward, context, choice)
-
     def _visit(self, visitor: Any) -> Visit:
         visits, key = self._visits, spelling(visitor)
         visit = visits.setdefault(key, {})
@@ -193,7 +191,7 @@ class CollaborativeBandit(Policy):
 
     @cached_property
     def _visits(self) -> OrderedDict[str | None, Visit]:
-        """The visits in a form that is quick to change. `visits_` catches up before a save."""
+        """The visits, least recent first. `_sync_visits` copies them to `visits_` for saving."""
         return OrderedDict(
             (visitor, dict(zip(rows, responses, strict=True)))
             for visitor, rows, responses in self.visits_

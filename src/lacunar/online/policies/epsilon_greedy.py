@@ -8,7 +8,7 @@ from lacunar.compute.bandits.arms import choose_greedily
 from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
 from lacunar.online.policies.averaging import AveragingPolicy
-from lacunar.online.policies.choice import Chances
+from lacunar.online.policies.choice import Propensities
 from lacunar.runtime.parameters import Share
 
 
@@ -20,6 +20,11 @@ class EpsilonGreedy(AveragingPolicy):
     every arm keeps a probability of ε / K, which makes the best log for off-policy estimates.
     Probabilities are exact. A round takes time O(K). Sutton and Barto (2018), chapter 2.
 
+    Parameters
+    ----------
+    epsilon
+        ε, the share of rounds spent exploring. The default is a convention.
+
     Examples
     --------
     >>> policy = EpsilonGreedy(["a", "b"], epsilon=0.2).update(["a", "b"], [3.5, 1.0])
@@ -29,6 +34,6 @@ class EpsilonGreedy(AveragingPolicy):
 
     epsilon: Share = 0.1
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         out = np.empty(len(offered))
         return choose_greedily(self.moments_, offered, float(self.epsilon), key, out), out

@@ -11,7 +11,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.online.policies.averaging import BoundedPolicy
-from lacunar.online.policies.choice import Chances, Choice
+from lacunar.online.policies.choice import Choice, Propensities
 from lacunar.online.running_mean import Fraction
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import Automatic, Range, check_value
@@ -54,7 +54,7 @@ class Exp3(BoundedPolicy):
         if len(before):
             self.gains_[np.setdiff1d(self.offered_, before)] = self.gains_[before].max()
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         n_arms, gamma = len(offered), self.gamma
         if gamma == "auto":
             gamma = math.sqrt(n_arms * math.log(n_arms) / ((math.e - 1) * (self.weight_ + 1)))
@@ -63,28 +63,28 @@ class Exp3(BoundedPolicy):
 
     def _checked(self, choice: Any, reward: Any, context: Any) -> tuple[int, float, Any, Choice]:
         row, reward, context, choice = super()._checked(choice, reward, context)
-        if (chance := choice.probability) is None:
-            chance = self.probabilities().get(self.labels_[row])
-            if chance is None:
+        if (propensity := choice.probability) is None:
+            propensity = self.probabilities().get(self.labels_[row])
+            if propensity is None:
                 raise ParameterError(
                     f"The arm {choice.arm!r} is not on offer, so Exp3 cannot tell its "
                     "probability. Give update the Choice."
                 )
-        elif type(chance) is not float or not 1e-100 <= chance <= 1:
-            check_value("The probability of a choice", chance, _Probability)
+        elif type(propensity) is not float or not 1e-100 <= propensity <= 1:
+            check_value("The probability of a choice", propensity, _Probability)
         else:
             return row, reward, context, choice
-        return row, reward, context, Choice(choice.arm, context, chance)
+        return row, reward, context, Choice(choice.arm, context, propensity)
 
     def _learn(self, row: int, reward: float, context: Any, choice: Choice) -> None:
         super()._learn(row, reward, context, choice)
         if self.discount < 1:
             self.gains_ *= self.discount
         self.weight_ = float(self.discount) * self.weight_ + 1
-        low, high = self._reward_limits
+        low, high = self.reward_limits
         self.gains_[row] += (reward - low) / (high - low) / (choice.probability or 1)
 
     def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
         super()._correct(row, reward, context, choice, age)
-        low, high = self._reward_limits
+        low, high = self.reward_limits
         self.gains_[row] += self.discount**age * reward / (high - low) / (choice.probability or 1)

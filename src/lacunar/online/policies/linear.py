@@ -14,7 +14,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.online.policies import propensities
 from lacunar.online.policies.averaging import AveragingPolicy, replace_zero
-from lacunar.online.policies.choice import Chances, Choice
+from lacunar.online.policies.choice import Choice, Propensities
 from lacunar.online.policies.ucb import Exploration
 from lacunar.online.running_mean import as_array
 from lacunar.runtime.errors import ModelFileError, ParameterError, listed
@@ -34,7 +34,10 @@ class LinearPolicy(AveragingPolicy):
     Parameters
     ----------
     exploration
-        The factor c. "auto" scales it with the spread of the rewards so far.
+        The factor c. "auto" scales it with the spread of the rewards so far. The multiples of
+        the spread are a judgement: higher finds a hidden best arm sooner, and costs reward.
+    penalty
+        The ridge penalty. Li, Chu, Langford and Schapire (2010) use 1.
     intercept
         Add a constant feature. Its coefficient is shrunk towards the mean of all rewards, so
         that their origin does not matter.
@@ -125,13 +128,13 @@ class LinearPolicy(AveragingPolicy):
         replace_zero(self.overall_[0], reward, weight)
         super()._correct(row, reward, context, choice, age)
 
-    def _beliefs(self, offered: Indices, context: Floats, usual_spreads: float) -> Floats:
+    def _beliefs(self, offered: Indices, context: Floats, n_spreads: float) -> Floats:
         """Return, as two rows, each arm's `θ·x` and `c √(xᵀ A⁻¹ x)`."""
         features, out = self._features(context), np.empty((2, len(offered)))
         _, mean, variance = self.overall_[0].tolist()
         scale = self.exploration
         if scale == "auto":
-            scale = usual_spreads * (math.sqrt(variance) or abs(mean) or 1.0)
+            scale = n_spreads * (math.sqrt(variance) or abs(mean) or 1.0)
         settings = float(self.penalty), mean if self.intercept else 0.0, float(scale)
         predict_arms(self.sums_, *self._factors, offered, features, *settings, out)
         return out
@@ -164,7 +167,7 @@ class LinUCB(LinearPolicy):
     'ice'
     """
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         beliefs = self._beliefs(offered, context, 2.0)
         bounds = beliefs[0] + beliefs[1]
         return choose_highest(bounds, 0.0, key), bounds
@@ -179,6 +182,6 @@ class LinThompson(LinearPolicy):
     (2013).
     """
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         beliefs = self._beliefs(offered, context, 1.0)
         return choose_by_normal(beliefs, key), partial(propensities.of_normals, beliefs)

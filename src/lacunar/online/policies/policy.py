@@ -14,7 +14,7 @@ from lacunar.data.labels import spelling
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.items import as_list, tidy_label
 from lacunar.estimator.state import grown, learned
-from lacunar.online.policies.choice import Chances, Choice
+from lacunar.online.policies.choice import Choice, Propensities
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed, suggestion, warn
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
@@ -24,7 +24,7 @@ LARGEST_REWARD = 1e15
 
 _NUMBERS = float, int, Real, np.bool_  # The quick tests come first.
 _KEY_STRIDE, _KEY_BITS = 0x2545F4914F6CDD1D, 2**63 - 1  # Odd, so that no key repeats.
-_LONG_STREAK = 20
+_LONG_STREAK = 20  # Positive rewards in a row, before a warning. A judgement.
 _LOCK = threading.RLock()  # One for all policies, so that each can still be copied and pickled.
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -43,7 +43,24 @@ def locked(method: F) -> F:
 
 @estimator
 class Policy(Estimator):
-    """A policy supplies `_choose`, `_learn` and `_correct`. It is ready once made, and thread-safe.
+    """The base of the bandit policies. A policy is ready once made, and thread-safe.
+
+    To write one, derive from this class, decorate it with `lacunar.register`, and supply the
+    hooks. Annotated attributes are its parameters, and need defaults. State is declared with
+    `lacunar.learned`, and is then saved. The base class checks arms and rewards, and holds a lock.
+
+    - `_start()` sets the state for no arms. An array declared as `learned("arms")` gains a row of
+      zeros for each new arm.
+    - `_choose(offered, context, key)` is given the rows of the arms on offer. It returns a
+      position in `offered`, and an array of each one's probability, or a function that gives it.
+      It must change no state, and take any random draws from the integer seed `key`.
+    - `_learn(row, reward, context, choice)` takes in one reward.
+    - `_correct(row, reward, context, choice, age)`, optional, replaces a 0 that was learned `age`
+      rewards ago. A server calls it when a reward comes after its window. By default it calls
+      `_learn`, so that the round counts twice.
+    - `reward_limits`, optional, is the lowest and the highest reward that `update` takes.
+    - With `uses_context = True`, `_learn` gets the context too. `_checked_context(context)` may
+      then convert it or raise `ParameterError`, and `_note(row, context)` is told of each choice.
 
     Parameters
     ----------
@@ -58,10 +75,28 @@ class Policy(Estimator):
         The number of choices made. With `random_state`, it is the whole random state.
     n_rewards_
         The number of rewards taken in.
+
+    Examples
+    --------
+    >>> import lacunar as lc
+    >>> @lc.register
+    ... class LeastTried(lc.Policy):
+    ...     counts_: np.ndarray = lc.learned("arms")
+    ...
+    ...     def _start(self):
+    ...         self.counts_ = np.zeros(0)
+    ...
+    ...     def _choose(self, offered, context, key):
+    ...         place = int(self.counts_[offered].argmin())
+    ...         return place, np.eye(len(offered))[place]
+    ...
+    ...     def _learn(self, row, reward, context, choice):
+    ...         self.counts_[row] += 1
+    >>> LeastTried(["a", "b"]).update("a", 1).choose()
+    Choice(arm='b', probability=1)
     """
 
     uses_context: ClassVar[bool] = False
-    """The policy supplies `_checked_context` and `_note` too."""
 
     _streak = 0  # The positive rewards in a row that `update` has been given.
     _has_warned = False
@@ -86,10 +121,15 @@ class Policy(Estimator):
         """The arms now on offer."""
         return [self.labels_[row] for row in self.offered_.tolist()]
 
+    @cached_property
+    def reward_limits(self) -> tuple[float, float]:
+        """The lowest and the highest reward that `update` takes."""
+        return -LARGEST_REWARD, LARGEST_REWARD
+
     @property
     def takes_zero(self) -> bool:
         """Whether 0 can stand for no response. Among ratings, it cannot."""
-        return self._reward_limits[0] <= 0 <= self._reward_limits[1]
+        return self.reward_limits[0] <= 0 <= self.reward_limits[1]
 
     def choose(self, context: Any = None, *, allow: Any = None) -> Choice:
         """Choose an arm.
@@ -106,18 +146,18 @@ class Policy(Estimator):
             if uses_context or allow is not None or not len(offered):
                 offered, context = self._on_offer(context, allow)
             key = (self._seed + number * _KEY_STRIDE) & _KEY_BITS
-            place, chances = self._choose(offered, context, key)
+            place, propensities = self._choose(offered, context, key)
             self.n_choices_, row = number + 1, offered.item(place)
             if uses_context:
                 self._note(row, context)
-            return Choice(self.labels_[row], context, chances, place)
+            return Choice(self.labels_[row], context, propensities, place)
 
     @locked
     def probabilities(self, context: Any = None, *, allow: Any = None) -> dict[Any, float]:
         """Return the probability with which `choose` would now take each arm."""
         offered, context = self._on_offer(context, allow)
-        _, chances = self._choose(offered, context, 0)
-        values = chances() if callable(chances) else chances
+        _, propensities = self._choose(offered, context, 0)
+        values = propensities() if callable(propensities) else propensities
         return {self.labels_[row]: float(p) for row, p in zip(offered, values, strict=True)}
 
     def update(self, choice: Any, reward: Any, *, context: Any = None) -> Self:
@@ -130,6 +170,8 @@ class Policy(Estimator):
         ----------
         choice
             What `choose` returned, or the label of an arm.
+        reward
+            A number within `reward_limits`, or one for each choice.
         context
             With labels: the context of the round, or of each.
         """
@@ -143,17 +185,20 @@ class Policy(Estimator):
                 self.n_rewards_ += 1
                 self._streak = self._streak + 1 if value > 0 else 0
             if _LONG_STREAK <= self._streak < 2 * (self.n_choices_ - self.n_rewards_):
-                self._warn_of_silence()
+                self._warn_of_missing_zeros()
         return self
 
     @locked
     def learn(self, choice: Choice, reward: float, *, zero_at: int | None = None) -> None:
-        """`update` with one choice, for a caller that itself sees to those with no reward.
+        """Take in one reward, as `update` does, but never warn that zeros are missing.
 
         Parameters
         ----------
+        choice, reward
+            What `choose` returned, and what it earned.
         zero_at
-            The choice was given a 0, which brought `n_rewards_` to this. `reward` replaces it.
+            If the choice was given a 0 earlier, the value of `n_rewards_` just after that.
+            `reward` then replaces the 0.
         """
         checked = self._checked(choice, reward, None)
         if zero_at is None:
@@ -164,7 +209,7 @@ class Policy(Estimator):
 
     def check_reward(self, reward: Any) -> float:
         """Return a reward as a float, or refuse it as `update` would."""
-        low, high = self._reward_limits
+        low, high = self.reward_limits
         is_number = isinstance(reward, _NUMBERS)
         if is_number and low <= reward <= high:
             return float(reward)
@@ -216,7 +261,7 @@ class Policy(Estimator):
         """Say whether the policy knows an arm, on offer or not."""
         return spelling(arm) in self._rows
 
-    def _warn_of_silence(self) -> None:
+    def _warn_of_missing_zeros(self) -> None:
         if self.takes_zero and not self._has_warned:
             self._has_warned = True
             warn(
@@ -226,10 +271,9 @@ class Policy(Estimator):
             )
 
     def _start(self) -> None:
-        """Set the policy's own state, for no arms. Arrays grow along their axis "arms"."""
+        """Set the policy's own state, for no arms."""
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
-        """Return a place in `offered`, and the chances of all. `key` decides the draws."""
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         raise NotImplementedError
 
     def _learn(self, row: int, reward: float, context: Any, choice: Choice) -> None:
@@ -237,7 +281,7 @@ class Policy(Estimator):
 
     def _correct(self, row: int, reward: float, context: Any, choice: Choice, age: int) -> None:
         """Put `reward` in place of a 0 that was learned `age` rewards ago."""
-        raise NotImplementedError
+        self._learn(row, reward, context, choice)
 
     def _note(self, row: int, context: Any) -> None:
         """Take note that an arm was chosen."""
@@ -328,10 +372,6 @@ class Policy(Estimator):
     @cached_property
     def _seed(self) -> int:
         return int(np.random.default_rng(self.random_state).integers(2**62))
-
-    @cached_property
-    def _reward_limits(self) -> tuple[float, float]:
-        return -LARGEST_REWARD, LARGEST_REWARD
 
 
 def plain_label(label: Any, name: str = "arm") -> Any:

@@ -1,4 +1,4 @@
-"""The chance that each of several independent draws is the highest, by quadrature."""
+"""The probability that each of several independent draws is the highest, by quadrature."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,14 @@ from scipy import special
 
 from lacunar.compute.kernel import Flags, Floats
 
+# The grid is a judgement, which trades time for an error of about 0.001 in a probability.
 _TAIL = 1e-10
 _STRIDE = 0.15  # The most that one interval may span, in normal quantiles of the highest draw.
 _FIRST_GRID = np.linspace(0, 1, 33)
 
 
 def of_normals(beliefs: Floats) -> Floats:
-    """The rows of `beliefs` are the means, and the spreads, which are above 0."""
+    """For normal draws. The rows of `beliefs` are the means, and the positive deviations."""
     means, spreads = beliefs[0] - beliefs[0].max(), beliefs[1]
     reach = -special.ndtri(_TAIL) * spreads
     return _of_highest(
@@ -24,7 +25,7 @@ def of_normals(beliefs: Floats) -> Floats:
 
 
 def of_betas(shapes: Floats) -> Floats:
-    """The rows of `shapes` are the two parameters."""
+    """For Beta draws. The rows of `shapes` are the two parameters."""
     a, b = shapes
     ends = special.betaincinv(a, b, [[_TAIL], [1 - _TAIL]])
     return _of_highest(lambda x, kept: special.betainc(a[kept], b[kept], x), *ends)
@@ -61,6 +62,6 @@ def _of_highest(cdf: Callable[[Floats, Flags], Floats], lows: Floats, highs: Flo
 
     gains = np.maximum(np.diff(logs, axis=0), 0)
     masses = np.maximum(np.diff(np.exp(logs.sum(axis=1))), 0)
-    chances = np.zeros(len(kept))
-    chances[kept] = masses / np.maximum(gains.sum(axis=1), 1e-300) @ gains
-    return chances / float(chances.sum())
+    propensities = np.zeros(len(kept))
+    propensities[kept] = masses / np.maximum(gains.sum(axis=1), 1e-300) @ gains
+    return propensities / float(propensities.sum())

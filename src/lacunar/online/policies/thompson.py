@@ -10,7 +10,7 @@ from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
 from lacunar.online.policies import propensities
 from lacunar.online.policies.averaging import BoundedPolicy
-from lacunar.online.policies.choice import Chances
+from lacunar.online.policies.choice import Propensities
 from lacunar.online.policies.policy import LARGEST_REWARD
 from lacunar.runtime.parameters import Range
 
@@ -31,7 +31,9 @@ class Thompson(BoundedPolicy):
         "bernoulli" is for clicks, and any reward within `reward_range`: the posterior is
         `Beta(prior_successes + Σ r, prior_failures + Σ (1 - r))`. "gaussian" takes rewards on
         any scale: the posterior is `N((Σ r + m) / (n + 1), noise² / (n + 1))`, where m is the
-        mean over all arms.
+        mean over all arms, and `reward_range` does not apply.
+    prior_successes, prior_failures
+        The Beta prior of each arm. The default is uniform.
     noise
         The spread of a Gaussian reward. None takes the larger of the arm's own and the pooled.
 
@@ -47,12 +49,12 @@ class Thompson(BoundedPolicy):
     prior_failures: PseudoCount = 1.0
     noise: Annotated[float, Range(0, LARGEST_REWARD, open=True)] | None = None
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
         out = np.empty((2, len(offered)))
         if self.likelihood == "gaussian":
             place = choose_by_gaussian(self.moments_, offered, float(self.noise or 0), key, out)
             return place, partial(propensities.of_normals, out)
-        low, high = self._reward_limits
+        low, high = self.reward_limits
         prior = float(self.prior_successes), float(self.prior_failures)
         place = choose_by_beta(self.moments_, offered, low, high - low, *prior, key, out)
         return place, partial(propensities.of_betas, out)

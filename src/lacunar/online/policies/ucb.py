@@ -8,7 +8,7 @@ from lacunar.compute.bandits.arms import choose_by_kl, choose_by_ucb1
 from lacunar.compute.kernel import Indices
 from lacunar.estimator.base import estimator
 from lacunar.online.policies.averaging import BoundedPolicy
-from lacunar.online.policies.choice import Chances
+from lacunar.online.policies.choice import Propensities
 from lacunar.runtime.parameters import Range
 
 Exploration = Annotated[float, Range(0, 1e15)]
@@ -27,8 +27,10 @@ class UCB(BoundedPolicy):
 
     Parameters
     ----------
+    bound
+        "ucb1", or "kl" for KL-UCB.
     exploration
-        The factor c.
+        The factor c. At 1, the bounds are those of the papers.
 
     Examples
     --------
@@ -39,8 +41,8 @@ class UCB(BoundedPolicy):
     bound: Literal["ucb1", "kl"] = "ucb1"
     exploration: Exploration = 1.0
 
-    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Chances]:
-        (low, high), out = self._reward_limits, np.empty(len(offered))
+    def _choose(self, offered: Indices, context: Any, key: int) -> tuple[int, Propensities]:
+        (low, high), out = self.reward_limits, np.empty(len(offered))
         if self.bound == "kl":
             scale = float(self.exploration) ** 2
             return choose_by_kl(self.moments_, offered, low, high - low, scale, key, out), out

@@ -11,16 +11,17 @@ from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.state import shaped
 
+# These three are judgements. More users and steps fit the prior better, and take longer.
 _MOST_USERS, _EM_STEPS = 2000, 4
-_NOISE_SHRINKAGE = 20  # In ratings: an item with this many keeps half of its own noise.
+_NOISE_SHRINKAGE = 20  # An item with this many ratings has half its own noise, half the mean.
 _CLICK_NOISE = 0.25  # The largest variance of a response that is 0 or 1.
 
 
 @dataclass(frozen=True)
-class Tastes:
+class UserPrior:
     """`response = baseline + loadings · z + error`, for a visitor's `z ~ N(0, I)`.
 
-    Each has a row for each item. `noises` are the variances of the errors.
+    Each array has a row for each item. `noises` are the variances of the errors.
     """
 
     baselines: Floats = shaped("arms")
@@ -28,7 +29,7 @@ class Tastes:
     noises: Floats = shaped("arms")
 
     @classmethod
-    def of(cls, model: FactorModel, rank: int, random: np.random.Generator) -> "Tastes":
+    def of(cls, model: FactorModel, rank: int, random: np.random.Generator) -> "UserPrior":
         """Keep the `rank` directions in which the model's users differ most."""
         cells = model.table_.cells
         rows = np.flatnonzero(model.is_served(cells)).astype(np.int32)
@@ -46,10 +47,10 @@ class Tastes:
         if not model.predicts_ratings:
             return cls(baselines, loadings, np.full(len(items), _CLICK_NOISE))
         variance = model.table_.scale.spread**2 or 1.0
-        tastes = cls(baselines, loadings, np.full(len(items), variance / 2))
+        prior = cls(baselines, loadings, np.full(len(items), variance / 2))
         for _ in range(_EM_STEPS):
-            tastes = tastes._refined(histories, floor=variance / 1000)
-        return tastes
+            prior = prior._refined(histories, floor=variance / 1000)
+        return prior
 
     def posterior(self, items: Indices, responses: Floats) -> tuple[Floats, Floats]:
         """Return the mean and covariance of z, given a visitor's responses to some items."""
@@ -64,7 +65,7 @@ class Tastes:
         variances = np.einsum("ij,ij->i", loadings @ covariance, loadings)
         return np.array([self.baselines[items] + loadings @ mean, np.maximum(variances, 0)])
 
-    def _refined(self, histories: Cells, floor: float) -> "Tastes":
+    def _refined(self, histories: Cells, floor: float) -> "UserPrior":
         """Take one EM step on the noises and the spread of z.
 
         A fit shrinks its users' factors, so they alone would understate how visitors differ.

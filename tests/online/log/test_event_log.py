@@ -10,8 +10,9 @@ import pytest
 from samples import purchases, star_ratings
 
 import lacunar as lc
-from lacunar.online.log import event_log
-from lacunar.online.log.event_log import ConflictError, Event, EventLog, LogError
+from lacunar.online.log import log_file
+from lacunar.online.log.event_log import ConflictError, Event, EventLog
+from lacunar.online.log.log_file import LogError
 from lacunar.online.log.log_replay import LiveModel
 
 
@@ -127,7 +128,7 @@ def test_a_newer_format_is_refused(log):
 def test_a_log_in_format_1_opens(tmp_path):
     """Every later release must pass this, with the script as it is."""
     with closing(sqlite3.connect(path := tmp_path / "old.db")) as database:
-        database.executescript((Path(__file__).parent / "log_format_1.sql").read_text())
+        database.executescript((Path(__file__).parents[1] / "log_format_1.sql").read_text())
     model, rounds = lc.fit_with_events(lc.Popular(), path), lc.read_log(path, unrewarded="zero")
 
     assert model.table_.to_frame().to_numpy().tolist() == [["ann", "007", 4], ["bob", "7", 0]]
@@ -138,7 +139,7 @@ def test_a_log_in_format_1_opens(tmp_path):
 
 def format_1(path):
     with closing(sqlite3.connect(path)) as database:
-        database.executescript((Path(__file__).parent / "log_format_1.sql").read_text())
+        database.executescript((Path(__file__).parents[1] / "log_format_1.sql").read_text())
         database.execute("PRAGMA journal_mode = WAL")
     return contents(path)
 
@@ -189,7 +190,7 @@ def test_all_three_files_are_private_even_if_an_empty_one_was_there(tmp_path):
 
 def test_on_windows_each_file_is_made_private_before_it_holds_an_event(tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr(event_log, "_SIDE_FILES_INHERIT", False)
-    monkeypatch.setattr(event_log, "make_private", lambda file: made.append(file.name))
+    monkeypatch.setattr(log_file, "_SIDE_FILES_INHERIT", False)
+    monkeypatch.setattr(log_file, "make_private", lambda file: made.append(file.name))
     with EventLog(tmp_path / "shop.db", "counts"):
         assert set(made) == {"shop.db", "shop.db-wal", "shop.db-shm"}

@@ -1,0 +1,240 @@
+"""The log's SQLite file: its format, durable writes, and noticing that it was moved or replaced."""
+
+import os
+import secrets
+import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from lacunar.data.table import Kind
+from lacunar.runtime.errors import LacunarError
+from lacunar.runtime.files import PathLike, make_private
+
+FORMAT_VERSION = 2
+
+_MAGIC = b"SQLite format 3\0"
+_APPLICATION_ID = int.from_bytes(b"lcnr")
+_BUSY_TIMEOUT_MS, _SIDES = 5000, ("wal", "shm")
+_SIDE_FILES_INHERIT = sys.platform != "win32"  # SQLite gives them the mode of the log.
+_ENTRY_TABLES = ("events", "choices", "rewards")
+_FORMAT_1 = (
+    "CREATE TABLE about (id TEXT NOT NULL, kind TEXT NOT NULL)",
+    """CREATE TABLE events (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, id TEXT NOT NULL UNIQUE,
+        user TEXT NOT NULL, item TEXT NOT NULL, value REAL NOT NULL)""",
+    """CREATE TABLE choices (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, id TEXT NOT NULL UNIQUE,
+        policy TEXT NOT NULL, context TEXT, arm TEXT NOT NULL, probability REAL NOT NULL)""",
+    """CREATE TABLE rewards (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL,
+        id TEXT NOT NULL UNIQUE REFERENCES choices (id), reward REAL NOT NULL)""",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    "PRAGMA user_version = 1",
+)
+_FORMAT_2_TABLES = (
+    "bases (digest TEXT PRIMARY KEY, position INTEGER NOT NULL)",
+    "titles (id TEXT PRIMARY KEY, title TEXT NOT NULL)",
+    "windows (policy TEXT PRIMARY KEY, seconds REAL NOT NULL)",
+)
+
+
+class LogError(LacunarError):
+    """The log cannot be opened, read or written."""
+
+
+class LogFile:
+    """One connection to a log, for one thread at a time.
+
+    Parameters
+    ----------
+    path
+        The file.
+    kind
+        Create the log if there is none, for values of this kind, and bring it to today's format.
+    """
+
+    def __init__(self, path: PathLike, kind: Kind | None = None) -> None:
+        self.path = Path(path)
+        self._files = [self.path.absolute(), *(Path(f"{self.path.resolve()}-{s}") for s in _SIDES)]
+        if kind is not None:
+            self._create()
+        if not self.path.is_file():
+            raise LogError(f"There is no event log {path}. `lacunar serve` writes one.")
+        absent = [file for file in self._files if not file.exists()]
+        with self._as_log_errors():
+            self._database = sqlite3.connect(
+                self.path, _BUSY_TIMEOUT_MS / 1000, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._open(kind)
+                for file in () if _SIDE_FILES_INHERIT else filter(Path.exists, absent):
+                    make_private(file)
+            except BaseException:
+                self.close()
+                raise
+        self._inodes, self._last_rows = list(map(_inode, self._files)), list[tuple[Any, ...]]()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connection. The last one to close leaves the whole log in one file."""
+        self._database.close()
+
+    def flush(self) -> None:
+        """Empty the -wal file into the log, so that the one file is whole wherever it is moved.
+
+        Pages that an open reader uses stay in the -wal file, durably, until the next call.
+        """
+        run = self._database.execute
+        run("PRAGMA busy_timeout = 0")
+        with suppress(sqlite3.OperationalError):
+            run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        run(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
+
+    def needs_flush(self) -> bool:
+        """Say whether the -wal file holds anything."""
+        return _size(self._files[1]) > 0
+
+    def verify(self) -> None:
+        """Raise `LogError` if the files were moved, replaced or overwritten while open."""
+        for file, inode in zip(self._files, self._inodes, strict=True):
+            if _inode(file) != inode:
+                raise LogError(
+                    f"{file} was moved, deleted or replaced while in use, so nothing more is "
+                    "stored. Put it back, or restart the server."
+                )
+        self._verify_rows()
+
+    def rescue(self) -> Path | None:
+        """If the file was moved or deleted, copy the open database to its old folder."""
+        if _inode(self._files[0]) == self._inodes[0]:
+            return None
+        self._verify_rows()
+        self.flush()
+        copy = self._files[0].with_suffix(f".rescued-{self.id}.db")
+        copy.touch(0o600)
+        make_private(copy)
+        with self._as_log_errors(), closing(sqlite3.connect(copy)) as target:
+            target.execute("PRAGMA fullfsync = ON")
+            self._database.backup(target)
+        return copy
+
+    def _create(self) -> None:
+        log, wal, shm = self._files
+        if _size(log):
+            return
+        if _size(wal):
+            raise LogError(
+                f"{wal} may hold events of a log that is no longer at {self.path}. Put that log "
+                "back, or move this file beside it, or delete it to start afresh."
+            )
+        if not log.exists():
+            for file in wal, shm:  # A server whose log was moved may still have them open.
+                file.unlink(missing_ok=True)
+        log.touch(0o600)
+        make_private(log)  # It will hold what people did.
+
+    def _open(self, kind: Kind | None) -> None:
+        run = self._database.execute
+        run("PRAGMA trusted_schema = OFF")
+        run("PRAGMA synchronous = FULL")
+        run("PRAGMA fullfsync = ON")  # On macOS, a plain sync stops at the drive's cache.
+        run("PRAGMA foreign_keys = ON")
+        with self._transaction("IMMEDIATE" if kind else "DEFERRED"):
+            if kind is not None and not run("SELECT 1 FROM sqlite_master").fetchall():
+                for statement in _FORMAT_1:
+                    run(statement)
+                run("INSERT INTO about VALUES (?, ?)", (secrets.token_hex(8), kind))
+            if run("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise LogError(f"{self.path} is a database, but not an event log of lacunar.")
+            if (version := run("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise LogError(
+                    f"{self.path} is in format {version}, and this lacunar reads up to "
+                    f"{FORMAT_VERSION}. Upgrade lacunar to open it."
+                )
+            if version == 1:
+                for table in _FORMAT_2_TABLES:  # A reader leaves the file as it is.
+                    run(f"CREATE {'' if kind else 'TEMP'} TABLE {table}")
+                if kind is not None:
+                    run("PRAGMA user_version = 2")
+        if kind is not None:
+            run("PRAGMA journal_mode = WAL")
+        about = run("SELECT id, kind FROM about").fetchone()
+        if about is None:
+            raise sqlite3.DatabaseError("the table 'about' is empty")
+        self.id: str = about[0]
+        self.kind: Kind = about[1]
+
+    def _verify_rows(self) -> None:
+        """A file that is copied over keeps its inode, so look for the last rows that were seen."""
+        with self._as_log_errors():
+            self._database.execute("PRAGMA shrink_memory")  # Read the file, not the cache.
+        is_whole = list(self._rows("SELECT id FROM about")) == [(self.id,)] and all(
+            list(self._rows(f"SELECT time FROM {table} WHERE position = ?", position)) == [(when,)]
+            for table, position, when in self._last_rows
+        )
+        if not is_whole:
+            raise LogError(
+                f"{self.path} was overwritten while in use, and has lost entries, so nothing more "
+                "is stored. Stop the server, and put the newest copy of the log there."
+            )
+        query = "SELECT '{0}', position, time FROM {0} ORDER BY position DESC LIMIT 1"
+        self._last_rows = [row for t in _ENTRY_TABLES for row in self._rows(query.format(t))]
+
+    def _write(self, statement: str, *values: Any) -> None:
+        with self._as_log_errors():
+            self._database.execute(statement, values)
+        self.flush()
+
+    def _rows(self, query: str, *values: Any) -> Iterator[tuple[Any, ...]]:
+        with self._as_log_errors():
+            yield from self._database.execute(query, values)
+
+    @contextmanager
+    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
+        self._database.execute(f"BEGIN {mode}")
+        with self._database:  # Commits, or rolls back.
+            yield
+
+    @contextmanager
+    def _as_log_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+                raise LogError(f"{self.path} is not an event log. Name another file.") from error
+            raise LogError(f"Cannot use the log {self.path}: {error}.") from error
+
+
+def is_database(source: Any) -> bool:
+    """Say whether `source` is the path of an SQLite file.
+
+    Never ask this of a log that the process is writing: closing any handle on a file drops all
+    of the process's locks on it.
+    """
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
+        return False
+    with Path(source).open("rb") as stream:
+        return stream.read(len(_MAGIC)) == _MAGIC
+
+
+def _inode(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
