@@ -14,12 +14,12 @@ def memory_headrooms(resident: int) -> Iterator[int]:
     for group in _groups("memory"):
         for name in "memory.max", "memory.high", "memory.limit_in_bytes":
             if (limit := _read(group / name)).isdigit():
-                # The group's other processes count too. Its file cache would make room.
+                # Count the group's other processes too, but not its file cache, which can be freed.
                 stat = dict(line.split() for line in _read(group / "memory.stat").splitlines())
                 yield int(limit) - max(resident, int(stat.get("anon", stat.get("total_rss", 0))))
 
 
-@cache  # Every request to a model asks.
+@cache  # It is needed for every call to a model.
 def cpu_quotas() -> list[int]:
     """Return each CPU quota, rounded up to whole cores."""
     names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -35,7 +35,7 @@ def _groups(controller: str) -> Iterator[Path]:
             continue
         mount = _ROOT / "sys/fs/cgroup" / (controller if controllers else "")
         parts = path.split("/")
-        # A container may have its own group mounted as the root, and still be told the whole path.
+        # A container may have its own group mounted as the root, while /proc lists the whole path.
         while parts and not os.path.isdir(mount.joinpath(*parts)):  # noqa: PTH112  Never raises.
             del parts[0]
         yield from (mount.joinpath(*parts[:depth]) for depth in range(len(parts) + 1))

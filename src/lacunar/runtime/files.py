@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Atomic writes: a file is either replaced completely or left as it was."""
 
 import os
 import secrets
@@ -29,7 +29,7 @@ def make_private(path: PathLike) -> None:
 def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
     """Open a temporary file that takes the place of `path` once it is complete and synced.
 
-    It keeps the mode of the file that it replaces, unless it is `private` and all could read that.
+    It keeps the old file's mode, unless it is `private` and the old file was world-readable.
     """
     target = Path(path)
     if target.exists() and not target.is_file():  # A device or a pipe must not be renamed over.

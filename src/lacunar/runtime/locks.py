@@ -1,4 +1,4 @@
-"""Letting many threads ask a model questions, while an update has it to itself."""
+"""A readers-writer lock for each model: queries run together, and an update runs alone."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -38,7 +38,7 @@ class _SharedLock:
                 self._left.notify()
 
 
-# Kept beside the objects, so that copying or pickling one never meets a lock.
+# Kept outside the objects, since a lock cannot be copied or pickled.
 _locks: WeakKeyDictionary[Any, _SharedLock] = WeakKeyDictionary()
 
 
@@ -53,7 +53,7 @@ def _locked(method: F, alone: bool) -> F:
 
 
 def shared(method: F) -> F:
-    """Mark a method that may run beside others of its kind on one object."""
+    """Mark a method that only reads its object, and so may run beside other readers."""
     return _locked(method, alone=False)
 
 

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from lacunar.runtime.cgroups import memory_headrooms
 from lacunar.runtime.errors import MemoryLimitError
 
-_NEGLIGIBLE = 32 << 20
+if sys.platform != "win32":
+    import resource
+
+_NEGLIGIBLE = 32 << 20  # A judgement: a smaller job is not worth the cost of reading the limits.
 
 
 def require_memory(n_bytes: float, job: str, alternative: str) -> None:
@@ -27,8 +30,6 @@ def is_address_space_capped() -> bool:
     """Say whether `ulimit -v` applies."""
     if sys.platform == "win32":
         return False
-    import resource
-
     return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
@@ -49,8 +50,6 @@ def _headrooms() -> Iterator[float]:
     yield psutil.virtual_memory().total - own.rss
     yield from memory_headrooms(own.rss)
     if sys.platform != "win32":
-        import resource
-
         data = getattr(own, "data", own.rss)  # macOS does not report it.
         for kind, used in (resource.RLIMIT_AS, own.vms), (resource.RLIMIT_DATA, data):
             if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:

@@ -72,7 +72,7 @@ def parallel_map(task: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
                 results[position] = task(pieces[position])
         finally:
             _pool.reset(token)
-            for _ in waiting:  # After an error, leave the others nothing to start.
+            for _ in waiting:  # After an error, drain the queue so that the other threads stop.
                 pass
 
     helpers = [executor.submit(work) for _ in range(min(n_threads, len(pieces)) - 1)]
