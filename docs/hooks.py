@@ -38,19 +38,22 @@ def _api():
 
 
 def _members(cls, on_page):
-    """Describe a class's public members. Link to those of a base that has its own section."""
-    seen = set()
+    """Link to the public members of bases that have their own section, and describe the rest."""
+    # The methods of `Scorer` take positions, and few users need them. They appear there alone.
+    seen = set(vars(Scorer)) if Scorer in cls.__mro__[1:] else set()
+    described = []
     for base in cls.__mro__:
         names = [n for n, member in vars(base).items() if _is_shown(n, member) and n not in seen]
         seen.update(vars(base))
         if not names or not base.__module__.startswith("lacunar."):
             continue
         if base is cls or base not in on_page:
-            for name in names:
-                yield from _describe("###", f"{cls.__name__}.{name}", getattr(cls, name))
-        elif base is not Scorer:  # Its methods take positions, and few users need them.
+            described += names
+        else:
             links = ", ".join(f"[`{name}`](#{base.__name__}.{name})" for name in names)
             yield f"**From [`{base.__name__}`](#{base.__name__}):** {links}."
+    for name in sorted(described):
+        yield from _describe("###", f"{cls.__name__}.{name}", getattr(cls, name))
 
 
 def _is_shown(name, member):
