@@ -65,7 +65,7 @@ def modules(source):
 
 
 def nodes(path):
-    return ast.walk(ast.parse(path.read_bytes()))
+    return ast.walk(ast.parse(path.read_bytes(), path))
 
 
 def import_cycle(source):
