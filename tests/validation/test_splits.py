@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from samples import dense_of, star_ratings
 
 import lacunar as lc
-from lacunar.validation.hold_out import hold_out
+from lacunar.validation.hold_out import FOR_LISTS
 
 METHODS = ["random", "k-fold", "leave-n-out", "time", "users"]
 FRAME = star_ratings().assign(timestamp=lambda frame: np.arange(len(frame)) * 7 % 50)
@@ -92,7 +92,7 @@ def test_a_split_of_a_split_with_the_same_seed_favours_no_column():
     (outer,) = lc.Split().folds(table)
 
     (inner,) = lc.Split().folds(outer.train)
-    chosen_on = hold_out(outer.train.cells, 0.2, np.random.default_rng(0)).test
+    chosen_on = FOR_LISTS.folds(outer.train.cells, np.random.default_rng(0))[0].test
 
     assert inner.test.indices.mean() == pytest.approx(19.5, abs=0.4)
     assert chosen_on.indices.mean() == pytest.approx(19.5, abs=0.4)

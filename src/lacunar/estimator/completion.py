@@ -11,6 +11,7 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns
+from lacunar.estimator.inputs import new_cells_for
 from lacunar.estimator.items import ItemFinder
 from lacunar.runtime.errors import TableError, counted, listed, warn
 from lacunar.runtime.memory import require_memory
@@ -19,19 +20,35 @@ from lacunar.runtime.threads import parallel_map
 Scores = Callable[[Users], Floats]
 
 
-def of_fitted(table: Table, scores: Scores) -> Any:
+def filled(
+    table: Table, finder: ItemFinder, new_rows: Any, scores: Scores, *, keep: bool = True
+) -> Any:
+    """Return `table`, or else `new_rows`, labelled and with `scores` in the holes.
+
+    `finder` matches the labels of new rows to the table's columns. The other cells `keep` their
+    values, or else are 0.
+    """
+    if new_rows is None:
+        return of_fitted(table, scores, keep)
+    by_label = None if is_unlabelled(new_rows) else finder
+    return of_new(table, new_cells_for(table, new_rows), by_label, scores, keep)
+
+
+def of_fitted(table: Table, scores: Scores, keep: bool = True) -> Any:
     """Complete the table that was fitted."""
     users = Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
-    return labelled(_filled(users, table.rows, scores), table.rows, table.columns)
+    return labelled(_filled(users, table.rows, scores, keep), table.rows, table.columns)
 
 
-def of_new(table: Table, new: Table, finder: ItemFinder | None, scores: Scores) -> Any:
+def of_new(
+    table: Table, new: Table, finder: ItemFinder | None, scores: Scores, keep: bool = True
+) -> Any:
     """Complete rows that were not fitted. With no `finder`, their columns go by position.
 
     If they have all the columns, their order is kept.
     """
     cells, columns = lined_up(table, new, finder)
-    matrix = _filled(Users(cells), new.rows, scores)
+    matrix = _filled(Users(cells), new.rows, scores, keep)
     if len(set(columns) - {UNKNOWN}) == len(columns) == table.shape[1]:
         return labelled(matrix[:, columns], new.rows, new.columns)
     return labelled(matrix, new.rows, table.columns)
@@ -58,7 +75,7 @@ def is_unlabelled(source: Any) -> bool:
     return is_lists or isinstance(source, np.ndarray) or hasattr(type(source), "tocsr")
 
 
-def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:
+def _filled(users: Users, labels: Labels, scores: Scores, keep: bool) -> Floats:
     n_rows, n_columns = users.histories.shape
     job = f"The full {n_rows:,} x {n_columns:,} matrix"
     require_memory(8 * n_rows * n_columns, job, "Use predict or recommend for the cells you need.")
@@ -72,21 +89,20 @@ def _filled(users: Users, labels: Labels, scores: Scores) -> Floats:
     def fill(span: slice) -> None:
         part = users.part(span)
         matrix[span] = scores(part)
-        matrix[span][part.histories.row_indices(), part.histories.indices] = part.histories.values
+        cells = part.histories
+        matrix[span][cells.row_indices(), cells.indices] = cells.values if keep else 0
 
     parallel_map(fill, row_blocks(n_rows, n_columns))
     return matrix
 
 
-def are_numbered(*sides: Labels) -> bool:
-    """Say whether these labels just count from 0, as an array's do."""
-    return all(side.array.equals(Labels.numbered(len(side)).array) for side in sides)
+def labelled(matrix: Floats, rows: Labels, columns: Labels, names: Labels | None = None) -> Any:
+    """Return `matrix` as a frame, unless `rows` and `columns` just count from 0.
 
-
-def labelled(matrix: Floats, rows: Labels, columns: Labels) -> Any:
-    """Return `matrix` as a frame, unless it has no labels to show."""
-    if are_numbered(rows, columns):
+    `names` head the frame in place of `columns`.
+    """
+    if all(side.array.equals(Labels.numbered(len(side)).array) for side in (rows, columns)):
         return matrix
     import pandas as pd
 
-    return pd.DataFrame(matrix, rows.to_pandas(), columns.to_pandas(), copy=False)
+    return pd.DataFrame(matrix, rows.to_pandas(), (names or columns).to_pandas(), copy=False)

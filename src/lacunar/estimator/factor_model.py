@@ -20,7 +20,14 @@ from lacunar.estimator.state import learned
 
 @estimator
 class FactorModel(Recommender):
-    """A model supplies `_fit` and the fold-ins. Its vectors are its factors unless it overrides.
+    """A recommender whose score is `item_offsets()[i] + user vector · item_vectors()[i]`.
+
+    A subclass supplies two hooks, and gets lists, predictions, explanations and updates:
+
+    - `_fit(table)` sets `row_factors_` and `column_factors_`.
+    - `_fold_in(histories)` returns the vectors of users with those cells.
+
+    It may also override `item_offsets`, `item_vectors`, and `_fold_in_columns` for new items.
 
     Attributes
     ----------
@@ -36,8 +43,7 @@ class FactorModel(Recommender):
         raise NotImplementedError
 
     def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
-        """Set the factors of new items, from their `cells` by user."""
-        raise NotImplementedError
+        """Set the factors of new items, from their `cells` by user. By default they stay 0."""
 
     def _refit_rows(self, rows: Indices) -> None:
         """Set the factors of `rows` from their histories."""
@@ -47,9 +53,11 @@ class FactorModel(Recommender):
         return self.row_factors_[rows]
 
     def item_vectors(self) -> Floats:
+        """Return a vector for each item. By default, its factors."""
         return self.column_factors_
 
     def item_offsets(self) -> Floats:
+        """Return the part of each item's score that is the same for all users. By default, 0."""
         return np.zeros(len(self.column_factors_))
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
@@ -61,9 +69,16 @@ class FactorModel(Recommender):
             self._refit_rows(np.unique(cells.indices))
 
     def user_vectors(self, users: Users) -> Floats:
-        return (
-            self._fold_in(users.histories) if users.rows is None else self._row_vectors(users.rows)
-        )
+        """Return a vector for each user: the fitted one, or else one folded in.
+
+        Parameters
+        ----------
+        users
+            Their histories, and their positions if they were fitted.
+        """
+        if users.rows is None:
+            return self._fold_in(users.histories)
+        return self._row_vectors(users.rows)
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         vectors, offsets = self._items_scored
@@ -112,6 +127,7 @@ class Directions:
     """Cosines between items' factors. A rare item's are mostly noise, so its cosines are shrunk."""
 
     def __init__(self, factors: Floats, counts: Offsets) -> None:
+        # A judgement: with 10 cells, or the mean if that is less, an item is half trusted.
         trust = np.sqrt(counts / (counts + min(float(counts.mean()), 10.0)))
         lengths = np.linalg.norm(factors, axis=1)
         scale = np.divide(trust, lengths, out=np.zeros(len(trust)), where=lengths > 0)

@@ -50,12 +50,15 @@ def lists(model: Scorer, test: Cells, n: int) -> Lists:
     return Lists(rows, relevant, top, Hits(top.indices, relevant, n))
 
 
-def merit(model: Scorer, test: Cells) -> float:
+def score(model: Scorer, test: Cells) -> float:
     """Return minus the RMSE if the model predicts ratings, and otherwise nDCG@10."""
     if model.predicts_ratings:
         return -rmse(predictions(model, test), test.values)
     ndcg = lists(model, test, 10).hits.ndcg
     return float(ndcg.mean()) if len(ndcg) else 0.0
+
+
+merit = score
 
 
 def _known(positions: Indices, length: int) -> Indices:

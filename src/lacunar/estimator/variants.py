@@ -1,43 +1,45 @@
 """Trying settings of a recommender on held-out cells."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from lacunar.data.table import Table
-from lacunar.estimator.held_out import merit
+from lacunar.estimator import held_out
 from lacunar.estimator.recommender import Recommender
 from lacunar.runtime.errors import ConvergenceWarning
-from lacunar.runtime.progress import track
-from lacunar.validation.hold_out import hold_out
+from lacunar.validation.hold_out import FOR_LISTS
+from lacunar.validation.search import Search
 
 R = TypeVar("R", bound=Recommender)
-Setting = dict[str, Any]
 
-_MOST_USERS = 5000
-_FEWEST_CELLS = 30
+_POLICY = replace(FOR_LISTS, min_rows=1, min_cells=30)  # It may judge by errors too.
 
 
-def variants(model: R, table: Table, settings: Sequence[Setting]) -> Iterator[R]:
-    """Fit `model` with each setting in turn, each fit reusing what it can of the one before."""
-    earlier = None
-    for setting in track(settings, f"Tuning {type(model).__name__}"):
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            earlier = model.clone(**setting).fit_table(table, earlier)
-        yield earlier
+def fit_quietly(model: R, table: Table, earlier: R | None = None) -> R:
+    """Fit `model` to `table`, reusing `earlier`. A candidate need not warn of stopping short."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit_table(table, earlier)
 
 
-def best_variant(model: Recommender, table: Table, settings: Sequence[Setting]) -> Setting:
-    """Return the setting with the best RMSE, or nDCG@10 if the model only ranks.
+def variants(model: R, table: Table) -> Callable[[dict[str, Any]], R]:
+    """Return a function that fits `model` to `table` with a setting, reusing its last fit."""
+    earlier: R | None = None
 
-    It is empty if the table is too small to judge by.
-    """
-    random = np.random.default_rng(model.random_state)
-    train, test = hold_out(table.cells, 0.2, random, max_rows=_MOST_USERS)
-    if test.size < _FEWEST_CELLS:
-        return {}
-    fits = variants(model, replace(table, cells=train), settings)
-    return settings[int(np.argmax([merit(fitted, test) for fitted in fits]))]
+    def fit(setting: dict[str, Any]) -> R:
+        nonlocal earlier
+        return (earlier := fit_quietly(model.clone(**setting), table, earlier))
+
+    return fit
+
+
+def best_value(model: Recommender, table: Table, name: str, values: Sequence[int]) -> int | None:
+    """Return the best of `values` for `model`'s parameter `name`, or None if `table` is tiny."""
+    if not (folds := _POLICY.folds(table.cells, np.random.default_rng(model.random_state))):
+        return None
+    fit = variants(model, replace(table, cells=folds[0].train))
+    search = Search[int](lambda value: held_out.score(fit({name: value}), folds[0].test))
+    return search.grid(values, f"Choosing {name}")

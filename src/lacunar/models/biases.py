@@ -15,9 +15,9 @@ from lacunar.data.scale import Scale
 from lacunar.estimator.histories import Users
 from lacunar.estimator.state import shaped
 
-_LEAST_SHRINKAGE_OF_STARS = 3.0  # Few raters of an item are its fans, which variances cannot see.
-_MOST_SHRINKAGE = 1e6
-_SPREAD_SHRINKAGE = 10.0
+# Judgements, in cells. More shrinkage steadies rare rows and columns, and hides real differences.
+_LEAST_SHRINKAGE_OF_STARS = 3.0  # An item's first raters are its fans, which variances cannot see.
+_MOST_SHRINKAGE, _SPREAD_SHRINKAGE = 1e6, 10.0
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class Biases:
         return replace(self, rows=rows, row_spreads=spreads), float(squares.sum())
 
     def _with_least_penalty(self, cells: Cells) -> "Biases":
-        """Move a constant from the columns to the rows. No cell notices, so sweeps do it slowly."""
+        """Move the constant from columns to rows that lowers the penalty most. Fits are equal."""
         rows, columns = cells.counts > 0, cells.T.counts > 0
         by_rows, by_columns = self.row_shrinkage, self.column_shrinkage
         excess = by_columns * self.columns.sum() - by_rows * self.rows.sum()

@@ -45,7 +45,15 @@ class Record:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """Several models' results on the same held-out cells. `lacunar.evaluate` is its leaderboard."""
+    """Several models' results on the same held-out cells. Make one with `Evaluation.run`.
+
+    Parameters
+    ----------
+    records
+        Each model's pooled metrics and times, by its name.
+    table, split, n, n_test_cells
+        The table, how it was divided, the length of the lists, and the number of test cells.
+    """
 
     records: dict[str, Record]
     table: Table
@@ -62,7 +70,13 @@ class Evaluation:
         split: Split | Method | None = None,
         n: int = 10,
     ) -> "Evaluation":
-        """Fit and measure each model. The arguments are those of `lacunar.evaluate`."""
+        """Fit and measure each model.
+
+        Parameters
+        ----------
+        models, table, test, split, n
+            As in `lacunar.evaluate`.
+        """
         check_value("n", n, Count)
         named = named_models(models)
         strictest = min(named.values(), key=lambda model: len(model.kinds))
@@ -72,7 +86,7 @@ class Evaluation:
         for fold in folds:
             n_folds, n_test_cells = n_folds + 1, n_test_cells + fold.test.size
             for name in track(list(named), "Evaluating"):
-                _examine(
+                _measure(
                     named[name].clone(), fold, n, split.random_state if split else 0, records[name]
                 )
         for record in records.values():
@@ -100,6 +114,11 @@ class Evaluation:
 
         `gap_low` to `gap_high` is the interval of its difference from the best model, on the
         same resamples. If that holds 0, the test cells do not tell the two apart.
+
+        Parameters
+        ----------
+        metric
+            Any metric of the leaderboard but coverage.
         """
         import pandas as pd
 
@@ -116,7 +135,13 @@ class Evaluation:
     def difference(
         self, first: str, second: str, metric: str = "ndcg"
     ) -> tuple[float, float, float]:
-        """Return `first`'s metric minus `second`'s, and the ends of its paired 95% interval."""
+        """Return `first`'s metric minus `second`'s, and the ends of its paired 95% interval.
+
+        Parameters
+        ----------
+        first, second, metric
+            Two models' names on the leaderboard, and a metric as for `intervals`.
+        """
         check_value("metric", metric, metrics.Resampled)
         draws = self._draws(metric)
         for name in {first, second} - draws.keys():
@@ -137,7 +162,13 @@ class Evaluation:
         return sentences
 
     def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
-        """Write one HTML page, with plots, that needs no network."""
+        """Write one HTML page, with plots, that needs no network.
+
+        Parameters
+        ----------
+        path, title
+            The file to write, and the page's heading.
+        """
         from lacunar.report.leaderboard_page import write_report
 
         write_report(self, path, title)
@@ -220,7 +251,7 @@ def folds_of(
     return None, [given_fold(table, held_out.on_labels_of(table, new_cells_for(table, test)))]
 
 
-def _examine(model: Recommender, fold: Fold, n: int, seed: int, record: Record) -> None:
+def _measure(model: Recommender, fold: Fold, n: int, seed: int, record: Record) -> None:
     start = time.perf_counter()
     model.fit(fold.train)
     record.fit_seconds += (fitted := time.perf_counter()) - start

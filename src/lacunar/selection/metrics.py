@@ -16,19 +16,10 @@ ERRORS = ("rmse", "mae")
 RANKING = ("precision", "recall", "hit_rate", "ndcg", "map", "mrr")
 METRICS = (*ERRORS, *RANKING, "coverage", "popularity_bias", "lift")
 
-Resampled = Literal[
-    "rmse",
-    "mae",
-    "precision",
-    "recall",
-    "hit_rate",
-    "ndcg",
-    "map",
-    "mrr",
-    "popularity_bias",
-    "lift",
-]
+Ranking = Literal["precision", "recall", "hit_rate", "ndcg", "map", "mrr"]
+Resampled = Literal["rmse", "mae", Ranking, "popularity_bias", "lift"]
 
+# Lift's definition, a judgement: the best tenth of up to 2,000 users, for each of 100 items.
 _AUDIENCE_ITEMS, _AUDIENCE_USERS, _AUDIENCE_SHARE = 100, 2000, 0.1
 
 

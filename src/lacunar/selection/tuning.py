@@ -10,16 +10,17 @@ import numpy as np
 from lacunar.estimator import held_out
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.recommender import Recommender
-from lacunar.estimator.variants import Setting, variants
+from lacunar.estimator.variants import variants
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.parameters import Count, check_value
+from lacunar.runtime.progress import track
 from lacunar.selection import metrics
 from lacunar.selection.evaluation import Record, as_model, folds_of
 from lacunar.validation.splits import Fold, Method, Split
 
 R = TypeVar("R", bound=Recommender)
 
-Target = Literal["auto", "rmse", "mae", "precision", "recall", "hit_rate", "ndcg", "map", "mrr"]
+Target = Literal["auto", "rmse", "mae", metrics.Ranking]
 
 
 def tune(
@@ -38,6 +39,8 @@ def tune(
 
     Parameters
     ----------
+    model, table
+        A recommender or its name, and anything that `lacunar.read` takes.
     space
         The values to try for each parameter. By default it is `model.search_space(table)`, less
         any parameter that `model` already sets.
@@ -51,12 +54,9 @@ def tune(
     import pandas as pd
 
     start: Any = as_model(model)
-    for name, value, hint in (
-        ("metric", metric, Target),
-        ("n", n, Count),
-        ("max_trials", max_trials, Count),
-    ):
-        check_value(name, value, hint)
+    check_value("metric", metric, Target)
+    check_value("n", n, Count)
+    check_value("max_trials", max_trials, Count)
     table = training_table(table, None, start.kinds, type(start).__name__)
     has_errors = table.kind == "ratings" and not start.ranks_only
     if metric == "auto":
@@ -68,8 +68,9 @@ def tune(
     records = [Record() for _ in settings]
     with start.working():
         for fold in folds_of(table, None, split)[1]:
-            for record, fitted in zip(records, variants(start, fold.train, settings), strict=True):
-                _measure(fitted, fold, metric, n, record)
+            fit = variants(start, fold.train)
+            for k in track(range(len(settings)), f"Tuning {type(start).__name__}"):
+                _measure(fit(settings[k]), fold, metric, n, records[k])
     values = np.array([record.ratios[metric].value for record in records])
     if np.isnan(values).all():
         raise TableError("No held-out cell is relevant, so lists cannot be judged. Give more data.")
@@ -79,7 +80,7 @@ def tune(
     return best
 
 
-def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> list[Setting]:
+def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> list[dict[str, Any]]:
     """Return the grid in order, so that neighbouring settings can share their work."""
     if space is None:
         given = model.changed_params()
@@ -92,16 +93,9 @@ def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> li
             raise ParameterError(f"The space for {name} is empty. Give it a value to try.")
     sizes = [len(values) for values in space.values()]
     random = np.random.default_rng(model.random_state)
-    drawn = np.sort(
-        random.choice(math.prod(sizes), min(math.prod(sizes), max_trials), replace=False)
-    )
-    settings = [
-        {
-            name: list(space[name])[k]
-            for name, k in zip(space, np.unravel_index(number, sizes), strict=True)
-        }
-        for number in drawn
-    ]
+    drawn = random.choice(total := math.prod(sizes), min(total, max_trials), replace=False)
+    places = (zip(space, np.unravel_index(number, sizes), strict=True) for number in sorted(drawn))
+    settings = [{name: list(space[name])[k] for name, k in place} for place in places]
     for setting in settings:
         model.clone(**setting).check_params()
     return settings

@@ -21,11 +21,8 @@ class Ratio(NamedTuple):
     @property
     def value(self) -> float:
         """The metric, or NaN if no unit counts."""
-        return (
-            float((self.top.sum() / total) ** self.power)
-            if (total := self.bottom.sum())
-            else np.nan
-        )
+        total = self.bottom.sum()
+        return float((self.top.sum() / total) ** self.power) if total else np.nan
 
     def plus(self, other: "Ratio") -> "Ratio":
         """Pool two folds over the same units."""

@@ -41,6 +41,10 @@ class Split:
         - "time": the latest `test_share` of all cells. Those at the time of the cut are all test.
         - "users": `test_share` of the users are left out of the fit. They are then folded in
           from their other cells, and tested on `test_share` of their own.
+    test_share, n_folds, n_held_out
+        How much is held out, as each method above says.
+    random_state
+        The seed.
 
     Examples
     --------
@@ -62,7 +66,13 @@ class Split:
             raise ParameterError("A split needs a test_share below 1, and n_folds of 2 or more.")
 
     def folds(self, table: Table) -> Iterator[Fold]:
-        """Yield the folds: `n_folds` of them for "k-fold", and otherwise one."""
+        """Yield the folds: `n_folds` of them for "k-fold", and otherwise one.
+
+        Parameters
+        ----------
+        table
+            The `Table` to divide.
+        """
         cells, random = table.cells, np.random.default_rng(self.random_state)
         match self.method:
             case "random":

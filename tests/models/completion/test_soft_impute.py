@@ -236,7 +236,7 @@ def test_accuracy_on_movielens_100k(data):
 def test_a_huge_table_finds_its_penalty_on_a_sample_of_rows(monkeypatch, solver):
     full, holed = low_rank((6000, 40), noise=1, hidden=0.5)
     whole = lc.SoftImpute(solver=solver).fit(holed)
-    monkeypatch.setattr("lacunar.validation.hold_out._MOST_TRIAL_CELLS", whole.table_.n_cells // 4)
+    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", whole.table_.n_cells // 4)
 
     sampled = whole.clone().fit(holed)
 
@@ -251,6 +251,6 @@ def test_a_huge_table_finds_its_penalty_on_a_sample_of_rows(monkeypatch, solver)
 def test_a_huge_table_of_thin_columns_is_not_sampled(monkeypatch):
     holed = low_rank((300, 200), noise=1, hidden=0.7)[1]
     whole = lc.SoftImpute().fit(holed)
-    monkeypatch.setattr("lacunar.validation.hold_out._MOST_TRIAL_CELLS", 1000)
+    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", 1000)
 
     assert whole.clone().fit(holed).penalty_ == whole.penalty_

@@ -68,9 +68,9 @@ def test_weights_chosen_on_a_sample_of_users_serve_the_whole_table(monkeypatch):
     table = lc.read(purchases(n_users=1500))
     (fold,) = lc.Split().folds(table)
     whole = lc.ImplicitALS(n_components=4).fit(fold.train)
-    monkeypatch.setattr("lacunar.validation.hold_out._MOST_TRIAL_CELLS", fold.train.n_cells // 3)
+    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", fold.train.n_cells // 3)
 
     sampled = whole.clone().fit(fold.train)
 
     assert sampled.row_factors_.shape == whole.row_factors_.shape
-    assert held_out.merit(sampled, fold.test) > 0.97 * held_out.merit(whole, fold.test)
+    assert held_out.score(sampled, fold.test) > 0.97 * held_out.score(whole, fold.test)

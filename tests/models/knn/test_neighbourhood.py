@@ -111,7 +111,7 @@ def all_scores(model):
 def test_ratings_follow_the_plain_formula(name, center, matrix, cls, k, floor, shrinkage):
     table = lc.read(matrix, kind="ratings")
     options = {"n_neighbors": k, "min_similarity": floor, "shrinkage": shrinkage}
-    options["rank_by"] = "prediction"
+    options |= {"rank_by": "prediction", "damping": 0}
     model = cls(similarity=name, center=center, popularity_exponent=0.5, **options).fit(table)
     rows, columns = np.indices(matrix.shape)
     baseline = lc.Baseline().fit(table).predict(rows.ravel(), columns.ravel(), clip=False)
@@ -141,7 +141,10 @@ def test_ratings_follow_the_plain_formula(name, center, matrix, cls, k, floor, s
     st.sampled_from([2, None]),
 )
 def test_counts_sum_the_similarities(name, matrix, cls, k):
-    model = cls(similarity=name, n_neighbors=k).fit(lc.read(np.nan_to_num(matrix), kind="counts"))
+    plain = {"aggregation": "sum", "max_neighbors": 100} if cls is lc.ItemKNN else {}
+    model = cls(similarity=name, n_neighbors=k, **plain).fit(
+        lc.read(np.nan_to_num(matrix), kind="counts")
+    )
     x = np.where(matrix > 0, matrix if name == "bm25" else 1, np.nan)
     x = x if cls.between_users else x.T
     s = plain_similarity(x, name, None, 0)
@@ -215,7 +218,7 @@ def test_accuracy_on_movielens_100k(data, cls, limit):
 
 
 def test_averaged_counts_follow_the_formula_for_ratings_with_zeros():
-    model = lc.ItemKNN(max_neighbors=5).fit(purchases())
+    model = lc.ItemKNN(max_neighbors=5, aggregation="average").fit(purchases())
     x = model.table_.to_scipy().toarray() > 0
     share, s = x.mean(axis=0), np.maximum(model.similarities_, 0)
 
@@ -226,12 +229,35 @@ def test_averaged_counts_follow_the_formula_for_ratings_with_zeros():
     np.testing.assert_allclose(np.where(x, expected, model.complete()), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("n_items", [20, 250])
+def test_counts_have_one_formula_at_every_size(n_items):
+    model = lc.ItemKNN(n_neighbors=8).fit(purchases(n_items=n_items))
+    x, s = model.table_.to_scipy().toarray() > 0, np.maximum(model.similarities_, 0)
+
+    expected = x.mean(axis=0) + ratio(
+        np.sum(s * x[:, model.neighbors_], axis=2), s.sum(axis=1) ** 0.5
+    )
+
+    np.testing.assert_allclose(np.where(x, expected, model.complete()), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("cls", [lc.UserKNN, lc.ItemKNN])
+def test_damping_follows_the_value_of_the_shrinkage(cls):
+    def filled(**parameters):
+        return cls(**parameters).fit(star_ratings()).complete()
+
+    pd.testing.assert_frame_equal(filled(shrinkage=100), filled())
+    pd.testing.assert_frame_equal(filled(shrinkage=0), filled(shrinkage=0, damping=0))
+
+
 def test_cosine_reaches_the_published_recall_on_gowalla(data):
     train, test = (
         lc.read(data / "gowalla" / name, layout="baskets", row=1)
         for name in ("train.txt", "test.txt")
     )
 
-    board = lc.evaluate(lc.ItemKNN(similarity="cosine", n_neighbors=100), train, test, n=20)
+    board = lc.evaluate(
+        lc.ItemKNN(similarity="cosine", n_neighbors=100, aggregation="average"), train, test, n=20
+    )
 
     assert board.recall.iloc[0] >= 0.1570 - 0.003

@@ -82,6 +82,12 @@ def test_local_ease_is_exact_on_one_neighbourhood_and_close_on_many(tmp_path):
     assert len(local.merge(exact, on=["user", "item"])) > 0.97 * len(exact)
 
 
+def test_ease_keeps_its_method_when_memory_is_short(monkeypatch):
+    monkeypatch.setattr("lacunar.models.linear.ease.free_memory", lambda: 0)
+
+    assert lc.EASE().fit(purchases()).by_items_ is not None
+
+
 def test_ease_refuses_200000_items_and_a_penalty_lost_in_rounding():
     with pytest.raises(
         lc.MemoryLimitError, match=r"200,000 items would take 160.0 GB.*ImplicitALS"

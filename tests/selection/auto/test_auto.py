@@ -10,7 +10,7 @@ from lacunar.selection.auto.blending import Blend, best_blend
 RATINGS = star_ratings(n_users=300)
 
 
-def test_on_ratings_it_keeps_the_winner_of_each_race():
+def test_on_ratings_it_keeps_the_winner_of_each_leaderboard():
     model = lc.Auto().fit(RATINGS)
     board = model.leaderboard_.groupby("metric").first()
 
@@ -30,11 +30,32 @@ def test_a_low_rating_is_no_liking():
     assert list(model.recommend(history={"i001": 5, "i002": 1}).item) == list(plain.item)
 
 
-def test_the_goal_and_the_budget_limit_the_races():
+def test_the_goal_and_the_budget_limit_the_candidates():
     assert set(lc.Auto(goal="lists").fit(RATINGS).leaderboard_.metric) == {"ndcg"}
     assert set(lc.Auto(goal="ratings").fit(RATINGS).leaderboard_.metric) == {"rmse"}
     frugal = lc.Auto(budget=1e-12, blend=False).fit(RATINGS).leaderboard_
     assert set(frugal.model) == {"Popular", "ImplicitALS", "Baseline", "ALS"}
+
+
+def test_a_candidate_that_lacks_memory_is_a_line_of_the_leaderboard(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise lc.MemoryLimitError("Too large.")
+
+    monkeypatch.setattr(lc.EASE, "_fit", refuse)
+    lc.Auto().fit(purchases()).save(tmp_path / "m")
+    model = lc.load(tmp_path / "m")
+
+    line = model.leaderboard_.iloc[-1]
+
+    assert (line.model, line.share, line.note) == ("EASE", 0, "too little memory")
+    assert np.isnan(line.value)
+    assert "too little memory" in model.summary()
+
+
+def test_a_candidate_enters_by_the_cost_that_it_declares(monkeypatch):
+    monkeypatch.setattr(lc.SpectralFilter, "cost", lambda *_: leaderboard.WORK)
+
+    assert "SpectralFilter" not in set(lc.Auto().fit(purchases()).leaderboard_.model)
 
 
 def test_a_blend_is_the_weighted_sum_wherever_it_is_asked(monkeypatch, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,8 +19,7 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator import completion
 from lacunar.estimator.base import estimator
-from lacunar.estimator.histories import Users
-from lacunar.estimator.inputs import new_cells_for
+from lacunar.estimator.histories import Users, by_user
 from lacunar.estimator.lists import Reasons, to_frame
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
@@ -29,17 +28,18 @@ from lacunar.models.completion.gaussian_fit import Estimate, Posterior, centred
 from lacunar.runtime.errors import ConvergenceWarning, TableError, warn
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, Positive
-from lacunar.validation.hold_out import HoldOut, hold_out
-from lacunar.validation.search import climb
+from lacunar.validation.hold_out import FOR_ERRORS, HoldOut
+from lacunar.validation.search import ERROR_GAIN, Axis, Search
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_COLUMNS = 1000
 
-_FIRST_SHRINKAGE, _STEP, _REACH = 16.0, 2.0, 16
-_ROUGH, _ROUGH_STEPS = 1e-3, 60
-_FEWEST_TRIAL_ROWS, _TRIAL_ROWS_A_COLUMN = 2000, 25
+# Judgements. A rougher search on fewer rows is quicker, and less sure of its shrinkage.
+_FIRST_SHRINKAGE, _ROUGH, _ROUGH_STEPS = 16.0, 1e-3, 60
+_SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN = 2000, 25
+_POLICY = replace(FOR_ERRORS, max_folds=10)  # Its fits to a tiny table are cheap.
 _PRIOR_STARS = 3.0  # Few raters of an item are its fans: count this many average ratings too.
 
 
@@ -58,6 +58,8 @@ class GaussianEM(RatingModel):
         correlation. "auto" chooses it on held-out cells.
     tol
         Stop when steps raise the log-posterior by less than this for each observed cell.
+    max_iter
+        The most steps.
 
     Attributes
     ----------
@@ -103,22 +105,21 @@ class GaussianEM(RatingModel):
         return to_frame({"shrinkage": self.steps_[:, 0], "rmse": self.steps_[:, 1]})
 
     def standard_errors(self, new_rows: Any = None) -> Any:
-        """Return the standard error of each cell that `complete` fills, and 0 for the others."""
+        """Return the standard error of each cell that `complete` fills, and 0 for the others.
+
+        Parameters
+        ----------
+        new_rows
+            Rows to answer for in place of the fitted table, as for `complete`.
+        """
 
         def errors(users: Users) -> Floats:
             deviations: Floats = np.sqrt(self._gaussian.variances(users.histories))
             deviations *= self.error_factor_ * self.units_
             return deviations
 
-        def zeroed(table: Table) -> Table:  # Errors depend only on where the holes are.
-            return replace(table, cells=table.cells.apply(np.zeros_like))
-
         with self.working():
-            if new_rows is None:
-                return completion.of_fitted(zeroed(self.table_), errors)
-            new = zeroed(new_cells_for(self.table_, new_rows))
-            finder = None if completion.is_unlabelled(new_rows) else self.finder
-            return completion.of_new(self.table_, new, finder, errors)
+            return completion.filled(self.table_, self.finder, new_rows, errors, keep=False)
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try shrinkages, falling."""
@@ -177,34 +178,30 @@ class GaussianEM(RatingModel):
         """Set the shrinkage and the error factor, and return an estimate near the final one."""
         random = np.random.default_rng(self.random_state)
         # The shrinkage is counted in rows, so a sample of them wants about the same one.
-        n_rows = max(_FEWEST_TRIAL_ROWS, _TRIAL_ROWS_A_COLUMN * cells.shape[1])
+        n_rows = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_COLUMN * cells.shape[1])
         if cells.shape[0] > n_rows:
             rows = np.sort(random.permutation(cells.shape[0])[:n_rows])
             cells = cells.take(rows.astype(np.int32))
-        n_folds = min(10, 1 + 10_000 // max(cells.size, 1))
-        folds = [fold for _ in range(n_folds) if (fold := hold_out(cells, 0.1, random)).test.size]
-        self.shrinkage_ = _FIRST_SHRINKAGE
-        if not folds:  # No row can spare a cell.
+        if not (folds := _POLICY.folds(cells, random)):
+            self.shrinkage_ = _FIRST_SHRINKAGE
             return start
-        fits: dict[int, list[Estimate]] = {}
+        fits: dict[float, list[Estimate]] = {}
 
-        @cache
-        def error(step: int) -> float:
-            near = fits[min(fits, key=lambda k: abs(k - step))] if fits else [start] * len(folds)
-            fits[step] = [
-                posterior(fold.train, _FIRST_SHRINKAGE / _STEP**step).maximise(
-                    estimate, _ROUGH, _ROUGH_STEPS
-                )
-                for fold, estimate in zip(folds, near, strict=True)
+        def score(setting: tuple[float, ...]) -> float:
+            (shrinkage,) = setting
+            nearest = min(fits, key=lambda tried: abs(np.log(tried / shrinkage)), default=0.0)
+            fits[shrinkage] = [
+                posterior(fold.train, shrinkage).maximise(near, _ROUGH, _ROUGH_STEPS)
+                for fold, near in zip(folds, fits.get(nearest, [start] * len(folds)), strict=True)
             ]
-            errors = np.concatenate(list(map(_errors, folds, fits[step])))
-            return float(np.sqrt(np.mean(errors**2)))
+            errors = np.concatenate(list(map(_errors, folds, fits[shrinkage])))
+            return -float(np.sqrt(np.mean(errors**2)))
 
-        (best,) = climb(lambda point: -error(*point), [_REACH], min_gain=2e-4)
-        self.shrinkage_ = _FIRST_SHRINKAGE / _STEP**best
-        self.steps_ = np.array([(_FIRST_SHRINKAGE / _STEP**k, error(k)) for k in sorted(fits)])
-        variances = np.concatenate(list(map(_variances, folds, fits[best])))
-        self.error_factor_ = error(best) / float(np.sqrt(variances.mean()))
+        search = Search(score)
+        (best,) = search.climb(Axis.geometric(_FIRST_SHRINKAGE, 0.5, 16), min_gain=ERROR_GAIN)
+        self.steps_ = np.array([(tried, -search.score((tried,))) for tried in sorted(fits)[::-1]])
+        spread = np.sqrt(np.concatenate(list(map(_variances, folds, fits[best]))).mean())
+        self.shrinkage_, self.error_factor_ = best, -search.score((best,)) / float(spread)
         return fits[best][0]
 
     def _departures(self, cells: Cells) -> Cells:
@@ -216,13 +213,10 @@ class GaussianEM(RatingModel):
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs. For an `UNKNOWN` item, that is the mean of the user's completed row."""
-        distinct, owners = np.unique(rows, return_inverse=True)
-        order, scores = np.argsort(owners, kind="stable"), np.empty(len(rows))
-        for span in row_blocks(len(distinct), len(self.means_)):
-            pairs = order[slice(*np.searchsorted(owners[order], [span.start, span.stop]))]
-            filled = self._scores(Users(self.table_.cells.take(distinct[span])))
-            filled = np.column_stack([filled, filled.mean(axis=1)])
-            scores[pairs] = filled[owners[pairs] - span.start, columns[pairs]]
+        scores = np.empty(len(rows))
+        for users, pairs, owners in by_user(rows, lambda n: row_blocks(n, len(self.means_))):
+            filled = self._scores(Users(self.table_.cells.take(users)))
+            scores[pairs] = np.column_stack([filled, filled.mean(axis=1)])[owners, columns[pairs]]
         return scores
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:

@@ -12,7 +12,7 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.runtime.progress import track
 
-_HISTORY = 10
+_HISTORY = 10  # A judgement: mixing more steps converges sooner, and takes more memory.
 
 
 class Estimate(NamedTuple):

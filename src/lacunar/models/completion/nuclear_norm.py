@@ -27,7 +27,7 @@ from lacunar.runtime.threads import spans
 ROUGH = 1e-3
 """A tolerance that is enough to judge a rank or a penalty by."""
 
-_RELAXATION = 1.5
+_RELAXATION = 1.5  # A judgement: longer steps save sweeps, until they overshoot.
 
 
 class LowRank(NamedTuple):

@@ -1,6 +1,6 @@
 """Choosing Soft-Impute's penalty: a walk down from λ₀, judged on held-out cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,12 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import sum_of_squares
 from lacunar.compute.sparse.pairs import residuals
 from lacunar.models.completion.nuclear_norm import ROUGH, LowRank, Solver, debiasing_gains
-from lacunar.runtime.progress import track
 from lacunar.validation.hold_out import HoldOut
+from lacunar.validation.search import Search
 
-_RATIO = 0.8
-_MAX_STEPS = 40
-_WORTHWHILE = 3e-4  # The least relative fall in error for which a higher rank is worth its time.
+# Judgements: finer steps and a lower threshold find a slightly better penalty, in more time.
+_RATIO, _MAX_STEPS = 0.8, 40
+_MIN_GAIN = 3e-4  # The least relative fall in error for which a higher rank is worth its time.
 
 
 class Path(NamedTuple):
@@ -46,39 +46,40 @@ def walk(
     solvers = [solver_for(fold.train) for fold in folds]
     share = np.sqrt(folds[0].train.size / n_cells)
     n_held_out = sum(fold.test.size for fold in folds)
-    patience = 1 if n_held_out > 5000 else 3  # A small sample's error wobbles.
-    penalty = max(spectral_norm(fold.train, ROUGH) for fold in folds) / share
     fits = [LowRank.zero(fold.train) for fold in folds]
     steps: list[tuple[float, float, float]] = []
-    best, start, n_idle = 0, fits[0], 0
-    for step in track(range(_MAX_STEPS), "Choosing the penalty", open_ended=True):
-        if step:
-            penalty *= _RATIO if len(fits[0].values) > 8 or n_idle else _RATIO**2
-            fits = [
-                s.solve(penalty * share, ROUGH, z).z for s, z in zip(solvers, fits, strict=True)
-            ]
-        squares = sum(
-            _held_out_squares(fold, z, debias) for fold, z in zip(folds, fits, strict=True)
-        )
-        error = np.sqrt(squares / n_held_out)
+    start = fits[0]
+
+    def penalties() -> Iterator[float]:
+        penalty = max(spectral_norm(fold.train, ROUGH) for fold in folds) / share
+        for _ in range(_MAX_STEPS if penalty else 1):
+            yield penalty
+            penalty *= _RATIO if len(fits[0].values) > 8 or search.n_idle else _RATIO**2
+
+    def score(penalty: float) -> float:
+        nonlocal start
+        for k, solver in enumerate(solvers if steps else []):  # At λ₀, Z is 0.
+            fits[k] = solver.solve(penalty * share, ROUGH, fits[k]).z
+        squares = sum(_held_out_squares(fold, fits[k], debias) for k, fold in enumerate(folds))
+        error = float(np.sqrt(squares / n_held_out))
+        if all(error < step[2] for step in steps):
+            start = fits[0]
         steps.append((penalty, len(fits[0].values), error))
-        # Just under λ₀ nothing changes yet, which is no reason to stop.
-        is_flat = error >= steps[best][2] * (1 - (_WORTHWHILE if step > 2 else -_WORTHWHILE))
-        n_idle = n_idle + 1 if is_flat else 0
-        if error < steps[best][2]:
-            best, start = step, fits[0]
-        if n_idle >= patience or not penalty:
-            break
+        return -error
+
+    def margin(best: float) -> float:  # Just under λ₀ little changes, which is no reason to stop.
+        return abs(best) * (_MIN_GAIN if len(steps) > 3 else -_MIN_GAIN)
+
+    search, patience = Search(score), 1 if n_held_out > 5000 else 3  # Few cells' error wobbles.
+    search.path(penalties(), "Choosing the penalty", patience=patience, margin=margin)
     lines = np.array(steps)
-    return Path(lines, _vertex(lines, best), start)
+    return Path(lines, _vertex(lines, int(np.argmin(lines[:, 2]))), start)
 
 
 def _held_out_squares(fold: HoldOut, z: LowRank, debias: bool) -> float:
-    left = (
-        z.left * debiasing_gains(fold.train, z.left, z.right).astype(z.left.dtype)
-        if debias
-        else z.left
-    )
+    left = z.left
+    if debias:
+        left = left * debiasing_gains(fold.train, left, z.right).astype(left.dtype)
     return sum_of_squares(residuals(fold.test, left, z.right))
 
 

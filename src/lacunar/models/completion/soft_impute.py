@@ -20,19 +20,20 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import by_factor
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons, to_frame
-from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases, have_different_units
 from lacunar.models.completion import nuclear_norm, penalty_path
 from lacunar.models.completion.nuclear_norm import ROUGH, LowRank, Solution, Solver
 from lacunar.models.convergence import Stop
+from lacunar.models.factor.biased import BiasedFactors
 from lacunar.runtime.errors import ConvergenceWarning, ParameterError, warn
 from lacunar.runtime.parameters import Automatic, Count, NonNegative
-from lacunar.validation.hold_out import HoldOut, hold_out, trial_rows
+from lacunar.validation.hold_out import FOR_ERRORS, HoldOut, sample_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Judgements that trade time for precision: the smaller the table, the more it can afford.
 _USUAL_TOL, _FINE_TOL, _EXACT_TOL = 2e-5, 1e-7, 1e-14
 _MOST_EXACT_CELLS = 1000
 _USUAL_RANK = 64
@@ -40,7 +41,7 @@ _SETTLING_CELLS = 500  # With fewer for each column, a sample wants another pena
 
 
 @estimator
-class SoftImpute(RatingFactors):
+class SoftImpute(BiasedFactors):
     """Fill a table's holes with the Z that minimises `½ Σ_observed (X - Z)² + penalty ‖Z‖_*`.
 
     X is the table after centring and scaling, and ‖Z‖_* is the sum of Z's singular values. An
@@ -71,6 +72,8 @@ class SoftImpute(RatingFactors):
     max_error
         Grow the rank until the sum of squared errors on the observed cells is at most this. The
         rank found is an upper bound on the lowest that would do. An "auto" penalty becomes 0.
+    max_iter
+        The most iterations at each rank that the solver tries.
     tol
         Stop when an iteration lowers the objective by less than this share. "auto" is 2e-5. With a
         given penalty it is 1e-7 on up to 20,000 cells, and rounding error on up to 1,000.
@@ -112,7 +115,6 @@ class SoftImpute(RatingFactors):
     optimality_gap_: float = learned()
     n_iter_: int = learned()
     scaling_: Biases | None = learned()
-    effects_: Biases = learned()
     unit_: float = learned()
     gains_: Floats = learned("rank")
     steps_: Floats = learned("steps", 3)
@@ -131,6 +133,10 @@ class SoftImpute(RatingFactors):
                 "With penalty=0 and no limit on the rank, Soft-Impute would copy the observed "
                 "cells and say nothing of the others. Set n_components or max_error, or a penalty."
             )
+
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit, with the path of penalties."""
+        return 5e5 * cells.size
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try each shrinkage along a falling path of penalties around the level of the noise."""
@@ -216,15 +222,13 @@ class SoftImpute(RatingFactors):
     def _choose_penalty(
         self, cells: Cells, scale: Scale, dtype: type, random: np.random.Generator
     ) -> penalty_path.Path:
-        sample = trial_rows(cells, random, per_column=_SETTLING_CELLS)
+        sample = sample_rows(cells, random, per_column=_SETTLING_CELLS)
 
-        def standardised_fold() -> HoldOut:
-            split = hold_out(sample, min(0.1, 200_000 / sample.size), random)
-            effects = self._fit_effects(split.train, scale)
-            return HoldOut(*(effects.standardise(part, dtype, self.unit_) for part in split))
+        def in_units(fold: HoldOut) -> HoldOut:
+            effects, parts = self._fit_effects(fold.train, scale), (fold.train, fold.test)
+            return HoldOut(*(effects.standardise(part, dtype, self.unit_) for part in parts))
 
-        folds = [standardised_fold() for _ in range(min(5, 1 + 10_000 // cells.size))]
-        if not any(fold.test.size for fold in folds):  # No row can spare a cell.
+        if not (folds := list(map(in_units, FOR_ERRORS.folds(sample, random)))):
             everything = self.effects_.standardise(cells, dtype, self.unit_)
             penalty = spectral_norm(everything, ROUGH) / 2
             return penalty_path.Path(np.empty((0, 3)), penalty, LowRank.zero(everything))
@@ -289,56 +293,45 @@ class SoftImpute(RatingFactors):
         scaling = self.scaling_ or Biases.none((0, len(self.effects_.columns)))
         return scaling.columns, scaling.column_spreads
 
-    def _as_vectors(self, factors: Floats, effects: Biases) -> Floats:
-        scaled = factors * self.gains_ * effects.row_spreads[:, None].astype(factors.dtype)
-        return np.column_stack([scaled, (effects.rows / self._size).astype(factors.dtype)])
-
-    def _row_vectors(self, rows: Indices | slice) -> Floats:
-        return self._as_vectors(self.row_factors_[rows], self.effects_.take_rows(rows))
+    def _as_vectors(self, factors: Floats, biases: Biases) -> Floats:
+        scaled = factors * self.gains_ * biases.row_spreads[:, None].astype(factors.dtype)
+        return np.column_stack([scaled, (biases.rows / self._size).astype(factors.dtype)])
 
     def item_vectors(self) -> Floats:
+        """Return each column's factors, and the weight of a row's effect, in its own unit."""
         factors, units = self.column_factors_, self._units()[1] * self._size
         scaled = factors * (units * self.effects_.column_spreads)[:, None]
         return np.column_stack([scaled, units]).astype(factors.dtype)
 
     def item_offsets(self) -> Floats:
+        """Return the mean plus each column's effect, in its own unit."""
         origins, units = self._units()
-        return origins + units * (self.effects_.mean + self.effects_.columns)
+        return origins + units * super().item_offsets()
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
         origins, units = self._units()
         scores = origins[columns] + units[columns] * self.effects_.predict(rows, columns)
-        return (
-            scores
-            if self.scaling_ is None
-            else np.where(columns == UNKNOWN, origins.mean(), scores)
-        )
+        if self.scaling_ is not None:
+            scores[columns == UNKNOWN] = origins.mean()
+        return scores
 
-    def _fold_in(self, histories: Cells) -> Floats:
-        cells = self._in_common_units(histories)
-        return self._as_vectors(*self._regress(cells, self.effects_, self.column_factors_))
-
-    def _refit_rows(self, rows: Indices) -> None:
-        cells = self._in_common_units(self.table_.cells.take(rows))
-        self.row_factors_[rows], effects = self._regress(cells, self.effects_, self.column_factors_)
-        self.effects_.put_rows(rows, effects)
+    def _fold(self, cells: Cells, *, of_items: bool = False) -> tuple[Floats, Biases]:
+        return super()._fold(cells if of_items else self._in_common_units(cells), of_items=of_items)
 
     def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
         if self.scaling_ is not None:
             own_units = Biases.of_column_units(cells.T, center=self.center).T
             self.scaling_.T.put_rows(columns, own_units)
             cells = own_units.standardise(cells, np.float64)
-        self.column_factors_[columns], effects = self._regress(
-            cells, self.effects_.T, self.row_factors_
-        )
-        self.effects_.T.put_rows(columns, effects)
+        super()._fold_in_columns(columns, cells)
 
-    def _regress(self, cells: Cells, effects: Biases, other: Floats) -> tuple[Floats, Biases]:
-        cells, used = cells.compacted()
-        effects = effects.take_columns(used).refit_rows(cells)
-        departures = effects.standardise(cells, other.dtype, self.unit_)
-        regression = Regression(padded(other[used]), cells.column_counts())
-        return regression.fit(departures, self.penalty_ / self.unit_)[:, : other.shape[1]], effects
+    def _solve(
+        self, cells: Cells, biases: Biases, other: Floats, of_items: bool
+    ) -> tuple[Floats, Biases]:
+        biases = biases.refit_rows(cells)
+        departures = biases.standardise(cells, other.dtype, self.unit_)
+        regression = Regression(padded(other), cells.column_counts())
+        return regression.fit(departures, self.penalty_ / self.unit_)[:, : other.shape[1]], biases
 
     def _explain(self, user: Users, column: int) -> Reasons:
         cells = self._in_common_units(user.histories)

@@ -1,11 +1,11 @@
 """Biases and factors, fitted together by alternating ridge regressions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Floats
 from lacunar.compute.row_solvers.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells
@@ -15,17 +15,17 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
 from lacunar.models.convergence import Stop, converge
+from lacunar.models.factor.biased import BiasedFactors
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
-from lacunar.validation.hold_out import hold_out
-from lacunar.validation.search import Point, climb
+from lacunar.validation.hold_out import FOR_ERRORS
+from lacunar.validation.search import ERROR_GAIN, Axis, Search
 
-_RELAXATION = 1.4
-_FEWEST_HELD_OUT = 30
+_RELAXATION = 1.4  # A judgement: longer steps save sweeps, until they overshoot.
+_POLICY = replace(FOR_ERRORS, max_folds=1, min_cells=30)
 
 
 class _Sides(NamedTuple):
@@ -80,7 +80,7 @@ class _Problem:
 
 
 @estimator
-class ALS(RatingFactors):
+class ALS(BiasedFactors):
     """Predict a rating as `mean + user effect + item effect + x·y`, all fitted together.
 
     It minimises the squared error on the observed cells, plus `penalty n^ν ‖x‖²` for each user
@@ -90,6 +90,8 @@ class ALS(RatingFactors):
 
     Parameters
     ----------
+    n_components
+        The number of factors of each user and item.
     penalty
         "auto" chooses it by the error on held-out cells.
     frequency_exponent
@@ -115,35 +117,36 @@ class ALS(RatingFactors):
     max_iter: Count = 200
     tol: NonNegative = 3e-4
 
-    effects_: Biases = learned()
     unit_: float = learned()
     penalty_: float = learned()
     objective_: float = learned()
     n_iter_: int = learned()
+
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit, with the search for its penalty."""
+        return 1700.0 * self.n_components * cells.size
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes and kinds of penalty. Each fit chooses its own "auto" penalty."""
         return {"frequency_exponent": [0.0, 0.25, 0.5, 0.75], "n_components": [14, 30, 62, 126]}
 
     def _fit(self, table: Table) -> None:
-        rank, random = (
-            min(self.n_components, *table.shape),
-            np.random.default_rng(self.random_state),
-        )
+        rank = min(self.n_components, *table.shape)
+        random = np.random.default_rng(self.random_state)
         job = f"ALS with {rank:,} components"
         require_memory(16 * (rank + 2) * sum(table.shape), job, "Lower n_components.")
         effects = self.effects_ = Biases.fit(table.cells, table.scale)
         unit = self.unit_ = table.scale.spread or 1.0
-        cells = self._centred(table.cells)
+        cells = in_units(table.cells, effects.mean, unit)
         layout = self._problem(rank, 1.0)
         seeds = random.standard_normal((table.shape[1], rank), np.float32) / np.sqrt(rank) / 2
         sides = _Sides(
             layout.stacked(0, np.zeros((table.shape[0], rank)), effects.rows / unit),
             layout.stacked(1, seeds, effects.columns / unit),
         )
-        is_auto = self.penalty == "auto"
+        given = self.penalty
         self.penalty_ = (
-            self._choose_penalty(cells, sides, rank, random) if is_auto else float(self.penalty)
+            self._choose(cells, sides, rank, random) if given == "auto" else float(given)
         )
 
         problem = self._problem(rank, self.penalty_)
@@ -151,78 +154,49 @@ class ALS(RatingFactors):
         stop.warn_if_short(self.tol)
         # A user's factors end exactly as those that the same history would be given.
         regression, ridge = problem.side(0, cells, sides.columns)
-        self.objective_ = regression.solve(cells, sides.rows, ridge) + problem.size(
-            1, cells.T, sides.columns
-        )
+        objective = regression.solve(cells, sides.rows, ridge)
+        self.objective_ = objective + problem.size(1, cells.T, sides.columns)
         self.row_factors_, self.column_factors_ = (
             side[:, :rank] * np.float32(np.sqrt(unit)) for side in sides
         )
-        effects.rows[:], effects.columns[:] = (
-            sides.rows[:, rank] * unit,
-            sides.columns[:, rank + 1] * unit,
-        )
+        effects.rows[:] = sides.rows[:, rank] * unit
+        effects.columns[:] = sides.columns[:, rank + 1] * unit
         self.n_iter_ = stop.n_iter
 
-    def _choose_penalty(
-        self, cells: Cells, start: _Sides, rank: int, random: np.random.Generator
-    ) -> float:
+    def _choose(self, cells: Cells, start: _Sides, rank: int, random: np.random.Generator) -> float:
+        """Climb from a first guess, a judgement, that grows as the singular values of noise do."""
         sizes = [cells.size / length for length in cells.shape]
         usual = 0.6 * sum(np.sqrt(sizes)) / np.sqrt(np.prod(sizes)) ** self.frequency_exponent
-        train, test = hold_out(cells, min(0.1, 200_000 / cells.size), random)
-        if test.size < _FEWEST_HELD_OUT:
+        if not (folds := _POLICY.folds(cells, random)):
             return float(usual) / 2
-        fitted = _Sides(*(padded(side.copy()) for side in start))
-        self._problem(rank, usual * 0.8).improve(train, fitted, 4, 0.0)
 
-        def fit_at(point: Point) -> float:
-            sides = _Sides(*(padded(side.copy()) for side in fitted))
-            self._problem(rank, usual * 1.25 ** point[0]).improve(train, sides, 4, 0.0)
-            return -sum_of_squares(residuals(test, *sides))
+        def fit(penalty: float, start: _Sides) -> _Sides:
+            sides = _Sides(*(padded(side.copy()) for side in start))
+            self._problem(rank, penalty).improve(folds[0].train, sides, 4, 0.0)
+            return sides
 
-        return float(usual * 1.25 ** climb(fit_at, [16], min_gain=2e-4)[0])
+        def score(setting: tuple[float, ...]) -> float:
+            return -sum_of_squares(residuals(folds[0].test, *fit(setting[0], warm)))
+
+        warm = fit(usual * 0.8, start)
+        return float(Search(score).climb(Axis.geometric(usual, 1.25, 16), min_gain=ERROR_GAIN)[0])
 
     def _problem(self, rank: int, penalty: float) -> _Problem:
         shrinkages = self.effects_.row_shrinkage, self.effects_.column_shrinkage
         return _Problem(rank, penalty, self.frequency_exponent, shrinkages)
 
-    def _centred(self, cells: Cells) -> Cells:
-        return in_units(cells, self.effects_.mean, self.unit_)
-
-    def _row_vectors(self, rows: Indices | slice) -> Floats:
-        return np.column_stack(
-            [self.row_factors_[rows], self.effects_.rows[rows].astype(np.float32)]
-        )
-
-    def item_vectors(self) -> Floats:
-        return np.pad(self.column_factors_, [(0, 0), (0, 1)], constant_values=1)
-
-    def item_offsets(self) -> Floats:
-        return self.effects_.mean + self.effects_.columns
-
-    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
-        return self.effects_.predict(rows, columns)
-
-    def _fold_in(self, histories: Cells) -> Floats:
-        return np.column_stack(self._regress(0, histories))
-
-    def _refit_rows(self, rows: Indices) -> None:
-        self.row_factors_[rows], self.effects_.rows[rows] = self._regress(
-            0, self.table_.cells.take(rows)
-        )
-
-    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
-        self.column_factors_[columns], self.effects_.columns[columns] = self._regress(1, cells)
-
-    def _regress(self, side: int, cells: Cells) -> tuple[Floats, Floats]:
-        cells, used = self._centred(cells).compacted()
-        rank, root = self.row_factors_.shape[1], float(np.sqrt(self.unit_))
-        factors = (self.column_factors_, self.row_factors_)[side][used] / root
-        biases = (self.effects_.columns, self.effects_.rows)[side][used] / self.unit_
+    def _solve(
+        self, cells: Cells, biases: Biases, other: Floats, of_items: bool
+    ) -> tuple[Floats, Biases]:
+        side, rank, unit, n_rows = int(of_items), other.shape[1], self.unit_, cells.shape[0]
+        cells, root = in_units(cells, biases.mean, unit), float(np.sqrt(unit))
         problem = self._problem(rank, self.penalty_)
-        regression, ridge = problem.side(side, cells, problem.stacked(1 - side, factors, biases))
-        own = problem.stacked(side, np.zeros((len(ridge), rank)), np.zeros(len(ridge)))
+        held = problem.stacked(1 - side, other / root, biases.columns / unit)
+        own = problem.stacked(side, np.zeros((n_rows, rank)), np.zeros(n_rows))
+        regression, ridge = problem.side(side, cells, held)
         regression.solve(cells, own, ridge)
-        return own[:, :rank] * root, own[:, rank + side] * self.unit_
+        biases = replace(biases, rows=own[:, rank + side] * unit, row_spreads=np.ones(n_rows))
+        return own[:, :rank] * root, biases
 
     def _explain(self, user: Users, column: int) -> Reasons:
         """The user's effect and factors are both linear in the ratings less the item effects."""
@@ -243,6 +217,7 @@ class ALS(RatingFactors):
         )
 
     def resolved(self) -> Self:
+        """Return an unfitted copy with the penalty that was used."""
         return self.clone(penalty=self.penalty_)
 
     def _chosen(self) -> dict[str, float]:

@@ -36,7 +36,7 @@ from lacunar.runtime.threads import spans
 if TYPE_CHECKING:
     import pandas as pd
 
-_BURN_IN = 0.2
+_BURN_IN = 0.2  # A judgement: a longer one forgets the start better, and leaves fewer sweeps.
 _NUMBERS_AT_ONCE = 1 << 23
 
 
@@ -51,6 +51,8 @@ class BayesianMF(RatingModel):
 
     Parameters
     ----------
+    n_components
+        The number of factors of each user and item.
     max_iter
         The number of sweeps. The first fifth are discarded.
     n_draws
@@ -82,6 +84,13 @@ class BayesianMF(RatingModel):
         """Return for each pair: prediction, sd, and the low and high ends of its interval.
 
         The interval is for the rating itself. Its variance is that of the draws plus the noise.
+
+        Parameters
+        ----------
+        users, items
+            The pairs, as for `predict`.
+        level
+            The probability that the interval holds the rating.
         """
         check_value("level", level, Level)
         rows, columns = self._find_pairs(users, items)
@@ -91,24 +100,24 @@ class BayesianMF(RatingModel):
         low, middle, high = (self.clipped(means + sign * reach) for sign in (-1, 0, 1))
         return to_frame({"prediction": middle, "sd": spreads, "low": low, "high": high})
 
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit: a Gram matrix and its root for each row and column."""
+        size = self.n_components + 1
+        return self.max_iter * (4.0 * cells.size * size**2 + 6 * sum(cells.shape) * size**3)
+
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes, which matter little beyond a point."""
         return {"n_components": [7, 15, 31]}
 
     def _fit(self, table: Table) -> None:
-        rank, random = (
-            min(self.n_components, *table.shape),
-            np.random.default_rng(self.random_state),
-        )
+        rank = min(self.n_components, *table.shape)
+        random = np.random.default_rng(self.random_state)
         n_burned = int(_BURN_IN * self.max_iter)
         kept = np.unique(np.linspace(self.max_iter - 1, n_burned, self.n_draws).round().astype(int))
-        require_memory(
-            4
-            * padded_width(rank + 1, np.float32)
-            * (3 * len(kept) * table.shape[1] + 4 * sum(table.shape)),
-            f"BayesianMF with {len(kept)} draws of {table.shape[1]:,} items",
-            "Lower n_draws, or use ALS.",
-        )
+        n_vectors = 3 * len(kept) * table.shape[1] + 4 * sum(table.shape)
+        size = 4 * padded_width(rank + 1, np.float32) * n_vectors
+        job = f"BayesianMF with {len(kept)} draws of {table.shape[1]:,} items"
+        require_memory(size, job, "Lower n_draws, or use ALS.")
         self.effects_, self.unit_ = Biases.fit(table.cells, table.scale), table.scale.spread or 1.0
         cells = self._centred(table.cells)
         self.basis_, of_items = (
@@ -150,9 +159,8 @@ class BayesianMF(RatingModel):
 
     def _scores(self, users: Users) -> Floats:
         means = self._user_means(users.histories).reshape(users.histories.shape[0], -1)
-        scores: Floats = self._offsets + (means @ self._flat_items.T) * np.float64(
-            self.unit_ / len(self.noises_)
-        )
+        weight = np.float64(self.unit_ / len(self.noises_))
+        scores: Floats = self._offsets + (means @ self._flat_items.T) * weight
         return scores
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
@@ -164,16 +172,14 @@ class BayesianMF(RatingModel):
         for pairs, histories, owners in self._groups(rows[known]):
             items, means = columns[known[pairs]], self._user_means(histories)
             wanted = assemble(owners, items, np.ones(len(items)), histories.shape, add=False)
-            within = draws.variances(self._centred(histories), wanted)[
-                locate(wanted, owners, items)
-            ]
+            places = locate(wanted, owners, items)
+            within = draws.variances(self._centred(histories), wanted)[places]
             by_draw = [
                 offsets[items] + products(means[:, k], others, owners, items)
                 for k, (others, offsets) in enumerate(zip(draws.others, draws.offsets, strict=True))
             ]
-            variances[known[pairs]] = np.var(by_draw, axis=0) + (1 + within) @ self.noises_ / len(
-                by_draw
-            )
+            noise = (1 + within) @ self.noises_ / len(by_draw)
+            variances[known[pairs]] = np.var(by_draw, axis=0) + noise
         return self.unit_ * np.sqrt(variances)
 
     def _explain(self, user: Users, column: int) -> Reasons:
@@ -210,9 +216,8 @@ class BayesianMF(RatingModel):
         )
         features = gibbs.features_of(histories, self.basis_[items])
         means = user_side.means(self._centred(histories), features)[..., : user_side.size]
-        typical = self.item_draws_[: self.n_fitted_items_ : 1 + self.n_fitted_items_ // 200].mean(
-            axis=0
-        )
+        n_fitted = self.n_fitted_items_
+        typical = self.item_draws_[: n_fitted : 1 + n_fitted // 200].mean(axis=0)
         item_side = self._as_draws(means, self.item_precisions_, typical[:, None])
         found = item_side.means(self._centred(cells), np.empty((len(new_columns), 0), np.float32))
         self.item_draws_[new_columns] = found[..., : item_side.size]
@@ -247,17 +252,14 @@ class BayesianMF(RatingModel):
 
     @cached_property
     def _offsets(self) -> Floats:
-        offsets: Floats = self.effects_.mean + self.unit_ * self.item_draws_[..., -1].mean(
-            axis=1, dtype=np.float64
-        )
+        biases = self.item_draws_[..., -1].mean(axis=1, dtype=np.float64)
+        offsets: Floats = self.effects_.mean + self.unit_ * biases
         return offsets
 
     @cached_property
     def _by_direction(self) -> Directions:
-        """Items are alike if the users' spread of tastes would rate them alike."""
+        """Compare the items' factors in the metric of the users' covariance."""
         factors = self.item_draws_[..., :-1] - self.item_draws_[..., :-1].mean(axis=0)
-        tastes = np.linalg.cholesky(np.linalg.inv(self.user_precisions_)[:, :-1, :-1]).astype(
-            np.float32
-        )
-        whitened = (factors.transpose(1, 0, 2) @ tastes).transpose(1, 0, 2)
+        root = np.linalg.cholesky(np.linalg.inv(self.user_precisions_)[:, :-1, :-1])
+        whitened = (factors.transpose(1, 0, 2) @ root.astype(np.float32)).transpose(1, 0, 2)
         return Directions(whitened.reshape(len(factors), -1), self.table_.cells.column_counts())

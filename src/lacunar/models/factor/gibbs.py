@@ -17,9 +17,11 @@ from lacunar.compute.row_solvers.posterior import draw_rows
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells
 
-_N_FEATURES = 48
-_PRIOR_SCATTER = 0.3
-_SETTLING_SWEEPS = 5
+# The Normal-Wishart prior is that of Salakhutdinov and Mnih (2008). Its numbers, the features'
+# exponents and the chain's start are judgements, which no benchmark job chose.
+_N_FEATURES = 48  # More describe a history better, and cost time in every sweep.
+_PRIOR_SCATTER = 0.3  # Less lets unused factors shrink further, and makes them slower to form.
+_SETTLING_SWEEPS = 5  # For so long the noise is capped, which favours fitting over shrinking.
 
 
 class Prior(NamedTuple):

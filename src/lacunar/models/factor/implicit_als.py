@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,12 +26,11 @@ from lacunar.estimator.state import learned
 from lacunar.models.convergence import Stop, converge
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
-from lacunar.validation.hold_out import trial_rows
-from lacunar.validation.ranking_trial import RankingTrial
-from lacunar.validation.search import Point, climb
+from lacunar.validation.hold_out import FOR_LISTS, sample_rows
+from lacunar.validation.search import Axis, Search
 
-_RELAXATION = 1.3
-_CELLS_A_TURN, _SELDOM = 20, 9
+_RELAXATION = 1.3  # A judgement: longer steps save sweeps, until they overshoot.
+_MIN_GAIN = 0.005  # A judgement: a smaller gain in nDCG after three sweeps is mostly noise.
 
 
 class _Factors(NamedTuple):
@@ -64,6 +64,8 @@ class ImplicitALS(FactorModel):
 
     Parameters
     ----------
+    n_components
+        The number of factors of each user and item.
     penalty, confidence
         "auto" chooses by nDCG@10 on held-out cells. Beyond 25 million cells it does so on a sample
         of the users, and scales the penalty to the whole table.
@@ -97,6 +99,10 @@ class ImplicitALS(FactorModel):
     user_gram_: Floats = learned("rank", "rank")
     item_gram_: Floats = learned("rank", "rank")
 
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit, with the search for its weights."""
+        return 2500.0 * self.n_components * cells.size
+
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes, and the two kinds of penalty. Each fit chooses its own "auto" weights."""
         sizes = [size for size in (16, 32, 64, 128, 256) if size <= max(16, min(table.shape))]
@@ -104,24 +110,17 @@ class ImplicitALS(FactorModel):
 
     def _fit(self, table: Table) -> None:
         cells, rank = self._graded(table.cells), min(self.n_components, *table.shape)
-        require_memory(
-            4 * rank * (3 * sum(table.shape) + 12 * rank),
-            f"ImplicitALS with {rank:,} components",
-            "Lower n_components.",
-        )
+        size = 4 * rank * (3 * sum(table.shape) + 12 * rank)
+        require_memory(size, f"ImplicitALS with {rank:,} components", "Lower n_components.")
         random = np.random.default_rng(self.random_state)
         factors = _Factors(*(aligned_zeros(length, rank, np.float32) for length in table.shape))
         factors.columns[:, :rank] = random.standard_normal((table.shape[1], rank), np.float32)
-        factors.columns[:] *= np.sqrt(cells.T.counts / max(cells.size, 1))[:, None].astype(
-            np.float32
-        )
+        shares = cells.T.counts / max(cells.size, 1)
+        factors.columns[:] *= np.sqrt(shares)[:, None].astype(np.float32)
         weights = self._choose_weights(cells, factors, random)
         self.penalty_, self.confidence_ = weights.penalty, weights.confidence
 
-        # On a small table, a change of basis takes longer than several sweeps. Weights from
-        # a search, which needs it at every step, are best served by the same solver.
-        every = 1 if any(self._is_auto) or cells.size > _CELLS_A_TURN * rank**2 else _SELDOM
-        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol, every)
+        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol)
         stop.warn_if_short(self.tol)
         self.n_iter_ = stop.n_iter
         # A user's factors end exactly as those that the same history would be given.
@@ -137,35 +136,40 @@ class ImplicitALS(FactorModel):
     def _choose_weights(
         self, cells: Cells, start: _Factors, random: np.random.Generator
     ) -> _Weights:
-        is_auto = self._is_auto
-        if not any(is_auto):
-            return self._grid(cells)((0, 0))
-        if (sample := trial_rows(cells, random)) is not cells:
+        if "auto" not in (self.penalty, self.confidence):
+            return self._relative_weights(cells)(1, 1)
+        if (sample := sample_rows(cells, random)) is not cells:
             start = _Factors(padded(start.rows[: sample.shape[0]]), start.columns)
-        weights_at = self._grid(cells)
-        on_sample = weights_at if sample is cells else self._grid(sample)
-        if (trial := RankingTrial.of(sample, random)) is None:
-            return weights_at((-2, 0))  # Err low: the usual penalty can erase a tiny table.
-        usual = _alternate(trial.train, on_sample((0, 0)), start, 4, 0.0)[0]
+        on_table = self._relative_weights(cells)
+        on_sample = on_table if sample is cells else self._relative_weights(sample)
+        if not (folds := FOR_LISTS.folds(sample, random)):
+            return on_table(1.5**-2, 1)  # Err low: the usual penalty can erase a tiny table.
+        (fold,) = folds
+        warm = _alternate(fold.train, on_sample(1, 1), start, 4, 0.0)[0]
 
-        def ndcg_at(point: Point) -> float:
-            rows, columns = _alternate(trial.train, on_sample(point), usual, 3, 0.0)[0]
-            catalogue = ItemIndex(columns, np.zeros(len(columns)), 1.0)
-            return trial.ndcg(catalogue.top(rows[trial.rows], *trial.request))
+        def ndcg(multiples: tuple[float, ...]) -> float:
+            rows, columns = _alternate(fold.train, on_sample(*multiples), warm, 3, 0.0)[0]
+            items = ItemIndex(columns, np.zeros(len(columns)), 1.0)
+            return fold.ndcg(partial(items.top, rows[fold.rows]))
 
-        return weights_at(climb(ndcg_at, [6 * is_auto[0], 5 * is_auto[1]], min_gain=0.005))
+        penalties = Axis.geometric(1, 1.5, 6 * (self.penalty == "auto"))
+        confidences = Axis.geometric(1, 2.0, 5 * (self.confidence == "auto"))
+        return on_table(*Search(ndcg).climb(penalties, confidences, min_gain=_MIN_GAIN))
 
-    def _grid(self, cells: Cells) -> Callable[[Point], _Weights]:
-        """Return the weights at each point of a grid whose origin usually suits such a table."""
-        is_auto = self._is_auto
+    def _relative_weights(self, cells: Cells) -> Callable[[float, float], _Weights]:
+        """Return a function from multiples of the usual penalty and confidence to the weights.
+
+        The usual values are judgements, and only where the search starts. Given ones are kept.
+        """
+        is_auto = self.penalty == "auto", self.confidence == "auto"
         typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
         top_value = (spectral_norm(cells.apply(np.ones_like), 0.01) or 1.0) if is_auto[0] else 1.0
 
-        def weights_at(point: Point) -> _Weights:
-            confidence = 8 * 2.0 ** point[1] / typical if is_auto[1] else float(self.confidence)
+        def weights_at(of_penalty: float, of_confidence: float) -> _Weights:
+            confidence = 8 * of_confidence / typical if is_auto[1] else float(self.confidence)
             usual = (1 + confidence * typical) ** 0.75 * noise_level(cells)
             ceiling = 0.7 * (1 + confidence * typical) * top_value  # Near 1, every factor is 0.
-            penalty = min(usual * 1.5 ** point[0], ceiling) if is_auto[0] else self.penalty
+            penalty = min(usual * of_penalty, ceiling) if is_auto[0] else self.penalty
             return _Weights(float(penalty), confidence, self.frequency_exponent, cells.shape)
 
         return weights_at
@@ -195,19 +199,15 @@ class ImplicitALS(FactorModel):
         return Reasons({}, cells.indices, parts)
 
     def resolved(self) -> Self:
+        """Return an unfitted copy with the penalty and confidence that were used."""
         return self.clone(penalty=self.penalty_, confidence=self.confidence_)
 
     def _is_coherent(self) -> bool:
-        return super()._is_coherent() and bool(
-            np.isfinite([self.user_gram_, self.item_gram_]).all()
-        )
+        grams = [self.user_gram_, self.item_gram_]
+        return super()._is_coherent() and bool(np.isfinite(grams).all())
 
     def _chosen(self) -> dict[str, float]:
         return {"penalty": self.penalty_, "confidence": self.confidence_, "sweeps": self.n_iter_}
-
-    @property
-    def _is_auto(self) -> tuple[bool, bool]:
-        return self.penalty == "auto", self.confidence == "auto"
 
     @property
     def _weights(self) -> _Weights:
@@ -234,20 +234,16 @@ def _diagonalised(
 
 
 def _alternate(
-    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float, every: int = 1
+    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
 ) -> tuple[_Factors, Stop]:
-    """Sweep, and diagonalise before one half sweep in `every`."""
+    """Sweep both sides, and diagonalise before each."""
     sides = [(side, weights.ridge(side)) for side in (cells, cells.T)]
 
     def sweep(number: int) -> float:
         nonlocal factors
         relaxation = _RELAXATION if number else 1.0
-        for half, (side, ridge) in enumerate(sides):
-            if (2 * (number - 1) + half) % every == 0:
-                factors, regression = _diagonalised(factors, side, weights)
-            else:
-                other, gram = factors.columns, dense.cross(factors.columns, factors.columns)
-                regression = Regression(other, side.T.counts, gram, confidence=weights.confidence)
+        for side, ridge in sides:
+            factors, regression = _diagonalised(factors, side, weights)
             objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)
             factors = _Factors(factors.columns, factors.rows)
         return objective + _penalty(factors.rows, sides[0][1])

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
 from lacunar.compute.linalg.svd import truncated_svd
 from lacunar.compute.sparse.cells import Cells
@@ -12,18 +12,18 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
-from lacunar.estimator.variants import best_variant
+from lacunar.estimator.variants import best_value
 from lacunar.models.biases import Biases
+from lacunar.models.factor.biased import BiasedFactors
 from lacunar.runtime.parameters import Automatic, Count
 
 _SIZES = [128, 64, 32, 16, 8, 4, 2, 1]
-_SMALL_TABLE = 200_000
+_SMALL_TABLE = 200_000  # A judgement: up to here, float64 and a fine tolerance cost little.
 
 
 @estimator
-class SVD(RatingFactors):
+class SVD(BiasedFactors):
     """Score a row x as `x V Vᵀ`, with V the table's leading right singular vectors.
 
     Counts are decomposed as they are. On ratings it is their departures from the baseline that
@@ -47,7 +47,6 @@ class SVD(RatingFactors):
     n_components: Count | Automatic = "auto"
 
     singular_values_: Floats = learned("rank")
-    effects_: Biases = learned()
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes, all cut from one decomposition."""
@@ -64,8 +63,8 @@ class SVD(RatingFactors):
 
     def _fit(self, table: Table) -> None:
         if self.n_components == "auto":
-            sizes = [{"n_components": size} for size in self.search_space(table)["n_components"]]
-            rank = (best_variant(self, table, sizes) or sizes[len(sizes) // 2])["n_components"]
+            sizes = self.search_space(table)["n_components"]
+            rank = best_value(self, table, "n_components", sizes) or sizes[len(sizes) // 2]
         else:
             rank = self.n_components
         is_counts = table.kind == "counts"
@@ -78,42 +77,16 @@ class SVD(RatingFactors):
             SparsePlusLowRank(cells), rank, tol=tol, dtype=dtype, seed=self.random_state
         )
         right = right[:, values > values[0] * 100 * np.finfo(dtype).eps]
-        self.singular_values_, self.column_factors_ = (
-            values[: right.shape[1]],
-            np.ascontiguousarray(right),
-        )
+        self.singular_values_ = values[: right.shape[1]]
+        self.column_factors_ = np.ascontiguousarray(right)
         self.row_factors_ = np.ascontiguousarray(sparse_product(cells, self.column_factors_))
 
-    def _as_vectors(self, factors: Floats, effects: Floats) -> Floats:
-        return np.column_stack([factors, effects.astype(factors.dtype)])
-
-    def _row_vectors(self, rows: Indices | slice) -> Floats:
-        return self._as_vectors(self.row_factors_[rows], self.effects_.rows[rows])
-
-    def item_vectors(self) -> Floats:
-        return self._as_vectors(self.column_factors_, np.ones(len(self.column_factors_)))
-
-    def item_offsets(self) -> Floats:
-        return self.effects_.mean + self.effects_.columns
-
-    def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
-        if self.predicts_ratings:
-            return self.effects_.predict(rows, columns)
-        return super()._predict_cold(rows, columns)
-
-    def _fold_in(self, histories: Cells) -> Floats:
-        factors, effects = _project(histories, self.effects_, self.column_factors_)
-        return self._as_vectors(factors, effects.rows)
-
-    def _refit_rows(self, rows: Indices) -> None:
-        histories = self.table_.cells.take(rows)
-        self.row_factors_[rows], effects = _project(histories, self.effects_, self.column_factors_)
-        self.effects_.put_rows(rows, effects)
-
-    def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:
-        factors, effects = _project(cells, self.effects_.T, self.row_factors_)
-        self.column_factors_[columns] = factors / self.singular_values_**2
-        self.effects_.T.put_rows(columns, effects)
+    def _solve(
+        self, cells: Cells, biases: Biases, other: Floats, of_items: bool
+    ) -> tuple[Floats, Biases]:
+        biases = biases.refit_rows(cells)
+        factors = sparse_product(biases.standardise(cells, other.dtype), other)
+        return factors / self.singular_values_**2 if of_items else factors, biases
 
     def _explain(self, user: Users, column: int) -> Reasons:
         effects = self.effects_.refit_rows(user.histories)
@@ -123,9 +96,3 @@ class SVD(RatingFactors):
 
     def _chosen(self) -> dict[str, float]:
         return {"rank": len(self.singular_values_)}
-
-
-def _project(cells: Cells, effects: Biases, other: Floats) -> tuple[Floats, Biases]:
-    cells, used = cells.compacted()
-    effects = effects.take_columns(used).refit_rows(cells)
-    return sparse_product(effects.standardise(cells, other.dtype), other[used]), effects

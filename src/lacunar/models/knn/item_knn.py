@@ -15,27 +15,28 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
-from lacunar.models.knn.neighbourhood import ALL_KEPT_ON_COUNTS, Neighbourhood
+from lacunar.models.knn.neighbourhood import KEPT_ON_COUNTS, Neighbourhood
+from lacunar.models.linear.base import gram_cost
 from lacunar.runtime.memory import require_memory
 
-_ALWAYS_KEPT = 4_000_000
+_ALWAYS_KEPT = 4_000_000  # A judgement: so many similarities take only 32 MB.
 
 
 @estimator
 class ItemKNN(Neighbourhood):
     """Score an item by the user's own ratings, or purchases, of the items most like it.
 
-    `Neighbourhood` has the formula and most parameters. With `max_neighbors="auto"`, a table of
-    up to 2,000 rated or 200 bought items keeps every similarity, so the formula is exact. Beyond
-    that, an item keeps `n_neighbors` on counts, and on ratings five times as many, or
-    4,000,000 / items if that is more.
+    With `max_neighbors="auto"`, an item keeps `n_neighbors` on counts, or 200 if that is None. On
+    ratings it keeps five times as many, or 4,000,000 / items if that is more, so that the formula
+    is exact up to 2,000 items.
 
     Parameters
     ----------
     aggregation
-        On counts. "sum" adds the similarities of the neighbours that the user has. "average" is
-        the formula for ratings over all kept neighbours, with 1 for bought, 0 for not, and each
-        item's popularity as its centre. "auto" sums where every similarity is kept.
+        On counts, with s the similarities of an item's kept neighbours, x 1 for those that the
+        user has, and p an item's popularity. "auto" is `p + Σ s x / √Σ |s|`, "sum" is `Σ s x`, and
+        "average" is the formula for ratings, `p + Σ s (x - p) / Σ |s|`. The root is a judgement:
+        it was the steadiest of ten forms on groceries, lastfm-2k and online-retail.
 
     Attributes
     ----------
@@ -51,20 +52,21 @@ class ItemKNN(Neighbourhood):
     neighbors_: Indices = learned("columns", "kept", indexes="columns")
     similarities_: Floats = learned("columns", "kept", fill=-np.inf)
 
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit: one pass over the pairs of each user's items."""
+        return gram_cost(cells)
+
     def search_space(self, table: Table) -> dict[str, list[Any]]:
-        """On counts, also try both aggregations."""
+        """On counts, also try each aggregation."""
         space = super().search_space(table)
         if table.kind == "ratings":
             return space
-        return space | {"aggregation": ["sum", "average"]}
+        return space | {"aggregation": ["auto", "sum", "average"]}
 
     def _prepare(self, earlier: Self | None) -> None:
         n_items, size = self._n_entities, self._size
         if earlier is not None and earlier._lists_kept.n >= size:
-            indices, scores = (
-                earlier.neighbors_[:, :size].copy(),
-                earlier.similarities_[:, :size].copy(),
-            )
+            indices, scores = (side[:, :size].copy() for side in earlier._lists_kept)
         else:
             job = f"Keeping {size:,} neighbours for each of {n_items:,} items"
             require_memory(26 * n_items * size, job, "Lower n_neighbors or max_neighbors.")
@@ -72,39 +74,41 @@ class ItemKNN(Neighbourhood):
             indices[indices == EMPTY] = 0
             self._forget_caches()
         self.neighbors_, self.similarities_ = indices, scores
-        is_average = size < n_items if self.aggregation == "auto" else self.aggregation == "average"
-        if self._is_counts and is_average:
+        if self._is_counts and self.aggregation != "sum":
             self._centre_on_popularity()
 
     def _centre_on_popularity(self) -> None:
-        """Write `p + Σ s (x - p) / Σ |s|` as a shift, plus a multiple of the sum where x is 1."""
-        weights = np.nan_to_num(self.similarities_, neginf=0)
+        """Write the aggregation as a shift for each item, plus a multiple of `Σ s x`."""
+        weights, shifts = np.nan_to_num(self.similarities_, neginf=0), self.popularity_.copy()
         totals = np.abs(weights).sum(axis=1, dtype=np.float64)
-        factors = 1 / np.where(totals > 0, totals, 1)
-        expected = np.einsum("ik,ik->i", weights, self.popularity_[self.neighbors_]) * factors
-        effects = replace(
-            self.baseline_, columns=self.popularity_ - expected, column_spreads=factors
-        )
-        self.baseline_ = self.centring_ = effects
+        factors = np.where(totals > 0, totals, 1) ** (-1 if self.aggregation == "average" else -0.5)
+        if self.aggregation == "average":
+            shifts = shifts - np.einsum("ik,ik->i", weights, shifts[self.neighbors_]) * factors
+        biases = replace(self.baseline_, columns=shifts, column_spreads=factors)
+        self.baseline_ = self.centring_ = biases
 
     def _find_entities(self, labels: list[Any]) -> Indices:
         return self.finder.require(labels)
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         users, topics = np.unique(rows, return_inverse=True)
-        says = self._says(self.table_.cells.take(users), self.centring_.take_rows(users))
-        votes = vote_on_pairs(self._lists_kept, columns, says, topics.astype(np.int32), self._rule)
+        centred = self._centred(self.table_.cells.take(users), self.centring_.take_rows(users))
+        votes = vote_on_pairs(
+            self._lists_kept, columns, centred, topics.astype(np.int32), self._rule
+        )
         return self._from_votes(votes, rows, columns)
 
     def _scores(self, users: Users) -> Floats:
-        says = self._says(users.histories, self.centring_.of_users(users))
+        centred = self._centred(users.histories, self.centring_.of_users(users))
         rows, columns, scores = self._blank_scores(users)
-        vote_of_items(says, self._lists_kept, self._listed_by, self._rule, rows, columns, scores)
+        vote_of_items(centred, self._lists_kept, self._listed_by, self._rule, rows, columns, scores)
         return scores
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        says = self._says(user.histories, self.centring_.of_users(user))
-        return self._reasons(user, column, self._lists_kept.part(slice(column, column + 1)), says)
+        centred = self._centred(user.histories, self.centring_.of_users(user))
+        return self._reasons(
+            user, column, self._lists_kept.part(slice(column, column + 1)), centred
+        )
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if n <= self._lists_kept.n and allowed.all():
@@ -115,13 +119,11 @@ class ItemKNN(Neighbourhood):
 
     @property
     def _size(self) -> int:
-        n_items, size = self._n_entities, self.n_neighbors_ or 100
+        n_items, size = self._n_entities, self.n_neighbors_ or KEPT_ON_COUNTS
         if self.max_neighbors != "auto":
             size = self.max_neighbors
         elif not self._is_counts:
-            size = max(5 * size, _ALWAYS_KEPT // n_items)
-        elif n_items <= ALL_KEPT_ON_COUNTS:
-            size = n_items
+            size = max(5 * (self.n_neighbors_ or 100), _ALWAYS_KEPT // n_items)
         return min(size, n_items)
 
     @property

@@ -18,16 +18,16 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
-from lacunar.estimator.variants import best_variant
+from lacunar.estimator.variants import best_value
 from lacunar.models.biases import Biases
 from lacunar.models.knn.similarities import CENTRED, Name, Similarity
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Share
 
-ALL_KEPT_ON_COUNTS = 200
-
 _SIZES = [5, 10, 20, 30, 40, 60, 100, 200]
+# Judgements. More neighbours, shrinkage and damping give steadier and less personal scores.
 _USUAL_SIZE, _USUAL_SHRINKAGE, _USUAL_DAMPING = 30, 100.0, 0.3
+KEPT_ON_COUNTS = 200
 _TIE_BREAK = 1e-12  # On counts, items with no neighbour's vote follow in order of popularity.
 
 
@@ -55,8 +55,8 @@ class Neighbourhood(RatingModel):
         What ratings depart from, in the vote and in "pearson": the baseline, the user's or item's
         own mean, that mean in units of its standard deviation, or nothing.
     damping
-        Keeps a few weak neighbours from deciding a rating. "auto" is 0, the textbook's formula,
-        unless `similarity`, `shrinkage` and `center` all have their defaults.
+        Keeps a few weak neighbours from deciding a rating. For "pearson" around the baseline,
+        "auto" is `0.3 min(shrinkage / 100, 1)`. Otherwise it is 0, the textbook's formula.
     popularity_exponent
         "conditional" is divided by this power of the candidate's number of cells.
     max_neighbors
@@ -79,7 +79,13 @@ class Neighbourhood(RatingModel):
     centring_: Biases = learned()
 
     def similarity_between(self, a: Any, b: Any) -> float:
-        """Return the weight of `b`'s vote for `a`, whether or not it is kept as a neighbour."""
+        """Return the weight of `b`'s vote for `a`, whether or not it is kept as a neighbour.
+
+        Parameters
+        ----------
+        a, b
+            The labels of two users for `UserKNN`, or of two items for `ItemKNN`.
+        """
         first, second = self._find_entities([a, b])
         only = np.arange(self._n_entities) == second
         query = self._similarity.of_entities(np.array([first], np.int32))
@@ -118,8 +124,7 @@ class Neighbourhood(RatingModel):
         if self._name == "bm25" and table.scale.lowest < 0:
             raise ParameterError("'bm25' needs values of 0 or more. Use 'pearson' or 'cosine'.")
         if self.n_neighbors == "auto":
-            sizes = [{"n_neighbors": size} for size in _SIZES[::-1]]
-            self.n_neighbors_ = best_variant(self, table, sizes).get("n_neighbors", _USUAL_SIZE)
+            self.n_neighbors_ = best_value(self, table, "n_neighbors", _SIZES[::-1]) or _USUAL_SIZE
         else:
             self.n_neighbors_ = None if self.n_neighbors is None else int(self.n_neighbors)
         if self._is_counts:
@@ -149,8 +154,8 @@ class Neighbourhood(RatingModel):
     def _by_entity(self, cells: Cells) -> Cells:
         return cells if self.between_users else cells.T
 
-    def _says(self, histories: Cells, centring: Biases) -> Cells:
-        """Return what each cell puts to the vote."""
+    def _centred(self, histories: Cells, centring: Biases) -> Cells:
+        """Return the centred ratings that neighbours average, or on counts ones."""
         if self._is_counts:
             return interactions(histories, None)
         return centring.standardise(histories, np.float64)
@@ -181,9 +186,9 @@ class Neighbourhood(RatingModel):
         voted = centring.predict(rows, columns) + spreads * votes
         return np.where(np.isnan(votes), self.baseline_.predict(rows, columns), voted)
 
-    def _reasons(self, user: Users, column: int, nearest: Top, says: Cells) -> Reasons:
-        """Split the vote of one list on one row of `says`."""
-        listed = np.isin(nearest.indices[0], says.indices) & (nearest.scores[0] > -np.inf)
+    def _reasons(self, user: Users, column: int, nearest: Top, centred: Cells) -> Reasons:
+        """Split a score among the `nearest` neighbours that have one of the values `centred`."""
+        listed = np.isin(nearest.indices[0], centred.indices) & (nearest.scores[0] > -np.inf)
         voters = nearest.indices[0][listed][: self._rule.k]
         weights = nearest.scores[0][listed][: self._rule.k].astype(np.float64)
         effects = (self.centring_ if weights.any() else self.baseline_).of_users(user)
@@ -192,7 +197,7 @@ class Neighbourhood(RatingModel):
         }
         if not weights.any():
             return Reasons(terms or {"no neighbour": 0.0})
-        parts = weights * says.values[np.searchsorted(says.indices, voters)]
+        parts = weights * centred.values[np.searchsorted(centred.indices, voters)]
         parts *= effects.spread * effects.row_spreads[0] * effects.column_spreads[column]
         if not self._is_counts:
             parts /= np.abs(weights).sum() + self._rule.damping
@@ -236,8 +241,13 @@ class Neighbourhood(RatingModel):
             return Rule(k, -1.0)
         if self.damping != "auto":
             return Rule(k, float(self.damping))
-        is_default = (self._name, self.shrinkage, self.center) == ("pearson", "auto", "baseline")
-        return Rule(k, _USUAL_DAMPING * is_default)
+        is_damped = self._name == "pearson" and self.center == "baseline"
+        return Rule(k, is_damped * _USUAL_DAMPING * min(self._shrinkage / _USUAL_SHRINKAGE, 1))
+
+    @property
+    def _shrinkage(self) -> float:
+        usual = 0.0 if self._is_counts else _USUAL_SHRINKAGE
+        return usual if self.shrinkage == "auto" else self.shrinkage
 
     @cached_property
     def _column_margin(self) -> Floats:
@@ -252,7 +262,5 @@ class Neighbourhood(RatingModel):
 
     @cached_property
     def _similarity(self) -> Similarity:
-        usual = 0.0 if self._is_counts else _USUAL_SHRINKAGE
-        shrinkage = usual if self.shrinkage == "auto" else self.shrinkage
         entities = self._by_entity(self._compared(self.table_.cells))
-        return Similarity(self._name, entities, shrinkage, self.popularity_exponent)
+        return Similarity(self._name, entities, self._shrinkage, self.popularity_exponent)

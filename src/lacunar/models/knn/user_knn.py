@@ -13,12 +13,12 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users, by_user
 from lacunar.estimator.lists import Reasons
-from lacunar.models.knn.neighbourhood import ALL_KEPT_ON_COUNTS, Neighbourhood
+from lacunar.models.knn.neighbourhood import KEPT_ON_COUNTS, Neighbourhood
 from lacunar.runtime.errors import UnknownLabelError
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 
-_USUALLY_KEPT = 2000
+_USUALLY_KEPT = 2000  # A judgement: more find voters for rarer items, and slow every list.
 _NEIGHBOURS_AT_ONCE = 1 << 23
 _MOST_SHARED = 1 << 25
 
@@ -59,9 +59,9 @@ class UserKNN(Neighbourhood):
         votes = np.empty(len(rows))
         groups = by_user(rows, lambda n: spans(n, _NEIGHBOURS_AT_ONCE // self._size))
         for users, pairs, owners in track(groups, "Predicting"):
-            says = self._all_says.T
+            centred = self._all_centred.T
             votes[pairs] = vote_on_pairs(
-                self._nearest(users), owners, says, columns[pairs], self._rule
+                self._nearest(users), owners, centred, columns[pairs], self._rule
             )
         return self._from_votes(votes, rows, columns)
 
@@ -69,12 +69,12 @@ class UserKNN(Neighbourhood):
         rows, columns, scores = self._blank_scores(users)
         for span in spans(len(rows), _NEIGHBOURS_AT_ONCE // 8 // self._size or 1):
             lists = self._neighbours_of(users.part(span))
-            vote_of_users(lists, self._all_says, self._rule, rows[span], columns, scores[span])
+            vote_of_users(lists, self._all_centred, self._rule, rows[span], columns, scores[span])
         return scores
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        says = self._all_says.T.part(slice(column, column + 1))
-        return self._reasons(user, column, self._neighbours_of(user), says)
+        centred = self._all_centred.T.part(slice(column, column + 1))
+        return self._reasons(user, column, self._neighbours_of(user), centred)
 
     def _neighbours_of(self, users: Users) -> Top:
         if users.rows is not None:
@@ -90,9 +90,7 @@ class UserKNN(Neighbourhood):
 
     @property
     def _size(self) -> int:
-        usual = max(
-            ALL_KEPT_ON_COUNTS if self._is_counts else _USUALLY_KEPT, self.n_neighbors_ or 0
-        )
+        usual = max(KEPT_ON_COUNTS if self._is_counts else _USUALLY_KEPT, self.n_neighbors_ or 0)
         return min(usual if self.max_neighbors == "auto" else self.max_neighbors, self._n_entities)
 
     @cached_property
@@ -100,5 +98,5 @@ class UserKNN(Neighbourhood):
         return None
 
     @cached_property
-    def _all_says(self) -> Cells:
-        return self._says(self.table_.cells, self.centring_)
+    def _all_centred(self) -> Cells:
+        return self._centred(self.table_.cells, self.centring_)

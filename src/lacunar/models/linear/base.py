@@ -60,3 +60,14 @@ class LinearModel(Recommender):
     def _explain(self, user: Users, column: int) -> Reasons:
         items = self._liked(user.histories).indices
         return Reasons({}, items, self._column(column)[items].astype(np.float64))
+
+
+def gram_cost(cells: Cells) -> float:
+    """Estimate the operations of XᵀX. They are scattered, so each counts tenfold."""
+    return 10 * float(np.square(cells.counts, dtype=np.float64).sum())
+
+
+def used_shape(cells: Cells) -> tuple[int, int]:
+    """Return the numbers of rows and of columns that have a cell, or 1 for none."""
+    rows, columns = (int(np.count_nonzero(n)) or 1 for n in (cells.counts, cells.column_counts()))
+    return rows, columns

@@ -1,19 +1,19 @@
 """The linear autoencoder that has a closed form."""
 
 import math
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.compute.ranking.top_n import top_in_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
-from lacunar.models.linear.base import LinearModel
+from lacunar.models.linear.base import LinearModel, gram_cost, used_shape
 from lacunar.models.linear.ease_solvers import (
     ByItems,
     ByUsers,
@@ -26,12 +26,12 @@ from lacunar.models.linear.ease_solvers import (
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.memory import format_bytes, free_memory, require_memory
 from lacunar.runtime.parameters import Automatic, Positive, Share
-from lacunar.validation.ranking_trial import RankingTrial
-from lacunar.validation.search import Point, climb
+from lacunar.validation.hold_out import FOR_LISTS
+from lacunar.validation.search import NDCG_GAIN, Axis, Search
 
+# Judgements. An exact solution ranks a little better, in cubic time and 3.6 GB at 30,000 items.
 _MOST_EXACT_ITEMS, _MOST_EXACT_USERS, _MOST_ITEMS = 30_000, 15_000, 100_000
-_TUNED_SIDE = 2500
-_STEPS = 0.25, 0.25, 0.1  # Of the exponents. The search starts one step above 0.
+_TUNED_SIDE, _POLICY = 2500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
 _OTHER_MODELS = "Use ImplicitALS or ItemKNN, or set method='local'."
 
 
@@ -72,11 +72,14 @@ class EASE(LinearModel):
     method
         "items" and "users" are exact, and invert that side. "local" regresses each item on the
         1,500 or so around it. "auto" is exact up to 30,000 items or 15,000 users and local beyond,
-        and refuses more than 100,000 items.
-    user_exponent, frequency_exponent, popularity_exponent
-        Normalisations, which `Auto` sets to "auto". A user's
-        row weighs as its number of cells to minus the first, and an item's penalty grows as its
-        number to the second. `W[i, j]` is then multiplied by i's number over j's, to the third.
+        and refuses more than 100,000 items. Too little memory for the method is a refusal.
+    user_exponent
+        User u has weight `n_u ** -user_exponent`, where n_u is the user's number of items.
+    frequency_exponent
+        Item i's penalty is multiplied by `d_i ** frequency_exponent`, for its d_i users.
+    popularity_exponent
+        `W[i, j]` is multiplied by `(d_i / d_j) ** popularity_exponent`. `Auto` sets all three
+        exponents to "auto".
     """
 
     penalty: Positive | Automatic = "auto"
@@ -93,6 +96,13 @@ class EASE(LinearModel):
     by_users_: ByUsers | None = learned()
     local_: Local | None = learned()
 
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit: the Gram matrix, and its inverse or local ones."""
+        n_users, n_items = used_shape(cells)
+        side = min(n_users, n_items)
+        is_exact = side <= _MOST_EXACT_USERS or n_items <= _MOST_EXACT_ITEMS
+        return 1.5 * gram_cost(cells) + (side**3 if is_exact else 5e7 * n_items)
+
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try penalties, which share one Gram matrix."""
         return {"penalty": (_usual_penalty(table.cells) * 2.0 ** np.arange(-4, 4)).tolist()}
@@ -107,6 +117,7 @@ class EASE(LinearModel):
         self.penalty_, self.exponents_ = setting.penalty, np.array(setting[1:])
         weighted, self.scales_ = setting.weighted(cells), setting.scales(cells)
         key = method, setting.user_exponent, setting.frequency_exponent
+        # Keeping the Gram matrix saves time in a search, and changes no answer.
         if earlier and method != "local" and 12 * min(cells.shape) ** 2 < free_memory():
             kept = earlier._grams.get(key)
             self._grams[key] = gram_for(weighted, method) if kept is None else kept
@@ -127,8 +138,7 @@ class EASE(LinearModel):
         elif n_users <= min(n_items * 2 // 3, _MOST_EXACT_USERS):
             method = "users"
         else:
-            fits = n_items <= _MOST_EXACT_ITEMS and 5 * n_items**2 < free_memory()
-            method = "items" if fits else "local"
+            method = "items" if n_items <= _MOST_EXACT_ITEMS else "local"
         side = {"items": n_items, "users": n_users, "local": 0}[method]
         require_memory(
             4 * side**2 + 8000 * n_items, f"EASE over {side or n_items:,} {method}", _OTHER_MODELS
@@ -136,28 +146,25 @@ class EASE(LinearModel):
         return method
 
     def _choose(self, cells: Cells) -> _Setting:
-        given, usual = [getattr(self, name) for name in _Setting._fields], _usual_penalty(cells)
-
-        def setting_at(point: Point) -> _Setting:
-            steps = zip(_STEPS, point[1:], strict=True)
-            tried = usual * 2.0 ** point[0], *(step * (k + 1) for step, k in steps)
-            pairs = zip(given, tried, strict=True)
-            return _Setting(*(value if own == "auto" else float(own) for own, value in pairs))
-
+        exponents, usual = Axis([0.0, 0.25, 0.5], 1), _usual_penalty(cells)
+        tried = Axis.geometric(usual, 2.0, 7), exponents, exponents, Axis(np.arange(-1, 4) / 10, 2)
+        given = [getattr(self, name) for name in _Setting._fields]
+        axes = list(map(Axis.unless, tried, given))
+        first = _Setting(*(float(axis.values[axis.start]) for axis in axes))
         if "auto" not in given:
-            return setting_at((0, 0, 0, 0))
+            return first
         if min(cells.shape) > _TUNED_SIDE:
             is_popular = np.zeros(cells.shape[1], np.bool_)
             is_popular[np.argsort(-cells.column_counts(), kind="stable")[:_TUNED_SIDE]] = True
             cells, _ = _trimmed(cells.keep(is_popular[cells.indices]))
-        trial = RankingTrial.of(cells, np.random.default_rng(self.random_state), max_users=2000)
-        if trial is None:
-            return setting_at((-2, 0, 0, 0))
+        if not (folds := _POLICY.folds(cells, np.random.default_rng(self.random_state))):
+            return first._replace(penalty=usual / 4) if self.penalty == "auto" else first
+        (fold,) = folds
         method: Method = "users" if cells.shape[0] < cells.shape[1] else "items"
 
         @lru_cache(2)
         def problem(by_user: float, by_item: float) -> tuple[Cells, Floats]:
-            weighted = _Setting(0, by_user, by_item, 0).weighted(trial.train)
+            weighted = _Setting(0, by_user, by_item, 0).weighted(fold.train)
             return weighted, gram_for(weighted, method)
 
         @lru_cache(3)
@@ -165,28 +172,17 @@ class EASE(LinearModel):
             weighted, gram = problem(*exponents)
             return solve(weighted, method, penalty, gram)
 
-        def ndcg_at(point: Point) -> float:
-            setting = setting_at(point)
-            solved, scales = solution(*setting[:3]), setting.scales(trial.train)
+        def ndcg(values: tuple[float, ...]) -> float:
+            scales = _Setting(*values).scales(fold.train)
+            return fold.ndcg_of_scores(partial(_write_scores, solution(*values[:3]), scales))
 
-            def scores(span: slice) -> Floats:
-                out = np.zeros((span.stop - span.start, cells.shape[1]), np.float32)
-                _write_scores(solved, scales, trial.histories.part(span), out)
-                return out
-
-            return trial.ndcg(top_in_blocks(scores, *trial.request))
-
-        reach = [far * (own == "auto") for far, own in zip((7, 1, 1, 2), given, strict=True)]
-        return setting_at(climb(ndcg_at, reach, min_gain=0.002))
+        return _Setting(*map(float, Search(ndcg).climb(*axes, min_gain=NDCG_GAIN)))
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
         positions = self._positions[liked.indices]
         used = Cells(liked.indptr, positions, liked.values, len(self.used_)).keep(positions >= 0)
-        scores = (
-            out
-            if len(self.used_) == out.shape[1]
-            else np.zeros((len(out), len(self.used_)), np.float32)
-        )
+        shape = len(out), len(self.used_)
+        scores = out if out.shape == shape else np.zeros(shape, np.float32)
         _write_scores(self._solution, self.scales_, used, scores)
         if scores is not out:
             out[:, self.used_] = scores
@@ -198,6 +194,7 @@ class EASE(LinearModel):
         return weights
 
     def resolved(self) -> Self:
+        """Return an unfitted copy with the penalty and exponents that were used."""
         return self.clone(**self._setting._asdict())
 
     def _is_coherent(self) -> bool:
@@ -230,6 +227,7 @@ class EASE(LinearModel):
 
 
 def _usual_penalty(cells: Cells) -> float:
+    """Return where the search starts. The formula is a judgement."""
     return 1.2 * math.sqrt(max(cells.size, 1))
 
 

@@ -20,6 +20,7 @@ from lacunar.runtime.threads import parallel_map, spans
 
 Method = Literal["items", "users", "local"]
 
+# Judgements for the local method: larger ones come closer to the exact weights, in more time.
 _CORE, _CONTEXT, _NEIGHBOURS, _KEPT = 192, 1536, 200, 300
 
 
@@ -172,9 +173,9 @@ def _context(core: Indices, near: Top) -> Indices:
     """Return the other items that rank highest in the core's lists."""
     rows, places = np.nonzero(near.scores[core] > -np.inf)
     items, inverse = np.unique(near.indices[core][rows, places], return_inverse=True)
-    merits = np.bincount(inverse, 1 / (places + 3.0), len(items))
+    closeness = np.bincount(inverse, 1 / (places + 3.0), len(items))
     others = np.flatnonzero(~np.isin(items, core))
     context: Indices = items[
-        others[np.argsort(-merits[others], kind="stable")[: _CONTEXT - len(core)]]
+        others[np.argsort(-closeness[others], kind="stable")[: _CONTEXT - len(core)]]
     ]
     return context

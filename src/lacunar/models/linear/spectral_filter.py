@@ -1,7 +1,7 @@
 """Correspondence analysis as a recommender."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +11,21 @@ from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
 from lacunar.compute.linalg.svd import truncated_svd
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.knn_scoring import as_cells
-from lacunar.compute.ranking.top_n import top_in_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.compute.sparse.weighted_rows import add_sparse_rows
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned, shaped
-from lacunar.models.linear.base import LinearModel
+from lacunar.models.linear.base import LinearModel, gram_cost, used_shape
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Share
-from lacunar.validation.ranking_trial import RankingTrial
-from lacunar.validation.search import Point, climb
+from lacunar.validation.hold_out import FOR_LISTS
+from lacunar.validation.search import NDCG_GAIN, Axis, Search
 
-_ALWAYS_KEPT, _FEWEST_KEPT = 4_000_000, 400
-_MOST_COMPONENTS = 512
+_ALWAYS_KEPT, _FEWEST_KEPT = 4_000_000, 400  # Judgements: more entries cost memory and time.
+_MOST_COMPONENTS, _USUAL_ALPHA = 512, 0.2  # The published values for Gowalla, as is β = 0.4.
+_POLICY = replace(FOR_LISTS, max_rows=2000)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Spectrum:
         """Return what is added to each eigenvalue. It is `alpha` at an eigenvalue of a third."""
         return (alpha * (1 - tilt * self.eigenvalues) / (1 - tilt / 3)).astype(np.float32)
 
-    def add_scores(self, liked: Cells, gains: Floats, beta: float, out: Floats) -> None:
+    def add_scores(self, gains: Floats, beta: float, liked: Cells, out: Floats) -> None:
         """Write `liked D^-β (NᵀN + V diag(gains) Vᵀ) D^β` into the zeros of `out`."""
         values = (self.counts[liked.indices] ** -beta).astype(np.float32)
         weighted = Cells(liked.indptr, liked.indices, values, liked.shape[1])
@@ -101,7 +101,8 @@ class SpectralFilter(LinearModel):
         values for Gowalla are 512, 0.2 and 0.4.
     tilt
         Moves α from the leading vectors, which hold little but broad regions and popularity, to
-        the later ones: one of eigenvalue t gets `α (1 - tilt t) / (1 - tilt / 3)`.
+        the later ones: one of eigenvalue t gets `α (1 - tilt t) / (1 - tilt / 3)`. 0 is the
+        published filter. The default is this library's own judgement, which no paper backs.
     max_neighbors
         How many entries of each row of NᵀN are kept. "auto" keeps all up to 2,000 items, and
         beyond that the more of 400 and 4,000,000 / items.
@@ -117,6 +118,15 @@ class SpectralFilter(LinearModel):
     alpha_: float = learned()
     beta_: float = learned()
 
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit: NᵀN, the decomposition and the search's lists."""
+        n_users, n_items = used_shape(cells)
+        side = min(n_users, n_items)
+        rank = min(_MOST_COMPONENTS, side / 4)
+        return 1.5 * gram_cost(cells) + rank * (
+            1500 * cells.size + 50 * side * rank + 3e4 * n_items
+        )
+
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes and weights, all from one decomposition."""
         sizes = [size for size in (512, 128, 32, 8) if size <= max(_largest_rank(table.cells), 8)]
@@ -124,19 +134,15 @@ class SpectralFilter(LinearModel):
 
     def _fit_after(self, table: Table, earlier: Self) -> None:
         rank, alpha, beta = self.n_components, self.alpha, self.beta
-        is_given = rank != "auto" and alpha != "auto" and beta != "auto"
         if (
-            is_given
-            and earlier.max_neighbors == self.max_neighbors
-            and int(rank) <= len(earlier.spectrum_.eigenvalues)
+            "auto" in (rank, alpha, beta)
+            or earlier.max_neighbors != self.max_neighbors
+            or int(rank) > len(earlier.spectrum_.eigenvalues)
         ):
-            self.spectrum_, self.alpha_, self.beta_ = (
-                earlier.spectrum_.leading(int(rank)),
-                float(alpha),
-                float(beta),
-            )
-        else:
             self._fit(table)
+        else:
+            self.spectrum_ = earlier.spectrum_.leading(int(rank))
+            self.alpha_, self.beta_ = float(alpha), float(beta)
 
     def _fit(self, table: Table) -> None:
         cells = self._liked(table.cells)
@@ -153,41 +159,25 @@ class SpectralFilter(LinearModel):
         return Spectrum.of(cells, rank, kept, self.random_state)
 
     def _choose(self, cells: Cells) -> tuple[int, float, float]:
-        largest = _largest_rank(cells)
-
-        def setting_at(point: Point) -> tuple[int, float, float]:
-            return (
-                max(int(largest * 2.0 ** min(point[0] - 2, 0)), 1)
-                if self.n_components == "auto"
-                else self.n_components,
-                0.2 * 2.0 ** point[1] if self.alpha == "auto" else float(self.alpha),
-                round(0.4 + 0.1 * point[2], 1) if self.beta == "auto" else float(self.beta),
-            )
-
-        is_auto = [value == "auto" for value in (self.n_components, self.alpha, self.beta)]
+        largest, given = _largest_rank(cells), (self.n_components, self.alpha, self.beta)
+        ranks = Axis([max(largest >> k, 1) for k in range(6, -1, -1)], 4).unless(given[0])
+        alphas = Axis.geometric(_USUAL_ALPHA, 2.0, 4).unless(given[1])
+        betas = Axis([k / 10 for k in range(9)], 4).unless(given[2])
+        best = ranks.values[-1], alphas.values[alphas.start], betas.values[betas.start]
         random = np.random.default_rng(self.random_state)
-        trial = RankingTrial.of(cells, random, max_users=2000) if any(is_auto) else None
-        if trial is None:
-            return setting_at((2, 0, 0))
-        spectrum = self._decompose(trial.train, setting_at((2, 0, 0))[0])
+        if "auto" in given and (folds := _POLICY.folds(cells, random)):
+            spectrum = self._decompose(folds[0].train, ranks.values[-1])
 
-        def ndcg_at(point: Point) -> float:
-            rank, alpha, beta = setting_at(point)
-            leading = spectrum.leading(rank)
+            def ndcg(setting: tuple[Any, ...]) -> float:
+                leading = spectrum.leading(setting[0])
+                gains = leading.gains(setting[1], self.tilt)
+                return folds[0].ndcg_of_scores(partial(leading.add_scores, gains, setting[2]))
 
-            def scores(span: slice) -> Floats:
-                out = np.zeros((span.stop - span.start, cells.shape[1]), np.float32)
-                leading.add_scores(
-                    trial.histories.part(span), leading.gains(alpha, self.tilt), beta, out
-                )
-                return out
-
-            return trial.ndcg(top_in_blocks(scores, *trial.request))
-
-        return setting_at(climb(ndcg_at, [4 * free for free in is_auto], min_gain=0.002))
+            best = Search(ndcg).climb(ranks, alphas, betas, min_gain=NDCG_GAIN)
+        return best[0], float(best[1]), float(best[2])
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
-        self.spectrum_.add_scores(liked, self._gains, self.beta_, out)
+        self.spectrum_.add_scores(self._gains, self.beta_, liked, out)
 
     def _weights_towards(self, column: int) -> Floats:
         spectrum = self.spectrum_
@@ -198,6 +188,7 @@ class SpectralFilter(LinearModel):
         return scaled
 
     def resolved(self) -> Self:
+        """Return an unfitted copy with the rank, α and β that were used."""
         rank = max(len(self.spectrum_.eigenvalues), 1)
         return self.clone(n_components=rank, alpha=self.alpha_, beta=self.beta_)
 

@@ -17,10 +17,13 @@ Solver = Literal["cd", "mu", "als", "pg"]
 Side = Literal["rows", "columns"]
 
 PRIOR_CELLS = 60
-"""Under a penalty for each cell, a row is drawn to the mean row as if by this many cells."""
+"""Under a penalty for each cell, a row is drawn to the mean row as if by this many cells.
+
+A judgement: more steadies rows with few cells, and makes them less personal.
+"""
 
 _SOLVERS = {"cd": CD, "mu": MU, "als": ALS, "pg": PG}
-_CHECK_EVERY, _STEADY_CHECKS = 10, 40
+_CHECK_EVERY, _STEADY_CHECKS = 10, 40  # Brunet's stopping rule, as in R's NMF package.
 _EXACT = 1e-3
 
 

@@ -1,12 +1,15 @@
 """What NMF is fitted to: a table with no negative cell, and the cells' weights."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import margin, row_moments
 from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.kinds import as_kind, is_bare_sparse, sparse_as_counts
 from lacunar.data.labels import UNKNOWN
@@ -14,7 +17,7 @@ from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
 from lacunar.estimator.transformer import as_samples
 from lacunar.io.options import option
-from lacunar.runtime.errors import ParameterError, TableError, listed, warn
+from lacunar.runtime.errors import ParameterError, TableError, counted, listed, warn
 
 
 def are_pairs(source: Any, y: Any, *, if_unclear: bool = True) -> bool:
@@ -81,6 +84,27 @@ def refuse_negative(cells: Cells, rows: Any, columns: Any) -> None:
             f"{listed([columns[int(cells.indices[p])]])} is {cells.values[p]:g}. "
             "Shift the values, or choose a model that takes any sign, such as SoftImpute or SVD."
         )
+
+
+def group_scales(table: Table, names: Sequence[Any] | None, weight: float, loss: str) -> Floats:
+    """Return the scales by which columns take on their groups' weights."""
+    n_rows, n_columns = table.shape
+    if names is None:
+        return np.ones(n_columns)
+    if len(names) != n_columns:
+        raise ParameterError(
+            f"column_groups has {counted(len(names), 'name')}, and the table has "
+            f"{counted(n_columns, 'column')}. Give one for each."
+        )
+    groups = np.unique(list(map(str, names)), return_inverse=True)[1]
+    power = 1 if loss == "kl" else 2
+    moments = row_moments(table.cells.T, np.zeros(n_columns), margin(n_rows))[power]
+    sizes = np.bincount(groups, moments)[groups]
+    if not sizes.all():
+        raise TableError("A group of columns holds only zeros, so it cannot be given a weight.")
+    weights = np.where(groups == groups[0], 1, weight * sizes[0] / sizes)
+    scales: Floats = weights ** (1 / power)
+    return scales
 
 
 def with_weights(table: Table, source: Any) -> tuple[Cells, Cells]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.linalg import dense
 from lacunar.compute.simd import padded
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, row_moments, standardised
+from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator import completion
@@ -21,29 +21,24 @@ from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.estimator.transformer import Projection, as_samples
 from lacunar.models.convergence import Stop
+from lacunar.models.nmf.diagnostics import stability, warn_of_dead_factors, warn_of_lone_cells
 from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
 from lacunar.models.nmf.inputs import (
     are_pairs,
     check_signs,
+    group_scales,
     non_negative_table,
     refuse_negative,
     with_weights,
 )
 from lacunar.models.nmf.presets import parameters_of
-from lacunar.models.nmf.rank_selection import RANKS, Trial, stability
+from lacunar.models.nmf.rank_selection import RANKS, HeldOutFits
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Loss, Target
 from lacunar.report.factor_view import FactorView, RankSearch
 from lacunar.report.wording import percent
-from lacunar.runtime.errors import (
-    ConvergenceWarning,
-    ParameterError,
-    TableError,
-    counted,
-    listed,
-    warn,
-)
+from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share, check_value
@@ -53,21 +48,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_USUAL_TOL, _FINE_TOL = 1e-5, 1e-8
-_SMALL_TABLE = 50_000
+# Judgements. A small table can afford the finer tolerance, and the penalty only starts a search.
+_USUAL_TOL, _FINE_TOL, _SMALL_TABLE = 1e-5, 1e-8, 50_000
 _USUAL_PENALTY = 0.06  # Times the spread of the cells.
-_PILOT_RANK = 10
 _MOST_CONSENSUS = 2000
-_LONE_SHARE, _MANY_LINES = (
-    0.9,
-    5,
-)  # With fewer lines a factor, small factors are what was asked for.
-
-
-class _Job(NamedTuple):
-    starts: Starts
-    objective: Objective
-    is_penalty_open: bool
 
 
 @estimator
@@ -160,7 +144,12 @@ class NMF(Projection, RatingFactors):
     def preset(cls, name: str, **parameters: Any) -> Self:
         """Return a method of R's NMF package, such as "brunet" or "snmf/r".
 
-        `parameters` may use R's names `alpha`, `beta`, `eta` and `theta` where it has them.
+        Parameters
+        ----------
+        name
+            R's name for the method.
+        **parameters
+            Any of `NMF`'s, and R's `alpha`, `beta`, `eta` and `theta` where the method has them.
         """
         return cls().set_params(**parameters_of(name, parameters))
 
@@ -177,6 +166,8 @@ class NMF(Projection, RatingFactors):
 
         Parameters
         ----------
+        table
+            The cells, none of them negative.
         y
             The pairs' values, if `table` is two fields of ids. Otherwise a pipeline's target, which
             only says that each line of `table` is a row.
@@ -201,7 +192,10 @@ class NMF(Projection, RatingFactors):
     def transform(self, new_rows: Any = None) -> Any:
         """Return W for new rows, with H held, or else for the fitted ones.
 
-        Columns are matched by label. The result is a frame, or an array if the table has no labels.
+        Parameters
+        ----------
+        new_rows
+            Their columns are matched by label. The result is a frame if the table has labels.
         """
         if new_rows is None:
             return self._output(self._fitted_rows())
@@ -213,7 +207,13 @@ class NMF(Projection, RatingFactors):
         return self._output(self._labelled(factors, new.rows), new_rows)
 
     def fit_transform(self, table: Any, y: Any = None, **inputs: Any) -> Any:
-        """Fit, and return W. Unlike `fit`, this takes any two fields of numbers as a matrix."""
+        """Fit, and return W. Unlike `fit`, this takes any two fields of numbers as a matrix.
+
+        Parameters
+        ----------
+        table, y, **inputs
+            As for `fit`.
+        """
         if y is not None and not are_pairs(table, y, if_unclear=False):
             self.fit(non_negative_table(table, is_samples=True), **inputs)
             return self._output(self._fitted_rows(), table)
@@ -242,7 +242,13 @@ class NMF(Projection, RatingFactors):
         return to_frame({"rank": self.steps_[:, 0].astype(np.int64), "error": self.steps_[:, 1]})
 
     def top_columns(self, n: int = 10) -> "pd.DataFrame":
-        """Return each factor's `n` heaviest columns: factor, rank, column, (title,) weight."""
+        """Return each factor's `n` heaviest columns: factor, rank, column, (title,) weight.
+
+        Parameters
+        ----------
+        n
+            The most columns for each factor. Those of weight 0 are left out.
+        """
         check_value("n", n, Count)
         weights = self.column_factors_[:, : self.n_components_].T
         order = np.argsort(-weights, axis=1, kind="stable")[:, :n]
@@ -266,17 +272,26 @@ class NMF(Projection, RatingFactors):
 
         The error is on held-out cells. The last two say how well `n_starts` random starts agree
         on which columns go together, and are left out beyond 2,000 columns.
+
+        Parameters
+        ----------
+        ranks
+            By default, the usual ones up to four more than the fitted rank.
+        n_starts
+            The number of random starts at each rank.
+        weights
+            As for `fit`.
         """
         table, usual = self.table_, [rank for rank in RANKS if rank <= self.n_components_ + 4]
         check_value("n_starts", n_starts, Count)
         check_value("ranks", tried := usual if ranks is None else list(ranks), Sequence[Count])
         lines = []
         with self.working():
-            starts, objective, _ = self._job(table, weights)
-            trial = Trial(starts.target, starts.mean, self.solver, starts.random)
+            starts, objective, _ = self._problem(table, weights)
+            search = HeldOutFits(starts, self.solver)
             for rank in track([r for r in tried if r <= min(table.shape)], "Surveying ranks"):
                 one = replace(objective, n_parts=rank, per_cell=self.penalty_)
-                line = [rank, trial.error(one) if trial and rank <= trial.highest_rank else np.nan]
+                line = [rank, search.error(one) if rank <= search.highest_rank else np.nan]
                 if table.shape[1] <= _MOST_CONSENSUS:
                     fits = (self._run(one, starts, starts.at_random(one)) for _ in range(n_starts))
                     line += stability((fit.factors for fit in fits), rank)
@@ -285,13 +300,25 @@ class NMF(Projection, RatingFactors):
         return to_frame(dict(zip(names, map(list, zip(*lines, strict=True)), strict=False)))
 
     def plot(self, kind: str = "columns", path: PathLike | None = None, **options: Any) -> "Figure":
-        """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given."""
+        """Draw "columns", "heatmap" or "ranks", and write it to `path` if that is given.
+
+        Parameters
+        ----------
+        kind, path, **options
+            Which plot, the file to write it to, and that plot's own options.
+        """
         from lacunar.report.factor_plots import plot
 
         return plot(self.view(), kind, path, **options)
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
-        """Write a self-contained HTML page."""
+        """Write a self-contained HTML page.
+
+        Parameters
+        ----------
+        path, title
+            The file to write, and the page's heading.
+        """
         from lacunar.report.factor_page import write_report
 
         write_report(self.view(), path, title)
@@ -342,10 +369,15 @@ class NMF(Projection, RatingFactors):
         size = 8 * width * (4 * sum(table.shape) + 8 * width)
         require_memory(size, "NMF of this rank", "Lower n_components.")
 
-        self.mean_, self.column_scales_ = table.scale.mean, self._group_scales(table)
-        job = self._job(table, weights)
-        starts, target = job.starts, job.starts.target
-        objective = self._choose(job, None if rank == "auto" else int(rank))
+        self.mean_ = table.scale.mean
+        self.column_scales_ = group_scales(table, self.column_groups, self.group_weight, self.loss)
+        starts, objective, is_penalty_open = self._problem(table, weights)
+        target, self.steps_ = starts.target, np.empty((0, 2))
+        if rank != "auto":
+            objective = replace(objective, n_parts=int(rank))
+        if rank == "auto" or is_penalty_open:
+            search = HeldOutFits(starts, self.solver)
+            objective, self.steps_ = search.best(objective, rank == "auto", is_penalty_open)
         if start is not None:
             first = starts.given(objective, start)
         elif self.init == "random":
@@ -358,8 +390,8 @@ class NMF(Projection, RatingFactors):
             best = min(best, other, key=lambda fit: objective.value(target, fit.factors))
         self._keep(objective, target, best)
 
-    def _job(self, table: Table, weights: Any) -> _Job:
-        """Return the problem in the precision that suits it, with its rank and penalty open."""
+    def _problem(self, table: Table, weights: Any) -> tuple[Starts, Objective, bool]:
+        """Return the starts, the objective at rank 1, and whether its penalty is to be chosen."""
         cells, weighing = (table.cells, None) if weights is None else with_weights(table, weights)
         has_zeros, area = table.kind == "counts", table.shape[0] * table.shape[1]
         if weighing is not None and (not has_zeros or cells.size == area):
@@ -381,7 +413,7 @@ class NMF(Projection, RatingFactors):
         usual = _USUAL_PENALTY * (table.scale.spread or 1e-3 * size) / size ** (self.loss == "kl")
         objective = Objective(
             loss=self.loss,
-            n_parts=min(_PILOT_RANK, *table.shape),
+            n_parts=1,
             size=size,
             rows=rows,
             columns=columns,
@@ -390,28 +422,7 @@ class NMF(Projection, RatingFactors):
             offset=self.offset,
         )
         starts = Starts(target, mean, np.random.default_rng(self.random_state))
-        return _Job(starts, objective, is_open)
-
-    def _choose(self, job: _Job, rank: int | None) -> Objective:
-        (starts, objective, is_penalty_open), self.steps_ = job, np.empty((0, 2))
-        if rank is not None and not is_penalty_open:
-            return replace(objective, n_parts=rank)
-        trial = Trial(starts.target, starts.mean, self.solver, starts.random)
-        if not trial:  # The table is too small to spare a cell.
-            return replace(objective, n_parts=rank or 1)
-        objective = replace(objective, n_parts=min(rank or _PILOT_RANK, trial.highest_rank))
-        if is_penalty_open:
-            objective = trial.best_penalty(objective)
-        if rank is not None:
-            return replace(objective, n_parts=rank)
-        objective, self.steps_ = trial.best_rank(objective)
-        if objective.n_parts == RANKS[-1] < min(starts.target.shape):
-            warn(
-                f"The held-out error was still falling at rank {RANKS[-1]}, the highest that "
-                "'auto' tries. For more factors, or fewer, set n_components.",
-                ConvergenceWarning,
-            )
-        return trial.best_penalty(objective) if is_penalty_open else objective
+        return starts, objective, is_open
 
     def _run(self, objective: Objective, starts: Starts, start: Factors) -> Fit:
         return objective.minimise(
@@ -438,55 +449,13 @@ class NMF(Projection, RatingFactors):
 
         stop = Stop("NMF", self.max_iter, fit.last_gain)
         stop.warn_if_short(_USUAL_TOL if self.tol == "auto" else self.tol)
-        self._name_lone_cells(objective.n_parts)
-        n_dead = int(np.sum(self.shares_[: objective.n_parts] == 0))
-        if n_dead and self.n_components != "auto":
-            is_penalised = self.penalty_ or any(map(any, self._penalties))
-            cause = "the penalties left nothing of" if is_penalised else "the table has no use for"
-            warn(
-                f"Of {counted(objective.n_parts, 'factor')}, {cause} {n_dead}. "
-                f"Lower {'the penalties or ' * bool(is_penalised)}n_components.",
-                ConvergenceWarning,
+        k = objective.n_parts
+        if has_zeros and self.loss != "kl":
+            warn_of_lone_cells(self.table_, self.row_factors_[:, :k], self.column_factors_[:, :k])
+        if self.n_components != "auto":
+            warn_of_dead_factors(
+                self.shares_[:k], any(map(any, self._penalties)) or self.penalty_ > 0
             )
-
-    def _name_lone_cells(self, n_parts: int) -> None:
-        """Warn of a factor that is spent on one large count, as squared errors invite."""
-        table = self.table_
-        if table.kind != "counts" or self.loss == "kl" or min(table.shape) < _MANY_LINES * n_parts:
-            return
-        rows, columns = (
-            side[:, :n_parts] ** 2 for side in (self.row_factors_, self.column_factors_)
-        )
-        is_lone = rows.max(0) * columns.max(0) > _LONE_SHARE * rows.sum(0) * columns.sum(0)
-        for k in np.flatnonzero(is_lone)[:1]:
-            cell = [
-                table.rows[int(rows[:, k].argmax())],
-                table.columns[int(columns[:, k].argmax())],
-            ]
-            warn(
-                f"Factor {k + 1} fits little but one large count, at {listed(cell)}. "
-                "Pass loss='kl' / --loss kl, which suits counts."
-            )
-
-    def _group_scales(self, table: Table) -> Floats:
-        """Return the scales by which columns take on their groups' weights."""
-        n_rows, n_columns = table.shape
-        if self.column_groups is None:
-            return np.ones(n_columns)
-        if len(self.column_groups) != n_columns:
-            raise ParameterError(
-                f"column_groups has {counted(len(self.column_groups), 'name')}, and the table has "
-                f"{counted(n_columns, 'column')}. Give one for each."
-            )
-        groups = np.unique(list(map(str, self.column_groups)), return_inverse=True)[1]
-        power = 1 if self.loss == "kl" else 2
-        moments = row_moments(table.cells.T, np.zeros(n_columns), margin(n_rows))[power]
-        sizes = np.bincount(groups, moments)[groups]
-        if not sizes.all():
-            raise TableError("A group of columns holds only zeros, so it cannot be given a weight.")
-        weights = np.where(groups == groups[0], 1, self.group_weight * sizes[0] / sizes)
-        scales: Floats = weights ** (1 / power)
-        return scales
 
     def _scaled(self, cells: Cells, scales: Floats, dtype: Any) -> Cells:
         if self.column_groups is None:
@@ -500,6 +469,7 @@ class NMF(Projection, RatingFactors):
         return mixer.smoothed(factors)[:, : factors.shape[1]]
 
     def item_vectors(self) -> Floats:
+        """Return H, times S under smoothing."""
         return self._smoothed(self.column_factors_)
 
     def _fold_in(self, histories: Cells) -> Floats:
@@ -554,9 +524,9 @@ class NMF(Projection, RatingFactors):
         return self.factor_names_
 
     def _labelled(self, factors: Floats, rows: Labels) -> Any:
-        if completion.are_numbered(rows, self.table_.columns):
-            return factors
-        return completion.labelled(factors, rows, Labels.of(self.factor_names_))
+        return completion.labelled(
+            factors, rows, self.table_.columns, Labels.of(self.factor_names_)
+        )
 
     @property
     def _tol(self) -> float:

@@ -1,28 +1,28 @@
-"""Choosing NMF's rank and penalty on held-out cells, and judging a rank by its stability."""
+"""Choosing NMF's rank and penalty on held-out cells."""
 
-from collections.abc import Iterable
+import copy
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.simd import padded
 from lacunar.compute.sparse.margins import margin, row_moments, standardised
-from lacunar.models.nmf.engine import Factors, Objective, Solver
+from lacunar.models.nmf.engine import Objective, Solver
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
 from lacunar.models.nmf.target import Target
-from lacunar.runtime.progress import track
-from lacunar.validation.hold_out import hold_out
-from lacunar.validation.search import climb
+from lacunar.runtime.errors import ConvergenceWarning, warn
+from lacunar.validation.hold_out import FOR_ERRORS, HoldOutPolicy
+from lacunar.validation.search import ERROR_GAIN, Axis, Search
 
 RANKS = (*range(1, 11), 12, 14, 16, 20, 24, 32, 48, 64)
 
+# All judgements. Rougher fits and less patience are quicker, and may stop at too low a rank.
 _ROUGH, _ROUGH_SWEEPS = 1e-4, 150
-_WORTHWHILE, _PATIENCE = 1e-3, 3
-_PENALTY_STEP, _PENALTY_REACH = 1.6, 20
-_MOST_HELD_ROWS, _N_PARTS = 4000, 5
+_MIN_GAIN, _PATIENCE, _PILOT_RANK, _N_PARTS = 1e-3, 3, 10, 5
+_BY_ROWS = HoldOutPolicy(by="rows", share=0.2, max_rows=4000, max_folds=5)
 _LONGEST = 4  # In median rows.
 _FARTHEST = 10  # A factor's squares in the hidden columns, over those in the others.
 _SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must not cost infinity.
@@ -32,10 +32,10 @@ _SURPRISE = 0.05  # In mean cells. A held-out count that is predicted as 0 must 
 class _Fold:
     starts: Starts
     test: Target
-    column_parts: Indices | None = None
+    column_parts: Offsets | None
 
 
-class Trial:
+class HeldOutFits:
     """Fits to part of a table, judged on the rest.
 
     A table with holes gives up scattered cells. A complete one gives up whole rows, each fifth
@@ -43,55 +43,48 @@ class Trial:
     judged too, and yet never listed.
     """
 
-    def __init__(
-        self, target: Target, mean: float, solver: Solver, random: np.random.Generator
-    ) -> None:
-        n_folds = min(_N_PARTS, 1 + 10_000 // target.cells.size)
-        if not target.is_complete:
-            splits = [_hold_out_cells(target, random) for _ in range(n_folds)]
-        else:
-            order = random.permutation(target.shape[0] * (min(target.shape) > 1))
-            fifths = (order[k::_N_PARTS][:_MOST_HELD_ROWS] for k in range(n_folds))
-            splits = [_hold_out_rows(target, held, random) for held in fifths if len(held)]
-        self._folds = [
-            _Fold(Starts(train, mean, random), test, parts)
-            for train, test, parts in splits
-            if train.cells.size and test.counts.any()
-        ]
-        self._solver, self._mean = solver, mean
+    def __init__(self, starts: Starts, solver: Solver) -> None:
+        self._folds, self._solver, self._mean = _folds(starts), solver, starts.mean
+        self._most_parts = min(starts.target.shape)
+        self.highest_rank = min((min(f.starts.target.shape) for f in self._folds), default=0)
         self.error = cache(self._error)
 
-    def __bool__(self) -> bool:
-        return bool(self._folds)
+    def best(
+        self, objective: Objective, of_rank: bool, of_penalty: bool
+    ) -> tuple[Objective, Floats]:
+        """Return `objective` with the best rank, penalty or both, and lines of (rank, error)."""
+        lines = np.empty((0, 2))
+        if not self._folds:  # The table is too small to spare a cell.
+            return objective, lines
+        rank = min(_PILOT_RANK if of_rank else objective.n_parts, self.highest_rank)
+        best = replace(objective, n_parts=rank)
+        best = self._best_penalty(best) if of_penalty else best
+        if not of_rank:
+            return replace(best, n_parts=objective.n_parts), lines
+        best, lines = self._best_rank(best)
+        return self._best_penalty(best) if of_penalty else best, lines
 
-    @property
-    def highest_rank(self) -> int:
-        """The highest rank that the folds can be fitted with."""
-        return min(min(fold.starts.target.shape) for fold in self._folds)
+    def _best_penalty(self, objective: Objective) -> Objective:
+        search = Search[tuple[float, ...]](lambda s: -self.error(replace(objective, per_cell=s[0])))
+        (best,) = search.climb(Axis.geometric(objective.per_cell, 1 / 1.6, 20), min_gain=ERROR_GAIN)
+        return replace(objective, per_cell=best)
 
-    def best_penalty(self, objective: Objective) -> Objective:
-        """Walk from the objective's penalty for each cell to the best one."""
+    def _best_rank(self, objective: Objective) -> tuple[Objective, Floats]:
+        search = Search[int](lambda rank: -self.error(replace(objective, n_parts=rank)))
+        size = self._mean ** (0.5 if objective.loss == "kl" else 1)
 
-        def at(step: int) -> Objective:
-            return replace(objective, per_cell=objective.per_cell * _PENALTY_STEP**step)
+        def margin(best: float) -> float:  # Rough fits cannot resolve a smaller fall in error.
+            return _MIN_GAIN * abs(best + search.score(1)) + 1e-6 * size
 
-        steps = climb(lambda point: -self.error(at(-point[0])), [_PENALTY_REACH], min_gain=2e-4)
-        return at(-steps[0])
-
-    def best_rank(self, objective: Objective) -> tuple[Objective, Floats]:
-        """Raise the rank until that stops paying. Return the best, and lines of (rank, error)."""
-        lines: list[tuple[int, float]] = []
-        best, size = 0, self._mean ** (0.5 if objective.loss == "kl" else 1)
         ranks = [rank for rank in RANKS if rank <= self.highest_rank]
-        for step, rank in enumerate(track(ranks, "Choosing the rank", open_ended=True)):
-            lines.append((rank, self.error(replace(objective, n_parts=rank))))
-            # Rough fits cannot tell a smaller fall from unfinished convergence.
-            resolution = _WORTHWHILE * lines[0][1] + 1e-6 * size
-            if lines[step][1] < lines[best][1] * (1 - _WORTHWHILE) - resolution:
-                best = step
-            if step - best >= _PATIENCE:
-                break
-        return replace(objective, n_parts=lines[best][0]), np.array(lines)
+        best = search.path(ranks, "Choosing the rank", patience=_PATIENCE, margin=margin)
+        if best == RANKS[-1] < self._most_parts:
+            warn(
+                f"The held-out error was still falling at rank {RANKS[-1]}, the highest that "
+                "'auto' tries. For more factors, or fewer, set n_components.",
+                ConvergenceWarning,
+            )
+        return replace(objective, n_parts=best), np.array([*search.scores.items()]) * [1, -1]
 
     def _error(self, objective: Objective) -> float:
         """Return the root of twice the mean held-out loss: the RMSE, or the root mean deviance."""
@@ -123,23 +116,24 @@ def _fold_in(problem: RowProblem, rows: Target, columns: Floats, hidden: Flags) 
     )
 
 
-_Split = tuple[Target, Target, Indices | None]
-
-
-def _hold_out_cells(target: Target, random: np.random.Generator) -> _Split:
-    share, seed = min(0.1, 200_000 / target.cells.size), random.integers(2**63)
-    split = cache(lambda cells: hold_out(cells, share, np.random.default_rng(seed)))
-    return target.derived(lambda c: split(c).train), target.derived(lambda c: split(c).test), None
-
-
-def _hold_out_rows(target: Target, held: Offsets, random: np.random.Generator) -> _Split:
-    n_rows, n_columns = target.shape
-    kept, columns = ~np.isin(np.arange(n_rows), held), np.ones(n_columns, np.bool_)
-    return (
-        target.derived(lambda cells: cells.restricted(kept, columns)),
-        clip_row_norms(target.derived(lambda cells: cells.take(np.sort(held).astype(np.int32)))),
-        (random.permutation(n_columns) % _N_PARTS).astype(np.int32),
-    )
+def _folds(starts: Starts) -> list[_Fold]:
+    target, random = starts.target, starts.random
+    is_complete, n_columns = target.is_complete, target.shape[1]
+    if is_complete and min(target.shape) == 1:
+        return []
+    policy, folds = _BY_ROWS if is_complete else FOR_ERRORS, []
+    # The weights are of the same cells, so the same draws divide them alike.
+    split = [] if target.weights is None else policy.folds(target.weights, copy.deepcopy(random))
+    for k, fold in enumerate(policy.folds(target.cells, random)):
+        weights = (split[k].train, split[k].test) if split else (None, None)
+        train = Target.of(fold.train, has_zeros=is_complete, weights=weights[0])
+        test = Target.of(fold.test, has_zeros=is_complete, weights=weights[1])
+        parts = None
+        if is_complete:
+            test, parts = clip_row_norms(test), random.permutation(n_columns) % _N_PARTS
+        if train.cells.size:
+            folds.append(_Fold(Starts(train, starts.mean, random), test, parts))
+    return folds
 
 
 def clip_row_norms(rows: Target) -> Target:
@@ -150,22 +144,3 @@ def clip_row_norms(rows: Target) -> Target:
     factors = margin(n_rows, factor=longest / np.maximum(lengths, longest))
     cells = standardised(cells, factors, margin(n_columns), cells.dtype)
     return Target.of(cells, has_zeros=True, weights=rows.weights)
-
-
-def stability(fits: Iterable[Factors], rank: int) -> tuple[float, float]:
-    """Return the cophenetic correlation and the dispersion of the columns' consensus matrix.
-
-    Its entries are the share of the fits in which two columns have the same largest factor. Both
-    figures are 1 if the fits agree (Brunet and others, 2004; Kim and Park, 2007).
-    """
-    from scipy.cluster.hierarchy import cophenet, linkage
-    from scipy.spatial.distance import pdist
-
-    sized = (fit.columns[:, :rank] * np.linalg.norm(fit.rows[:, :rank], axis=0) for fit in fits)
-    apart = pdist(np.column_stack([columns.argmax(axis=1) for columns in sized]), "hamming")
-    if not len(apart):
-        return 1.0, 1.0
-    heights = cophenet(linkage(apart, "average"))
-    is_flat = min(np.ptp(apart), np.ptp(heights)) < 1e-12
-    correlation = 1.0 if is_flat else float(np.corrcoef(apart, heights)[0, 1])
-    return correlation, float(np.mean((2 * apart - 1) ** 2))

@@ -1,6 +1,5 @@
 """The table that a non-negative product approximates, and the sums that its losses need."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -87,11 +86,6 @@ class Target:
         if self.weights is None:
             return None if self.is_complete else self.cells.apply(np.ones_like)
         return self.weights.apply(lambda weights: weights - 1) if self.is_complete else self.weights
-
-    def derived(self, change: Callable[[Cells], Cells]) -> "Target":
-        """Return the table that `change` makes of the cells, and of their weights alike."""
-        weights = self.weights and change(self.weights)
-        return Target.of(change(self.cells), has_zeros=self.is_complete, weights=weights)
 
     def product(self, other: Floats) -> Floats:
         """Return the weighted values times `other`, padded."""

@@ -18,7 +18,7 @@ from lacunar.validation.metrics import Hits
 DEPTH = 30
 """How much of each list is judged. Ten places tell close candidates apart less surely."""
 
-_POOLED, _PARTS = 40, 6
+_POOLED, _PARTS = 40, 6  # Judgements: a deeper pool and finer shares cost time, and gain little.
 
 
 class Blend(NamedTuple):
@@ -39,15 +39,12 @@ def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Ble
     relevant = relevant.take(rows)
     items, scores = _pool(models, Users(models[0].table_.cells.take(rows), rows))
     is_empty, nothing = items == EMPTY, Cells.empty(*items.shape)
+    padded_items = np.pad(items, [(0, 0), (0, 1)], constant_values=EMPTY)
 
     def ndcg_of(weights: Floats) -> float:
         mixed = np.where(is_empty, -np.inf, np.tensordot(weights.astype(np.float32), scores, 1))
         places = top_of_scores(mixed, DEPTH, nothing, np.ones(items.shape[1], np.bool_)).indices
-        lists = np.take_along_axis(
-            np.pad(items, [(0, 0), (0, 1)], constant_values=EMPTY),
-            np.minimum(places, items.shape[1]),
-            1,
-        )
+        lists = np.take_along_axis(padded_items, np.minimum(places, items.shape[1]), 1)
         return float(Hits(lists, relevant, DEPTH).ndcg.mean())
 
     spreads = np.array(

@@ -1,9 +1,9 @@
-"""The default model: it races the others on held-out cells, and refits the winners."""
+"""The default model: it compares the others on held-out cells, and refits the winners."""
 
 from collections.abc import Callable
 from functools import reduce
 from operator import iadd
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
-from lacunar.selection.auto import leaderboard
 from lacunar.selection.auto.blending import DEPTH
-from lacunar.selection.auto.leaderboard import Result
+from lacunar.selection.auto.leaderboard import Result, for_lists, for_ratings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TITLES = {"ndcg": f"Lists, by held-out nDCG@{DEPTH}:", "rmse": "Ratings, by held-out RMSE:"}
+_NO_MEMORY = "too little memory"
 
 
 @estimator
@@ -36,10 +38,10 @@ class Auto(Recommender):
     Parameters
     ----------
     goal
-        "lists" or "ratings" races for that alone, and leaves the other to a baseline.
+        "lists" or "ratings" compares models for that alone, and leaves the other to a baseline.
     budget
-        Multiplies the work that each race may take. Candidates enter while their estimated
-        operations fit, so the result does not depend on the machine's speed.
+        Multiplies the work that each leaderboard may take. Candidates enter while their `cost`
+        fits, so the result does not depend on the machine's speed.
     blend
         False keeps only the best single model of ranking, which answers faster.
 
@@ -64,45 +66,34 @@ class Auto(Recommender):
 
     @property
     def leaderboard_(self) -> "pd.DataFrame":
-        """Each candidate's model, metric, held-out value, and share of the final answer."""
+        """Each candidate's model, metric, held-out value, share of the answer, and any note."""
         import pandas as pd
 
-        return pd.DataFrame(map(vars, self.results_), columns=["model", "metric", "value", "share"])
+        board = pd.DataFrame(
+            map(vars, self.results_), columns=["model", "metric", "value", "share"]
+        )
+        notes = [_NO_MEMORY if result.value is None else "" for result in self.results_]
+        return board.astype({"value": float}).assign(note=notes)
 
     def summary(self) -> str:
-        """Show the races, and what was kept."""
+        """Show the leaderboards, and what was kept."""
         lines = []
-        for metric, title in (
-            ("ndcg", f"Lists, by held-out nDCG@{DEPTH}"),
-            ("rmse", "Ratings, by held-out RMSE"),
-        ):
-            results = [result for result in self.results_ if result.metric == metric]
-            lines += [f"{title}:"] * bool(results)
+        for metric, title in _TITLES.items():
+            if results := [result for result in self.results_ if result.metric == metric]:
+                lines.append(title)
             for result in results:
-                mark = (
-                    f"  {result.share:.0%}"
-                    if 0 < result.share < 1
-                    else "  chosen" * (result.share == 1)
-                )
-                lines.append(f"  {result.model:15}{result.value:.4f}{mark}")
+                value = _NO_MEMORY if result.value is None else f"{result.value:.4f}"
+                mark = {0.0: "", 1.0: "  chosen"}.get(result.share, f"  {result.share:.0%}")
+                lines.append(f"  {result.model:15}{value}{mark}")
         return "\n".join([*lines, *(model.summary() for model in self.members)])
-
-    def search_space(self, table: Table) -> dict[str, list[Any]]:
-        """It has already searched."""
-        return {}
 
     def _fit(self, table: Table) -> None:
         plain, seed = self.table_, self.random_state
-        budgets = {
-            g: self.budget * (self.goal in ("both", g) or table.kind == "counts")
-            for g in ("lists", "ratings")
-        }
-        rankers, self.weights_, self.results_ = leaderboard.for_lists(
-            plain, budgets["lists"], seed, blend=self.blend
-        )
+        budget = 0 if self.goal == "ratings" == table.kind else self.budget
+        rankers, self.weights_, self.results_ = for_lists(plain, budget, seed, blend=self.blend)
         self.rankers_, self.rater_ = [model.fit_table(plain) for model in rankers], None
         if table.kind == "ratings":
-            rater, results = leaderboard.for_ratings(plain, budgets["ratings"], seed)
+            rater, results = for_ratings(plain, 0 if self.goal == "lists" else self.budget, seed)
             self.rater_, self.results_ = rater.fit_table(plain), self.results_ + results
 
     @property

@@ -1,6 +1,5 @@
 """Models of completion, judged against each other and against column means on held-out cells."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,24 +10,25 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.kinds import kind_of_values
 from lacunar.data.table import Table
+from lacunar.estimator.variants import fit_quietly
 from lacunar.models.biases import Biases, have_different_units
 from lacunar.models.completion.gaussian_em import GaussianEM
 from lacunar.models.completion.soft_impute import SoftImpute
-from lacunar.runtime.errors import ConvergenceWarning
 from lacunar.runtime.progress import track
-from lacunar.validation.hold_out import hold_out
+from lacunar.validation.hold_out import FOR_ERRORS
 
 Completer = GaussianEM | SoftImpute
 
-_FEWEST_HELD_OUT, _ROUGH = 5, 1e-3
-_MOST_GAUSSIAN_COLUMNS, _MOST_GAUSSIAN_WORK, _TRIAL_ROWS = 500, 4e9, 20_000
+# Judgements. Rough fits rank the models as full ones do, and the limits keep EM to seconds.
+_POLICY, _ROUGH = replace(FOR_ERRORS, min_cells=5), 1e-3
+_MOST_GAUSSIAN_COLUMNS, _MOST_GAUSSIAN_WORK, _SAMPLE_ROWS = 500, 4e9, 20_000
 
 
 def suits_gaussian(cells: Cells) -> bool:
     """Say whether GaussianEM would take seconds, or on a long table time in proportion to it."""
     n_rows, n_columns = cells.shape
     smaller = np.minimum(cells.counts, n_columns - cells.counts).astype(np.float64)
-    work = np.mean(smaller**3 + n_columns**2 / 4) * min(n_rows, _TRIAL_ROWS)
+    work = np.mean(smaller**3 + n_columns**2 / 4) * min(n_rows, _SAMPLE_ROWS)
     return n_columns <= _MOST_GAUSSIAN_COLUMNS and bool(work <= _MOST_GAUSSIAN_WORK)
 
 
@@ -48,8 +48,8 @@ def column_ranges(cells: Cells) -> Floats:
     return ranges
 
 
-class Contest(NamedTuple):
-    """The errors on each held-out cell: a line for each entrant, and a last for column means.
+class Leaderboard(NamedTuple):
+    """The errors on each held-out cell: a line for each candidate, and a last for column means.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ class Contest(NamedTuple):
     units
         For each cell, what makes its error comparable with those of other columns.
     fits
-        Each entrant, fitted to the first training set.
+        Each candidate, fitted to the first training set.
     """
 
     errors: Floats
@@ -68,20 +68,14 @@ class Contest(NamedTuple):
     fits: list[Completer]
 
     @classmethod
-    def run(cls, entrants: Sequence[Completer], table: Table, seed: int) -> "Contest | None":
+    def run(cls, candidates: Sequence[Completer], table: Table, seed: int) -> "Leaderboard | None":
         """Hold out a tenth of the cells, several times if that is few. None if it is too few."""
-        random, size = np.random.default_rng([seed, 1]), table.n_cells
-        n_folds, share = min(5, 1 + 10_000 // size), min(0.1, 200_000 / size)
-        splits = (hold_out(table.cells, share, random) for _ in range(n_folds))
-        folds = [fold for fold in splits if fold.test.size]
-        if sum(fold.test.size for fold in folds) < _FEWEST_HELD_OUT:
+        if not (folds := _POLICY.folds(table.cells, np.random.default_rng([seed, 1]))):
             return None
         errors, clipped, fits = [], [], list[Completer]()
-        for train, test in track(folds, "Comparing on held-out cells"):
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = [
-                    model.clone(tol=_ROUGH).fit(replace(table, cells=train)) for model in entrants
-                ]
+        for fold in track(folds, "Comparing on held-out cells"):
+            train, test, rest = fold.train, fold.test, replace(table, cells=fold.train)
+            fitted = [fit_quietly(model.clone(tol=_ROUGH), rest) for model in candidates]
             guesses = np.array(
                 [model.predict_at(test.row_indices(), test.indices) for model in fitted]
                 + [Biases.of_column_units(train, center=True).columns[test.indices]]
@@ -89,7 +83,7 @@ class Contest(NamedTuple):
             errors.append(guesses - test.values)
             clipped.append(np.clip(guesses, *column_ranges(train)[:, test.indices]) - test.values)
             fits = fits or fitted
-            entrants = list(map(resolved, fits))
+            candidates = list(map(_without_search, fits))
         columns = np.concatenate([fold.test.indices for fold in folds])
         spreads = Biases.of_column_units(table.cells, center=True).column_spreads[columns]
         units = spreads if needs_scaling(table) else np.full(len(columns), table.scale.spread)
@@ -98,20 +92,20 @@ class Contest(NamedTuple):
         )
 
     def winner(self) -> int:
-        """Return the first entrant, unless another beats it by more than a standard error."""
+        """Return the first candidate, unless another beats it by more than a standard error."""
         squares = (self.errors[:-1] / self.units) ** 2
         gains = squares[0] - squares
         return int(np.argmax(gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(gains.shape[1])))
 
-    def gains_by_clipping(self, entrant: int) -> bool:
+    def gains_by_clipping(self, candidate: int) -> bool:
         """Say whether keeping predictions within their column's range lowers the error."""
         plain, clipped = (
-            np.sum((e[entrant] / self.units) ** 2) for e in (self.errors, self.clipped)
+            np.sum((e[candidate] / self.units) ** 2) for e in (self.errors, self.clipped)
         )
         return bool(clipped < plain * (1 - 1e-9))
 
 
-def resolved(fit: Completer) -> Completer:
+def _without_search(fit: Completer) -> Completer:
     """Spare later folds the search for a penalty, which takes most of the time."""
     if not len(fit.steps_):
         return fit

@@ -24,7 +24,7 @@ from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Automatic
 from lacunar.selection.imputer.leaderboard import (
     Completer,
-    Contest,
+    Leaderboard,
     column_ranges,
     needs_scaling,
     suits_gaussian,
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 MEANS = "column means"
 
-_SMALL_TABLE = 10_000
+_SMALL_TABLE = 10_000  # A judgement: up to here, a second search and a fine tolerance are cheap.
 
 
 @estimator
@@ -92,7 +92,13 @@ class Imputer(Transformer, Estimator):
     n_held_out_: int = learned()
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from an array, a frame or a `Table`. NaN, null and masked cells are holes."""
+        """Learn from an array, a frame or a `Table`. NaN, null and masked cells are holes.
+
+        Parameters
+        ----------
+        X, y
+            The table, and a pipeline's target, which is ignored.
+        """
         with self._atomic_fit(self.clone()) as draft:
             draft._fit(MaskedMatrix.of(X))
         return self
@@ -101,35 +107,51 @@ class Imputer(Transformer, Estimator):
         """Return `X` with its holes filled, with no refit.
 
         A frame's fields go by name, and come back in the fitted order, before any new ones.
+
+        Parameters
+        ----------
+        X
+            An array, a frame or a `Table`, with the fitted columns.
         """
-        holed, places = self._lined_up(X)
+        matrix, places = self._lined_up(X)
         with self.working():
-            filled = np.asarray(self.model_.complete(self._modelled(holed, places)))
+            filled = np.asarray(self.model_.complete(self._modelled(matrix, places)))
         values = np.full(
             (len(filled), len(places)), np.nan if self.fill_value is None else self.fill_value
         )
         values[:, self.has_values_] = np.clip(filled, *self.ranges_) if self.is_clipped_ else filled
-        result = holed.values.copy()
+        result = matrix.values.copy()
         result[:, places] = np.where(np.isnan(result[:, places]), values, result[:, places])
-        return self._output(self._in_fitted_order(holed.rebuilt(result), holed))
+        return self._output(self._in_fitted_order(matrix.rebuilt(result), matrix))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return `X` with its holes filled."""
+        """Fit, and return `X` with its holes filled.
+
+        Parameters
+        ----------
+        X, y
+            The table, and a pipeline's target, which is ignored.
+        """
         return self.fit(X).transform(X)
 
     def standard_errors(self, X: Any) -> Any:
         """Return the numeric columns of `X` as the standard errors of their cells: 0 if observed.
 
         GaussianEM gives each cell its own. Under SoftImpute it is the column's held-out RMSE.
+
+        Parameters
+        ----------
+        X
+            An array, a frame or a `Table`, with the fitted columns.
         """
-        holed, places = self._lined_up(X)
-        errors = np.where(np.isnan(holed.values), np.nan, 0.0)
+        matrix, places = self._lined_up(X)
+        errors = np.where(np.isnan(matrix.values), np.nan, 0.0)
         own = places[self.has_values_]
         if isinstance(self.model_, GaussianEM):
-            errors[:, own] = self.model_.standard_errors(self._modelled(holed, places))
+            errors[:, own] = self.model_.standard_errors(self._modelled(matrix, places))
         else:
             errors[:, own] = np.where(np.isnan(errors[:, own]), self.column_errors_[0], 0)
-        return self._in_fitted_order(holed.labelled(errors), holed)
+        return self._in_fitted_order(matrix.labelled(errors), matrix)
 
     @property
     def scores_(self) -> "pd.DataFrame":
@@ -165,13 +187,25 @@ class Imputer(Transformer, Estimator):
         return "\n".join(lines)
 
     def plot(self, kind: str = "path", path: PathLike | None = None, **options: Any) -> "Figure":
-        """Draw "path", "columns" or "holes", and write it to `path` if that is given."""
+        """Draw "path", "columns" or "holes", and write it to `path` if that is given.
+
+        Parameters
+        ----------
+        kind, path, **options
+            Which plot, the file to write it to, and that plot's own options.
+        """
         from lacunar.report.completion_plots import plot
 
         return plot(self, kind, path, **options)
 
     def report(self, path: PathLike, *, title: str = "Completion") -> None:
-        """Write a self-contained HTML page."""
+        """Write a self-contained HTML page.
+
+        Parameters
+        ----------
+        path, title
+            The file to write, and the page's heading.
+        """
         from lacunar.report.completion_page import write_report
 
         write_report(self, path, title)
@@ -190,32 +224,32 @@ class Imputer(Transformer, Estimator):
         usual = self.fields_ or [f"x{j}" for j in range(self.n_features_in_)]
         return usual if input_features is None else input_features
 
-    def _fit(self, holed: MaskedMatrix) -> None:
-        self.columns_, self.fields_ = holed.columns, holed.fields
-        self.n_features_in_ = len(holed.fields or holed.columns)
-        self.has_values_ = np.asarray(~np.isnan(holed.values).all(axis=0))
+    def _fit(self, matrix: MaskedMatrix) -> None:
+        self.columns_, self.fields_ = matrix.columns, matrix.fields
+        self.n_features_in_ = len(matrix.fields or matrix.columns)
+        self.has_values_ = np.asarray(~np.isnan(matrix.values).all(axis=0))
         if not self.has_values_.any():
             raise TableError("No cell holds a number, so there is nothing to fill the others from.")
-        empty = holed.columns.take(np.flatnonzero(~self.has_values_))
+        empty = matrix.columns.take(np.flatnonzero(~self.has_values_))
         if empty and self.fill_value is None:
             warn(f"Left {counted(len(empty), 'column')} with no value empty: {listed(empty)}.")
-        table = self._modelled(holed, np.arange(len(holed.columns)))
-        entrants = self._entrants(table)
-        contest = Contest.run(entrants, table, self.random_state)
-        winner = contest.winner() if contest else 0
+        table = self._modelled(matrix, np.arange(len(matrix.columns)))
+        candidates = self._candidates(table)
+        board = Leaderboard.run(candidates, table, self.random_state)
+        winner = board.winner() if board else 0
         # A small table's search is cheap, and gains from the last tenth of the cells.
-        earlier = contest.fits[winner] if contest and table.n_cells > _SMALL_TABLE else None
-        fitted = entrants[winner].clone()
+        earlier = board.fits[winner] if board and table.n_cells > _SMALL_TABLE else None
+        fitted = candidates[winner].clone()
         self.model_ = fitted.fit_table(table, earlier)  # type: ignore[arg-type]
         self.ranges_ = column_ranges(table.cells)
-        is_worthwhile = contest is not None and contest.gains_by_clipping(winner)
+        is_worthwhile = board is not None and board.gains_by_clipping(winner)
         self.is_clipped_ = is_worthwhile if self.clip == "auto" else bool(self.clip)
-        fits = list(contest.fits) if contest else [fitted]
+        fits = list(board.fits) if board else [fitted]
         fits[winner] = fitted
-        self._record(table, fits, winner, contest)
+        self._record(table, fits, winner, board)
         _check_support(table, fitted)
 
-    def _entrants(self, table: Table) -> list[Completer]:
+    def _candidates(self, table: Table) -> list[Completer]:
         if not isinstance(self.model, str):
             return [self.model]
         # EM's last steps settle columns that are seldom seen together, and barely move a fill.
@@ -227,7 +261,7 @@ class Imputer(Transformer, Estimator):
         return [gaussian, soft] if suits_gaussian(table.cells) else [soft]
 
     def _record(
-        self, table: Table, fits: list[Completer], winner: int, contest: Contest | None
+        self, table: Table, fits: list[Completer], winner: int, board: Leaderboard | None
     ) -> None:
         n_rows, n_columns = table.shape
         self.entrants_ = [*(type(fit).__name__ for fit in fits), MEANS]
@@ -242,39 +276,36 @@ class Imputer(Transformer, Estimator):
                 line[2], n_free = rank, rank * (n_rows + n_columns - rank) or n_rows + n_columns - 1
             line[3] = table.n_cells / n_free
         self.column_errors_, self.n_held_out_ = np.full((2, n_columns), np.nan), 0
-        if contest:
-            errors = contest.clipped if self.is_clipped_ else contest.errors
-            self.n_held_out_, counts = (
-                errors.shape[1],
-                np.bincount(contest.columns, None, n_columns),
-            )
-            for place, scaled in enumerate([errors, errors / contest.units]):
+        if board:
+            errors = board.clipped if self.is_clipped_ else board.errors
+            self.n_held_out_, counts = errors.shape[1], np.bincount(board.columns, None, n_columns)
+            for place, scaled in enumerate([errors, errors / board.units]):
                 self.figures_[:, place] = np.sqrt(np.mean(scaled**2, axis=1))
             for line, own in zip(self.column_errors_, errors[[winner, -1]], strict=True):
-                squares = np.bincount(contest.columns, own**2, n_columns)
+                squares = np.bincount(board.columns, own**2, n_columns)
                 line[counts > 0] = np.sqrt(squares[counts > 0] / counts[counts > 0])
 
     def _lined_up(self, source: Any) -> tuple[MaskedMatrix, NDArray[np.integer[Any]]]:
         """Return `source`, and where each of the fitted columns is in it."""
-        holed = MaskedMatrix.of(source, numeric=self.columns_ if self.fields_ else None)
-        if holed.fields is None or self.fields_ is None:
-            if len(holed.columns) != len(self.columns_):
+        matrix = MaskedMatrix.of(source, numeric=self.columns_ if self.fields_ else None)
+        if matrix.fields is None or self.fields_ is None:
+            if len(matrix.columns) != len(self.columns_):
                 raise TableError(
-                    f"There are {counted(len(holed.columns), 'column')} of numbers, and the "
+                    f"There are {counted(len(matrix.columns), 'column')} of numbers, and the "
                     f"imputer was fitted to {len(self.columns_):,}."
                 )
-            return holed, np.arange(len(holed.columns))
-        places = holed.columns.find(self.columns_)
+            return matrix, np.arange(len(matrix.columns))
+        places = matrix.columns.find(self.columns_)
         if lacking := self.columns_.take(np.flatnonzero(places == UNKNOWN)):
             raise TableError(f"The table lacks {listed(lacking)}. Add it, if need be empty.")
-        return holed, places
+        return matrix, places
 
-    def _modelled(self, holed: MaskedMatrix, places: NDArray[np.integer[Any]]) -> Table:
-        table = holed.table(places[self.has_values_])
+    def _modelled(self, matrix: MaskedMatrix, places: NDArray[np.integer[Any]]) -> Table:
+        table = matrix.table(places[self.has_values_])
         return replace(table, columns=self.columns_.take(np.flatnonzero(self.has_values_)))
 
-    def _in_fitted_order(self, result: Any, holed: MaskedMatrix) -> Any:
-        if holed.fields is None or self.fields_ is None:
+    def _in_fitted_order(self, result: Any, matrix: MaskedMatrix) -> Any:
+        if matrix.fields is None or self.fields_ is None:
             return result
         places = self.fields_.find(list(result.columns))
         places[places == UNKNOWN] = len(self.fields_)
