@@ -95,7 +95,7 @@ def test_a_fault_is_named_with_its_place(read_text, content, message):
 def test_a_wide_table_knows_its_place_in_the_grid(saved):
     content = "id,kind,a,b\nx,new,1,20\ny,new,,40\nTotal,,1,60\n"
     wide = read_wide(read_grid(saved(content)), Options())
-    assert (wide.lines, wide.fields, wide.label) == ([0, 1], [2, 3], 0)
+    assert (wide.lines, wide.fields) == ([0, 1], [2, 3])
 
 
 def test_an_independent_table_has_no_totals():

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Group, Parameter
 
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
-from lacunar.cli.output import OutputOptions, check_destination
-from lacunar.cli.reading import Data
+from lacunar.cli.output import FIGURES, OutputOptions, check_figure
+from lacunar.cli.reading import Data, FormatOptions
 from lacunar.data.notes import changes
 from lacunar.runtime.errors import ParameterError, counted, listed, suggestion, warn
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 bandit = App(name="bandit", help="Race bandit policies, or judge one from the log of another.")
 
-_FIGURES = (".png", ".svg", ".pdf")
 _FEW_ARMS = 6
 _POLICIES: dict[str, tuple[str, dict[str, str]]] = {
     "epsilon-greedy": ("EpsilonGreedy", {}),
@@ -37,10 +36,7 @@ _POLICIES: dict[str, tuple[str, dict[str, str]]] = {
 def simulate(
     *,
     policy: Repeated = (),
-    means: Annotated[
-        tuple[str, ...],
-        Parameter(consume_multiple=True, show_default=False),
-    ] = (),
+    means: Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)] = (),
     noise: float | None = None,
     features: int = 0,
     shuffle_every: int | None = None,
@@ -88,15 +84,11 @@ def simulate(
     from lacunar.online import simulation
     from lacunar.online.environments import USUAL_MEANS, Environment
 
-    if writing.output is not None and writing.output.suffix.lower() in _FIGURES:
+    if writing.output is not None and writing.output.suffix.lower() in FIGURES:
         plot, writing = writing.output, OutputOptions(format=writing.format)
     writing.check()
     OutputOptions(output=log).check()
-    if plot is not None:
-        from lacunar.report.saving import figure_format
-
-        check_destination(plot)
-        figure_format(plot)
+    check_figure(plot)
     environment = Environment(
         means=_parse_means(means) or USUAL_MEANS,
         noise=noise,
@@ -113,22 +105,20 @@ def simulate(
             first = next(iter(named.values()))
             OutputOptions(output=log).write(simulation.simulate_log(first, **settings))
     running.tell(
-        [
-            f"Regret after {counted(rounds, 'round')} on {len(environment.means):,} arms: "
-            f"the mean of {counted(runs, 'run')}, and the band that holds 80% of them."
-        ]
+        f"Regret after {counted(rounds, 'round')} on {len(environment.means):,} arms: "
+        f"the mean of {counted(runs, 'run')}, and the band that holds 80% of them."
     )
     if plot is not None:
         from lacunar.report.saving import save_figure
 
         save_figure(result.plot(), plot)
-    running.tell([f"Wrote {path}." for path in (plot, log) if path is not None])
+    running.tell(*[f"Wrote {path}." for path in (plot, log) if path is not None])
     writing.write(result.curves() if curves else result.summary())
 
 
 @Parameter(name="*", group=Group("Reading the log", sort_key=9))
 @dataclass(frozen=True, kw_only=True)
-class LogOptions:
+class LogOptions(FormatOptions):
     """Overrides for what the reader works out by itself.
 
     Parameters
@@ -144,18 +134,6 @@ class LogOptions:
     unrewarded
         Whether a round with no reward earned zero, or is one to skip. By default, a server's
         window decides.
-    missing
-        A value that stands for an empty cell.
-    header
-        Whether the first line names the fields.
-    separator
-        What separates the fields.
-    decimal
-        The decimal mark.
-    encoding
-        The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
-    sheet
-        The sheet of a workbook.
     """
 
     arm_field: str | None = None
@@ -163,12 +141,6 @@ class LogOptions:
     probability_field: str | None = None
     context_field: Repeated = ()
     unrewarded: Literal["zero", "skip"] | None = None
-    missing: Repeated = ()
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
 
     def read(self, source: str) -> "BanditLog":
         """Read a path, or "-"."""
@@ -228,7 +200,7 @@ def evaluate(
     with running.working():
         rounds = reading.read(log)
         size = f"{counted(len(rounds), 'round')} on {counted(len(rounds.labels), 'arm')}"
-        running.tell([f"Read {size}.", *changes(rounds.notes)])
+        running.tell(f"Read {size}.", *changes(rounds.notes))
         if not asked:
             few = rounds.labels if 1 < len(rounds.labels) <= _FEW_ARMS else []
             asked = {"uniform": {}} | {f"always {label}": {"policy": {label: 1}} for label in few}
@@ -246,7 +218,7 @@ def evaluate(
     frames = {"logged": pd.DataFrame([{"estimator": "mean", **own._asdict()}]), **frames}
     result = pd.concat(frames, names=["policy"]).reset_index("policy")
     if result["estimate"].isna().any():
-        running.tell(["Replay is blank where it keeps too few rounds."])
+        running.tell("Replay is blank where it keeps too few rounds.")
     writing.write(result)
 
 

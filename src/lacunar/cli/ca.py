@@ -1,7 +1,6 @@
 """`lacunar ca`: from a table, texts or a survey to a map."""
 
 import io
-import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -24,7 +23,8 @@ Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
 
 _FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet"}
-_USUAL_WORDS, _LINES_ON_SCREEN = 1000, 15
+_USUAL_WORDS = 1000  # A judgement: more words keep more detail, and let rare ones shape the axes.
+_LINES_ON_SCREEN = 15
 
 
 @Parameter(name="*", group=Group("Analysis", sort_key=0))
@@ -187,7 +187,7 @@ class MapOutputOptions(DrawnOutputOptions):
             clusters = analysis.clusters(analysing.clusters or None, weighted=analysing.weighted)
             for number, line in clusters.to_frame().iloc[:20].iterrows():
                 members = f"{line['size']:,}, such as {line['typical']}"
-                running.tell([f"Cluster {number} ({members}): {line['characteristic']}"])
+                running.tell(f"Cluster {number} ({members}): {line['characteristic']}")
         if self.output is None or self.suffix not in (*PAGES, *FIGURES, *MODELS):
             self._write_points(analysis, clusters, running)
         elif self.suffix in MODELS:
@@ -200,13 +200,13 @@ class MapOutputOptions(DrawnOutputOptions):
             else:
                 analysis.report(self.output, title=self.title, clusters=clusters)
             if not can_draw_charts():
-                running.tell(['The maps are static. For interactive ones: pip install ".[report]"'])
+                running.tell('The maps are static. For interactive ones: pip install ".[report]"')
         elif clusters and self.plot in (None, "dendrogram", "clusters"):
             clusters.plot("dendrogram" if self.plot == "dendrogram" else "map", self.output)
         else:
             analysis.plot(self.plot, self.output)
         if self.output is not None:
-            running.tell([f"Wrote {self.output}."])
+            running.tell(f"Wrote {self.output}.")
 
     def _write_points(
         self, analysis: "CorrespondenceAnalysis", clusters: "Clusters | None", running: RunOptions
@@ -215,12 +215,12 @@ class MapOutputOptions(DrawnOutputOptions):
         if clusters:
             members = frame.index[(frame["side"] == "row") & (frame["role"] == "active")]
             frame["cluster"] = clusters.labels.set_axis(members).astype("Int64")
-        if self.output is None and self.format is None and sys.stdout.isatty():
+        if self.is_screen:
             importance = frame.filter(like="contribution").sum(axis=1)
             main = importance.groupby(frame["side"]).rank(method="first", ascending=False)
             frame = frame[main <= _LINES_ON_SCREEN].filter(regex="side|label|mass|axis|cluster")
             running.tell(
-                ["The main points follow. For all of them, pass -o FILE.csv or -o FILE.html."]
+                "The main points follow. For all of them, pass -o FILE.csv or -o FILE.html."
             )
         self.write(frame)
 
@@ -249,7 +249,7 @@ def ca(
         content, source = _read(data, analysing, texts, reading)
         analysis = analysing.model(content=content, settings=running.parameters())
         notes = (source.table if content == "survey" else source).notes
-        running.tell([note for note in notes if _is_news(note, content)])
+        running.tell(*[note for note in notes if _is_news(note, content)])
         analysis.fit(source)
         running.tell_summary(analysis)
         writing.deliver(analysis, analysing, running)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import sys
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from cyclopts import Parameter
 
 from lacunar.cli.modelling import RunOptions
-from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination
+from lacunar.cli.output import SUFFIXES, OutputOptions, check_destination, check_figure
 from lacunar.cli.reading import Data, ReadOptions
 from lacunar.data.notes import Note, changes
-from lacunar.runtime.errors import ParameterError, counted
+from lacunar.runtime.errors import DataWarning, ParameterError, counted
 from lacunar.runtime.files import replacing
 
 if TYPE_CHECKING:
@@ -53,18 +54,19 @@ class FilledOptions(OutputOptions):
     plot: Path | None = None
     report: Path | None = None
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files that were asked for."""
+        return [path for path in (self.output, self.errors, self.plot, self.report) if path]
+
     def check(self, *inputs: str | Path | None) -> None:
         """Refuse a destination that cannot work, before any time is spent."""
-        paths = [path for path in (self.output, self.errors, self.plot, self.report) if path]
-        if len({path.resolve() for path in paths}) < len(paths):
+        if len({path.resolve() for path in self.paths}) < len(self.paths):
             raise ParameterError("Two outputs have the same name. Give each its own.")
-        for path in paths:
+        for path in self.paths:
             check_destination(path, *inputs)
         OutputOptions(output=self.errors).check()
-        if self.plot is not None:
-            from lacunar.report.saving import figure_format
-
-            figure_format(self.plot)
+        check_figure(self.plot)
 
     def conversion(self, file: "MatrixFile", source: str) -> str | None:
         """Return the format to write, or None for the input's own."""
@@ -149,19 +151,17 @@ def complete(
         conversion, (n_rows, n_columns) = writing.conversion(file, matrix), file.table.shape
         n_holes = n_rows * n_columns - file.table.n_cells
         size = f"{n_rows:,} x {n_columns:,} with {counted(n_holes, 'hole')}"
-        running.tell([f"Read a matrix of {size}.", *map(_reworded, changes(file.table.notes))])
+        running.tell(f"Read a matrix of {size}.", *map(_reworded, changes(file.table.notes)))
         filled = file.matrix.values
         if n_holes or writing.errors or writing.plot or writing.report:
             filled = np.asarray(imputer.fit_transform(file.matrix))
-            running.tell(imputer.summary().splitlines())
+            running.tell(*imputer.summary().splitlines())
         else:
-            running.tell(["If a number such as 0 or 99 stands for a hole, name it with --missing."])
+            running.tell("If a number such as 0 or 99 stands for a hole, name it with --missing.")
         _write_extras(imputer, file, writing)
-        running.tell(writing.deliver(file, filled, conversion))
-    written = [
-        str(path) for path in (writing.output, writing.errors, writing.plot, writing.report) if path
-    ]
-    running.tell([f"Wrote {', '.join(written)}."] * bool(written))
+        running.tell(*writing.deliver(file, filled, conversion))
+    if writing.paths:
+        running.tell(f"Wrote {', '.join(map(str, writing.paths))}.")
 
 
 def _reworded(note: str) -> str:
@@ -184,11 +184,7 @@ def _imputer(name: Any, settings: dict[str, Any]) -> "Imputer":
 
 
 def _write_extras(imputer: "Imputer", file: "MatrixFile", writing: FilledOptions) -> None:
-    import warnings
-
     import numpy as np
-
-    from lacunar.runtime.errors import DataWarning
 
     if writing.plot is not None:  # First, since there may be no path to draw.
         imputer.plot("path", writing.plot)

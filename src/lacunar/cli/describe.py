@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from lacunar.cli.escaping import printable
 from lacunar.cli.output import OutputOptions
-from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.reading import DataPath, ReadOptions
 from lacunar.data.notes import Decision, changes, flag
 from lacunar.runtime.errors import counted, listed
 
@@ -24,19 +25,13 @@ _CALENDAR = 1e8, 1e10  # Times in this range are seconds since 1970, and not pla
 
 
 def describe(
-    data: Data,
+    data: DataPath,
     /,
     *,
     reading: ReadOptions = ReadOptions(),
     writing: OutputOptions = OutputOptions(),
 ) -> None:
-    """Show how a table is read, what is merged and dropped, and what it holds.
-
-    Parameters
-    ----------
-    data
-        A path, - for standard input, or example:NAME.
-    """
+    """Show how a table is read, what is merged and dropped, and what it holds."""
     from lacunar.data.strays import without_strays
 
     writing.check(data, reading.titles)
@@ -88,8 +83,6 @@ def _side(name: str, labels: "Labels", counts: "NDArray[Any]") -> str:
 
 
 def _period(first: float, last: float) -> str:
-    from datetime import UTC, datetime
-
     if _CALENDAR[0] < first and last < _CALENDAR[1]:
         return "Times: {:%Y-%m-%d} to {:%Y-%m-%d}".format(
             *(datetime.fromtimestamp(time, UTC) for time in (first, last))

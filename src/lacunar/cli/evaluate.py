@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from lacunar.cli.modelling import Repeated, RunOptions
-from lacunar.cli.output import OutputOptions, check_destination
-from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.output import PAGES, OutputOptions, check_destination
+from lacunar.cli.reading import DataPath, ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -19,20 +19,11 @@ _USUAL = {
     "ratings": ["item-knn", "soft-impute", "bayesian-mf", "implicit-als", "ease"],
     "counts": ["item-knn", "implicit-als", "ease", "spectral-filter"],
 }
-_ON_SCREEN = [
-    "rmse",
-    "mae",
-    "ndcg",
-    "precision",
-    "recall",
-    "coverage",
-    "fit_seconds",
-    "score_seconds",
-]
+_ON_SCREEN = "rmse mae ndcg precision recall coverage fit_seconds score_seconds"
 
 
 def evaluate(
-    data: Data,
+    data: DataPath,
     /,
     *,
     model: Repeated = (),
@@ -52,8 +43,6 @@ def evaluate(
 
     Parameters
     ----------
-    data
-        A path, - for standard input, or example:NAME.
     model
         A model to compare. Repeat it for more. --set applies to each that has the parameter, or
         as MODEL.NAME=VALUE to one.
@@ -77,7 +66,7 @@ def evaluate(
     from lacunar.selection.evaluation import Evaluation
     from lacunar.validation.splits import Split
 
-    if writing.output is not None and writing.output.suffix.lower() in (".html", ".htm"):
+    if writing.output is not None and writing.output.suffix.lower() in PAGES:
         report, writing = writing.output, OutputOptions(format=writing.format)
     writing.check(data, test, reading.titles)
     if report is not None:
@@ -92,13 +81,13 @@ def evaluate(
         tested = reading.read(test, table.kind) if test else None
         entrants = _entrants(model, running.parameters(), table.kind)
         evaluation = Evaluation.run(entrants, table, tested, chosen, n)
-    running.tell(evaluation.verdict())
+    running.tell(*evaluation.verdict())
     if report is not None:
         evaluation.report(report, title=f"Models compared on {Path(data).name}")
-        running.tell([f"Wrote {report}."])
+        running.tell(f"Wrote {report}.")
     board = evaluation.leaderboard().sort_values("ndcg", ascending=False, kind="stable")
     if writing.is_table():
-        board = board[_ON_SCREEN].dropna(axis=1, how="all")
+        board = board[_ON_SCREEN.split()].dropna(axis=1, how="all")
     writing.write(board.reset_index())
 
 
@@ -113,15 +102,10 @@ def _entrants(
     models = {command_name(cls.__name__): cls() for cls in classes}
     for key, value in settings.items():
         owner, _, name = key.rpartition(".")
-        takers = [
-            model
-            for model in models.values()
-            if (
-                type(model) is find_class(owner, Recommender)
-                if owner
-                else name in model.get_params()
-            )
-        ]
+        if owner:
+            takers = [m for m in models.values() if type(m) is find_class(owner, Recommender)]
+        else:
+            takers = [m for m in models.values() if name in m.get_params()]
         if not takers:
             raise ParameterError(f"--set {key} applies to none of {', '.join(models)}.")
         for model in takers:

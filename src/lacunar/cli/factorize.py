@@ -1,6 +1,5 @@
 """`lacunar factorize`: a table as a few factors that can be read."""
 
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,7 +8,7 @@ from cyclopts import Group, Parameter
 
 from lacunar.cli.modelling import Flag, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
-from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.reading import DataPath, ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -31,7 +30,8 @@ _APPLIES: dict[str, tuple[Method, ...]] = {
     "scale": ("sparse-pca", "simple"),
     "covariance": ("sparse-pca", "simple"),
 }
-_USUAL_AXES, _LINES_ON_SCREEN = 5, 30
+_USUAL_AXES = 5  # A judgement: more factors fit better, and are more to read.
+_LINES_ON_SCREEN = 30
 
 
 @Parameter(name="*", group=Group("Factorisation", sort_key=0))
@@ -111,7 +111,7 @@ class MethodOptions:
         if isinstance(model, SparsePCA) and is_open and is_full and needs_scaling(table):
             model.scale = True
             running.tell(
-                ["Standardised the columns, whose spreads differ. To keep them: --no-scale."]
+                "Standardised the columns, whose spreads differ. To keep them: --no-scale."
             )
         if isinstance(model, SVD) and is_full and table.kind == "ratings":
             # The recommender would first take out row and column effects.
@@ -122,7 +122,7 @@ class MethodOptions:
             and table.kind == "counts"
             and model.get_params() == NMF().get_params()
         ):
-            running.tell(["On counts, --loss kl usually gives parts that are easier to read."])
+            running.tell("On counts, --loss kl usually gives parts that are easier to read.")
         return model.fit(table)
 
     def _read(self, data: str, reading: ReadOptions) -> "Table":
@@ -157,12 +157,8 @@ class FactorOutputOptions(DrawnOutputOptions):
     def deliver(self, model: "Factorisation", source: str, running: RunOptions) -> None:
         """Write the report, the plot, the model or the factors."""
         view = _view_of(model)
-        running.tell(
-            [
-                f"{name} ({share:.1%}): {view.in_words('columns', k, 8)}"
-                for k, (name, share) in enumerate(zip(view.names, view.shares, strict=True))
-            ]
-        )
+        for k, (name, share) in enumerate(zip(view.names, view.shares, strict=True)):
+            running.tell(f"{name} ({share:.1%}): {view.in_words('columns', k, 8)}")
         if self.output is not None and self.suffix in MODELS:
             model.save(self.output)
         elif self.output is not None and self.suffix in (*PAGES, *FIGURES):
@@ -175,19 +171,16 @@ class FactorOutputOptions(DrawnOutputOptions):
                 factor_plots.plot(view, self.plot, self.output)
         else:
             frame = view.to_frame(self.side)
-            is_screen = self.output is None and self.format is None and sys.stdout.isatty()
-            if is_screen and len(frame) > _LINES_ON_SCREEN:
-                running.tell(
-                    ["For all the weights, pass -o FILE.csv, or -o FILE.html for a report."]
-                )
+            if self.is_screen and len(frame) > _LINES_ON_SCREEN:
+                running.tell("For all the weights, pass -o FILE.csv, or -o FILE.html for a report.")
             else:
                 self.write(frame)
         if self.output is not None:
-            running.tell([f"Wrote {self.output}."])
+            running.tell(f"Wrote {self.output}.")
 
 
 def factorize(
-    data: Data,
+    data: DataPath,
     /,
     *,
     factorising: MethodOptions = MethodOptions(),
@@ -195,13 +188,7 @@ def factorize(
     running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
-    """Break a table into a few factors: non-negative, singular, sparse or simple.
-
-    Parameters
-    ----------
-    data
-        A path, - for standard input, or example:NAME.
-    """
+    """Break a table into a few factors: non-negative, singular, sparse or simple."""
     writing.check(data, reading.titles)
     with running.working():
         model = factorising.fit(data, reading, running)

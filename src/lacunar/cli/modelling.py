@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,7 +50,7 @@ class RunOptions:
         """Return what --set gave, by name."""
         return dict(map(_parse_setting, self.set))
 
-    def tell(self, lines: Sequence[str]) -> None:
+    def tell(self, *lines: str) -> None:
         """Show notes, unless asked to be quiet."""
         if not self.quiet:
             note(*lines)
@@ -58,14 +58,14 @@ class RunOptions:
     def tell_of(self, table: "Table", noun: str | None = None) -> None:
         """Say what was read, merged and dropped. `describe` has the reader's decisions too."""
         size = f"{table.shape[0]:,} x {table.shape[1]:,}"
-        self.tell([f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}."])
-        self.tell(changes(table.notes))
+        self.tell(f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}.")
+        self.tell(*changes(table.notes))
 
     def tell_summary(self, model: Any) -> None:
         """Show a fitted model's summary, without the caveats that it has given as warnings."""
         if hasattr(type(model), "summary"):
             warned = getattr(model, "caveats", ())
-            self.tell([line for line in model.summary().splitlines() if line not in warned])
+            self.tell(*[line for line in model.summary().splitlines() if line not in warned])
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -76,7 +76,7 @@ class RunOptions:
 
         check_value("--threads", self.threads, Count | None)
         with (
-            announcing_compilation(lambda: self.tell([_COMPILING])),
+            announcing_compilation(lambda: self.tell(_COMPILING)),
             using_threads(self.threads),
             showing_progress(not self.quiet and sys.stderr.isatty()),
         ):
@@ -103,7 +103,7 @@ class ModelOptions(RunOptions):
         table = reading.read(data, model.expected_kind())
         self.tell_of(table)
         model.fit(table)
-        self.tell([*model.table_.notes[len(table.notes) :], *model.summary().splitlines()])
+        self.tell(*model.table_.notes[len(table.notes) :], *model.summary().splitlines())
         return model
 
     def obtain(self, source: str, reading: ReadOptions, goal: str = "both") -> "Recommender":

@@ -5,7 +5,7 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 from cyclopts import Parameter
 
@@ -59,9 +59,8 @@ class OutputOptions:
             with replacing(self.output) as stream:
                 WRITERS[self._file_format(self.output)](frame, stream)
             return
-        stdout: BinaryIO = sys.stdout.buffer
         sys.stdout.flush()
-        WRITERS[self._stream_format()](frame, stdout)
+        WRITERS[self._stream_format()](frame, sys.stdout.buffer)
 
     def is_table(self) -> bool:
         """Say whether the result is for reading by eye."""
@@ -97,6 +96,11 @@ class DrawnOutputOptions(OutputOptions):
         """That of the output's name, in lower case."""
         return self.output.suffix.lower() if self.output else ""
 
+    @property
+    def is_screen(self) -> bool:
+        """Whether the result goes to a terminal, in no format that was asked for."""
+        return self.output is None and self.format is None and sys.stdout.isatty()
+
     def check(self, *inputs: str | Path | None) -> None:
         """Refuse a destination that cannot work, before any time is spent."""
         if self.plot and self.suffix not in FIGURES:
@@ -121,6 +125,15 @@ def check_destination(path: Path, *inputs: str | Path | None) -> None:
     for source in (Path(source) for source in inputs if source is not None):
         if path.is_file() and source.is_file() and path.samefile(source):
             raise ParameterError(f"-o would overwrite the input {source}. Give it another name.")
+
+
+def check_figure(path: Path | None) -> None:
+    """Refuse a name for a plot that cannot work."""
+    if path is not None:
+        from lacunar.report.saving import figure_format
+
+        check_destination(path)
+        figure_format(path)
 
 
 def note(*lines: str) -> None:

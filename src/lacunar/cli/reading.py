@@ -10,15 +10,42 @@ from lacunar.runtime.errors import ParameterError
 if TYPE_CHECKING:
     from lacunar.data.table import Kind, Table
 
-READING = Group("Reading the data", sort_key=9)
-
 Data = Annotated[str, Parameter(allow_leading_hyphen=True)]  # It may be "-".
+DataPath = Annotated[Data, Parameter(help="A path, - for standard input, or example:NAME.")]
 _Repeatable = Annotated[list[str] | None, Parameter(negative=(), allow_leading_hyphen=True)]
 
 
-@Parameter(name="*", group=READING)
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions:
+class FormatOptions:
+    """How a file is written, whatever it holds.
+
+    Parameters
+    ----------
+    missing
+        A value that stands for an empty cell, such as 99. Repeat it for several.
+    header
+        Whether the first line names the fields.
+    separator
+        What separates the fields: a character, "::", "tab" or "space".
+    decimal
+        The decimal mark.
+    encoding
+        The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    sheet
+        The sheet of a workbook, by name or by position from 1.
+    """
+
+    missing: _Repeatable = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+@Parameter(name="*", group=Group("Reading the data", sort_key=9))
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(FormatOptions):
     """Overrides for what the reader works out by itself.
 
     Parameters
@@ -37,22 +64,10 @@ class ReadOptions:
         One cell a line (long), a matrix (wide), or one row's items a line (baskets).
     titles
         A file with the items' ids and the names to show for them.
-    missing
-        A value that stands for an empty cell, such as 99. Repeat it for several.
     skip
         A field to ignore. Repeat it for several.
-    header
-        Whether the first line names the fields.
-    separator
-        What separates the fields: a character, "::", "tab" or "space".
-    decimal
-        The decimal mark.
     date_order
         How to read a date such as 01/02/2024.
-    encoding
-        The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
-    sheet
-        The sheet of a workbook, by name or by position from 1.
     spark
         A Spark master, such as local[4] or spark://HOST:7077. DATA is then a Parquet table, which
         stays on the cluster.
@@ -65,14 +80,8 @@ class ReadOptions:
     kind: Literal["ratings", "counts"] | None = None
     layout: Literal["long", "wide", "baskets"] | None = None
     titles: str | None = None
-    missing: _Repeatable = None
     skip: _Repeatable = None
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    separator: str | None = None
-    decimal: Literal[".", ","] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
     spark: str | None = None
 
     def keywords(self) -> dict[str, Any]:

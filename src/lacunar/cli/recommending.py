@@ -66,7 +66,7 @@ def fit(
         else:
             model = modelling.fit(data, reading)
         model.save(output)
-    modelling.tell([f"Saved {output}."])
+    modelling.tell(f"Saved {output}.")
 
 
 def _fit_with_events(
@@ -90,8 +90,8 @@ def _fit_with_events(
     if data is not None and base is None:
         modelling.tell_of(base := reading.read(data, kind))
     fit_with_events(model, log, base, holds=holds)
-    modelling.tell([line for line in model.table_.notes if topic_of(line) == "log"][-1:])
-    modelling.tell(model.summary().splitlines())
+    modelling.tell(*[line for line in model.table_.notes if topic_of(line) == "log"][-1:])
+    modelling.tell(*model.summary().splitlines())
     return model if reading.titles is None else model.set_titles(reading.titles)
 
 
@@ -156,7 +156,7 @@ def recommend(
             user or None, n, history=visitor, allow=allowed, deny=denied, keep_seen=keep_seen
         )
     if unknown := [label for label in user if label not in model.table_.rows]:
-        modelling.tell([f"Popular items stand in for users not in the data: {listed(unknown)}."])
+        modelling.tell(f"Popular items stand in for users not in the data: {listed(unknown)}.")
     writing.write(lists.drop(columns="user") if history else lists)
 
 
@@ -179,9 +179,7 @@ def predict(
     no_clip
         Let a prediction leave the range of the observed ratings.
     """
-    from lacunar.data.labels import UNKNOWN
-    from lacunar.estimator.items import ItemFinder
-    from lacunar.estimator.lists import to_frame
+    from lacunar.data.labels import UNKNOWN, to_frame
     from lacunar.io.pairs import read_pairs
 
     writing.check(source, pairs, reading.titles)
@@ -190,11 +188,11 @@ def predict(
         model = modelling.obtain(source, reading, "ratings")
         predictions = model.predict(users, items, clip=not no_clip)
     table = model.table_
-    columns = ItemFinder(table.columns, table.titles).find(items)
+    columns = model.finder.find(items)
     if n_cold := int(((table.rows.find(users) == UNKNOWN) | (columns == UNKNOWN)).sum()):
-        modelling.tell([f"The user or item is not in the data for {counted(n_cold, 'pair')}."])
+        modelling.tell(f"The user or item is not in the data for {counted(n_cold, 'pair')}.")
     if table.kind == "ratings" and not model.predicts_ratings:
-        modelling.tell([f"{type(model).__name__} ranks items: its scores are not ratings."])
+        modelling.tell(f"{type(model).__name__} ranks items: its scores are not ratings.")
     fields = {"user": users.dictionary_decode(), "item": items.dictionary_decode()}
     if table.titles is not None:
         import pyarrow as pa
@@ -282,7 +280,7 @@ def explain(
     with modelling.working():
         model = modelling.obtain(source, reading, "lists")
         reasons = model.explain(user, item, history=_parse_history(history, model))
-    modelling.tell([f"The contributions add up to {reasons['contribution'].sum():.4g}."])
+    modelling.tell(f"The contributions add up to {reasons['contribution'].sum():.4g}.")
     writing.write(reasons.astype({"reason": str}))
 
 

@@ -68,7 +68,7 @@ def serve(
 
     def announce(address: str) -> None:
         loading.close()  # Progress bars end here.
-        running.tell([f"Events and choices go to {log}."])
+        running.tell(f"Events and choices go to {log}.")
         note(f"Serving {model} at {address} (Ctrl-C stops it).")
 
     logger, handler = logging.getLogger("lacunar.server"), _Notes()

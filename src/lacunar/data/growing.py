@@ -231,8 +231,7 @@ def _without_unmatched(events: Table, table: Table) -> Table:
     rows, columns = table.rows.find(events.rows), table.columns.find(events.columns)
     is_known = np.repeat(rows != UNKNOWN, cells.counts) & (columns != UNKNOWN)[cells.indices]
     note_returns(table.returns, cells.keep(~is_known), events.rows, events.columns)
-    events = events.keep(is_known | (cells.values > 0))
-    return events.restricted(events.cells.counts > 0, events.cells.column_counts() > 0)
+    return events.keep(is_known | (cells.values > 0)).without_empty()
 
 
 def settled(table: Table) -> Table:

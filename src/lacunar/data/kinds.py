@@ -12,12 +12,16 @@ from lacunar.data.table import Kind, Table
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.memory import require_memory
 
-_SAMPLE = 100_000
+_SAMPLE = 100_000  # Values that are judged. A judgement: more would see a rarer tail, more slowly.
 _MEANING = {"ratings": "an absent cell is unknown", "counts": "an absent cell is zero"}
 
 
 def kind_of_values(values: Floats) -> Kind | None:
     """Return the kind that the values' distribution points to, or None if it fits both.
+
+    Ratings have few, evenly spaced steps, and the lowest is not the commonest. Counts are whole,
+    at least 4 in 5 are positive, and the largest is over 10 times the median. These limits are
+    judgements: looser ones would ask for `kind` less often, and guess wrong more often.
 
     >>> [kind_of_values(np.array(v)) for v in ([3, 4, 4, 5], [1, 1, 2, 90], [1, 1, 2, 3])]
     ['ratings', 'counts', None]
@@ -49,7 +53,8 @@ def kind_note(kind: Kind, reason: str) -> Decision:
 
 def as_kind(table: Table, kind: Kind, reason: str) -> Table:
     """Return `table` as `kind`, for good. Counts store no zeros, and may have had no NA."""
-    cells, notes = table.cells, list[str]([kind_note(kind, reason)])
+    cells = table.cells
+    notes: list[str] = [kind_note(kind, reason)]
     if kind == "counts":
         if table.guess and table.guess.first_unknown:
             raise TableError(

@@ -244,22 +244,20 @@ def typed_like(new: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def joined(parts: list[pa.Array]) -> pa.Array:
     """Concatenate arrays of labels. Those of several types make a union."""
-    if len({part.type for part in parts}) == 1:
-        return pa.concat_arrays(parts)
-    members = [{member.type: member for member in _members(part)} for part in parts]
+    kinds = list(dict.fromkeys(member.type for part in parts for member in _members(part)))
 
-    def of_type(kind: pa.DataType) -> pa.Array:
-        pairs = zip(members, parts, strict=True)
-        return pa.concat_arrays([own.get(kind) or pa.nulls(len(part), kind) for own, part in pairs])
+    def widened(part: pa.Array) -> pa.Array:
+        own = {member.type: member for member in _members(part)}
+        if list(own) == kinds:
+            return part
+        return _union([own.get(kind) or pa.nulls(len(part), kind) for kind in kinds])
 
-    return _union(list(map(of_type, dict.fromkeys(kind for own in members for kind in own))))
+    return pa.concat_arrays(list(map(widened, parts)))
 
 
 def uniform(field: Any) -> Any:
     """Turn a union into text, for a format whose fields have one type. Leave anything else."""
-    return (
-        pa.array(map(spelling, field.to_pylist()), pa.large_string()) if _is_mixed(field) else field
-    )
+    return label_array(map(spelling, field.to_pylist())) if _is_mixed(field) else field
 
 
 def to_frame(fields: dict[str, Any]) -> "pd.DataFrame":
@@ -283,9 +281,8 @@ def _members(array: pa.Array) -> list[pa.Array]:
 
 def _narrowed(field: Any) -> Any:
     """Return the member of a union that holds all of its labels, if one does."""
-    return (
-        next((m for m in _members(field) if not m.null_count), field) if _is_mixed(field) else field
-    )
+    members = _members(field) if _is_mixed(field) else []
+    return next((member for member in members if not member.null_count), field)
 
 
 def _union(members: list[pa.Array]) -> pa.Array:

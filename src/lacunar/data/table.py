@@ -111,6 +111,15 @@ class Table:
             titles=None if self.titles is None else self.titles.filter(columns),
         )
 
+    def without_empty(self) -> "Table":
+        """Return the table without the rows and columns that have no cell."""
+        if self.cells.is_local:  # Reading a small file should not have to load a kernel.
+            used = np.zeros(self.shape[1], np.bool_)
+            used[self.cells.indices] = True
+        else:
+            used = self.cells.column_counts() > 0
+        return self.restricted(self.cells.counts > 0, used)
+
     def netted(self) -> "Table":
         """Return a table of counts without those of 0 or less. The negative become `returns`."""
         returns, spent = deepcopy(self.returns), self.cells.where(lambda totals: totals <= 0)

@@ -1,7 +1,6 @@
 """From answers to categorical questions to a table of indicators."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from lacunar.compute.kernel import Indices
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN, Labels, spelling
 from lacunar.data.table import Table
-from lacunar.io.fields.ids import Ids, to_ids
+from lacunar.io.fields.ids import Ids, field_ids
 from lacunar.io.fields.numbers import is_number
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid
@@ -22,6 +21,8 @@ from lacunar.runtime.memory import require_memory
 
 MISSING = "(missing)"
 
+# Judgements. A field is an id if 6 or more answers all differ, or if it has over 20 values and most
+# differ. Lower limits would drop real variables, and higher ones would make categories of ids.
 _FEW_LINES, _MANY_NUMBERS = 6, 20
 
 
@@ -67,7 +68,7 @@ def read_categories(
     answers: dict[str, Ids] = {}
     caveats = []
     for field in fields:
-        ids, name = _ids(grid, field), grid.names[field]
+        ids, name = field_ids(grid, field), grid.names[field]
         if variables is None and (fault := _fault(ids, len(grid))):
             is_naming = naming is None and len(ids.labels) == len(grid)
             naming = field if is_naming else naming
@@ -103,10 +104,6 @@ def holds_answers(grid: Grid) -> bool:
     return n_variables >= 3
 
 
-def _ids(grid: Grid, field: int) -> Ids:
-    return to_ids(grid.fields[field], partial(grid.at, field=field))
-
-
 def _fault(ids: Ids, n_lines: int) -> str | None:
     """Say why a field is not a variable, if it is not."""
     n_values, n_answers = len(ids.labels), int(np.sum(ids.codes != UNKNOWN))
@@ -120,7 +117,7 @@ def _fault(ids: Ids, n_lines: int) -> str | None:
 
 def _row_labels(grid: Grid, field: int | None) -> Labels:
     if field is not None:
-        ids = _ids(grid, field)
+        ids = field_ids(grid, field)
         if len(ids.labels) == len(grid):
             return ids.labels.take(ids.codes)
         if field != grid.index:

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from lacunar.data.table import Kind, Table
-from lacunar.io.fields.ids import tidy_text, to_labels
+from lacunar.io.fields.ids import field_labels, tidy_text
 from lacunar.io.formats.files import name_of, read_bytes, to_utf8
 from lacunar.io.formats.frames import from_frame
 from lacunar.io.formats.sources import read_grid
+from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import Fields, Roles
 from lacunar.io.layouts.long import to_table, to_triples
 from lacunar.io.options import Options
@@ -24,9 +25,7 @@ def read_pairs(source: Any, **options: Any) -> tuple[pa.DictionaryArray, pa.Dict
     The fields are found by name, or else they are the first two. Others are ignored.
     """
     grid = read_grid(source, **options)
-    roles = Fields(grid, Options.of(**options | {"layout": "long"})).pair_roles()
-    fields = [j for j in (roles["row"], roles["column"]) if j is not None]
-    users, items = grid.map(lambda j: to_labels(grid.fields[j], partial(grid.at, field=j)), fields)
+    users, items = grid.map(partial(field_labels, grid), _pair_fields(grid, options))
     return users, items
 
 
@@ -36,15 +35,18 @@ def table_from_pairs(pairs: Any, values: Any, kind: Kind) -> Table:
     fields = [j for j in range(len(grid.fields)) if j != grid.index]
     if len(fields) != 2:
         raise TableError(f"X must have two fields, the user and the item, not {len(fields)}.")
-    row, column = (
-        j for j in Fields(grid, Options(layout="long")).pair_roles().values() if j is not None
-    )
+    row, column = _pair_fields(grid, {})
     if np.shape(values) not in ((len(grid),), (len(grid), 1)):
         raise TableError(f"X has {len(grid):,} pairs, but y has the shape {np.shape(values)}.")
     y = from_frame({"y": np.ravel(values)}).fields
     grid = replace(grid, source="(X, y)", names=[*grid.names, "y"], fields=[*grid.fields, *y])
     roles = Roles(row, column, value=len(grid.fields) - 1)
     return to_table(to_triples(grid, roles, Options(kind=kind), kind), net_returns=True)
+
+
+def _pair_fields(grid: Grid, options: dict[str, Any]) -> list[int]:
+    roles = Fields(grid, Options.of(**options | {"layout": "long"})).pair_roles()
+    return [j for j in (roles["row"], roles["column"]) if j is not None]
 
 
 def read_labels(path: Any, *, encoding: str | None = None) -> list[str]:

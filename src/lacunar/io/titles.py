@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from lacunar.data.labels import UNKNOWN, label_array
 from lacunar.data.notes import decided, topic_of
 from lacunar.data.table import Table
 from lacunar.io.fields.content import Content
-from lacunar.io.fields.ids import tidy_text, to_labels
+from lacunar.io.fields.ids import field_labels, tidy_text
 from lacunar.io.fields.names import is_id_name, meaning_of
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags
@@ -68,10 +67,7 @@ def _id_field(table: Table, grid: Grid, fields: list[int]) -> tuple[int, Indices
     if not Content(grid.fields[likely[0]]).is_numeric:
         others = ranked[len(likely) :]
     for candidates in likely, [j for j in others if Content(grid.fields[j]).is_distinct]:
-        found = {
-            j: table.columns.find(to_labels(grid.fields[j], partial(grid.at, field=j)))
-            for j in candidates
-        }
+        found = {j: table.columns.find(field_labels(grid, j)) for j in candidates}
         matched = {j: len(np.unique(found[j][found[j] != UNKNOWN])) for j in candidates}
         if any(matched.values()):
             best = max(matched, key=matched.__getitem__)

@@ -29,7 +29,7 @@ from lacunar.io.formats.frames import from_arrow
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import Fields, Roles
 from lacunar.io.layouts.long import CANCELLED, to_triples
-from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import NO_FIELD, FieldName, Options
 from lacunar.io.titles import with_titles
 from lacunar.runtime.errors import TableError, counted
@@ -39,7 +39,9 @@ from lacunar.spark.cells import CHANGED, SparkCells
 from lacunar.spark.session import active
 
 _SOURCE = "the Spark table"
-_SAMPLE, _CHUNK = 50_000, 1_000_000
+_NO_LINES = "The Spark table has no line with a row, a column and a value."
+_SAMPLE = 50_000  # A judgement: more lines settle the kind more surely, and load the driver.
+_CHUNK = 1_000_000
 _BYTES_A_LABEL = 400
 _PATH, _START, _PLACE = "_lacunar_path", "_lacunar_start", "_lacunar_place"
 _GUESS_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
@@ -179,8 +181,8 @@ def _read_lines(
     if roles.title is not None:
         table = replace(table, titles=_titles(complete, columns))
     if not table.n_cells:
-        raise TableError("The Spark table has no line with a row, a column and a value.")
-    table = table.restricted(table.cells.counts > 0, table.cells.column_counts() > 0)
+        raise TableError(_NO_LINES)
+    table = table.without_empty()
     if n_lines == table.n_cells:
         return table
     return table.noting(
@@ -288,7 +290,7 @@ def _side(lines: DataFrame, role: str) -> tuple[_Side, Offsets]:
     found = ids.toArrow().drop_null()
     codes, labels = to_ids(found[role], lambda _: f"Among the {role}s of {_SOURCE}, an id")
     if not len(labels):
-        raise TableError("The Spark table has no line with a row, a column and a value.")
+        raise TableError(_NO_LINES)
     known = codes != UNKNOWN
     sizes = np.bincount(codes[known], found["count"].to_numpy()[known], len(labels))
     return _Side(labels, Labels(label_array(found[role])), codes), sizes.astype(np.int64)
@@ -296,7 +298,7 @@ def _side(lines: DataFrame, role: str) -> tuple[_Side, Offsets]:
 
 def _values(lines: DataFrame, where: str, options: Options) -> Converter:
     def convert(field: pa.ChunkedArray) -> Floats:
-        return to_numbers(field, lambda _: where, options, decimal=".", nulls_are_blank=True).values
+        return to_numbers(field, lambda _: where, options, decimal=".").values
 
     return _agreed(convert, lines, "value", functions.regexp_replace("value", _ANY_DIGIT, "1"))
 

@@ -15,8 +15,9 @@ from lacunar.io.fields.dates import is_date
 from lacunar.io.fields.numbers import is_missing, is_number
 from lacunar.io.grid import is_text
 
-_LINES = 1000
-_JUDGED = 24
+# The lines that are sampled, and the cells among them that are parsed. These and the shares below
+# are judgements: a larger sample is misled less by odd first lines, and slows a wide table.
+_LINES, _JUDGED = 1000, 24
 _WHOLE = re.compile(r"\d+(\.0)?")
 _UNIX_TIME = re.compile(r"\d{9,19}(\.\d+)?|\d{1,3}([,.\s]\d{3}){2,}|\d\.\d+[eE]\+?(0?[89]|1\d)")
 

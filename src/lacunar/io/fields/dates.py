@@ -46,9 +46,8 @@ def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floa
         seconds: Floats = field.cast(pa.int64()).to_numpy() / _PER_SECOND[field.type.unit]
         return seconds
     if (numbers := cast_numbers(field, None)) is not None:
-        return (
-            np.where(endless, np.nan, numbers) if (endless := np.isinf(numbers)).any() else numbers
-        )
+        infinite = np.isinf(numbers)
+        return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
     if not is_text(field):
         return np.full(len(field), np.nan)
     for iso in pa.timestamp("us"), pa.timestamp("us", "UTC"):

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Indices
 from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, plain
 from lacunar.io.fields.numbers import NA_WORDS
-from lacunar.io.grid import encode, flags, is_text
+from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.threads import spans
 
@@ -41,6 +42,16 @@ def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.Dictionary
     They stay encoded, so that a look-up works once on each distinct label.
     """
     return pa.DictionaryArray.from_arrays(*_tidied(field, at), safe=False)
+
+
+def field_ids(grid: Grid, field: int) -> Ids:
+    """As `to_ids`, for a field of a grid."""
+    return to_ids(grid.fields[field], partial(grid.at, field=field))
+
+
+def field_labels(grid: Grid, field: int) -> pa.DictionaryArray:
+    """As `to_labels`, for a field of a grid."""
+    return to_labels(grid.fields[field], partial(grid.at, field=field))
 
 
 def tidy_text(texts: pa.Array) -> pa.Array:

@@ -34,7 +34,7 @@ def _pattern(decimal: str, group: str) -> str:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MATCHERS = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in _PATTERNS.items()}
-_DRESSED = re.compile(r"[$€£¥%] ?| [$€£¥%]")
+_UNIT = re.compile(r"[$€£¥%] ?| [$€£¥%]")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
@@ -68,9 +68,8 @@ def to_numbers(
     field: pa.ChunkedArray,
     at: Callable[[int], str],
     options: Options,
-    *,
     decimal: str | None,
-    nulls_are_blank: bool,
+    nulls_are_blank: bool = True,
 ) -> Numbers:
     """Convert a field, or raise an error that names the first cell that is no finite number.
 
@@ -146,9 +145,9 @@ def _parse(
     )
     unknown = unknown & ~blank
     present = ~(blank | unknown)
-    dressed = present & ~flags(pc.match_substring_regex(texts, r"^[+-]?[\d.,]+([eE][+-]?\d+)?$"))
-    plain = pa.array(map(_plain, texts.filter(dressed).to_pylist()), texts.type)
-    texts = pc.replace_with_mask(texts, pa.array(dressed), plain)
+    decorated = present & ~flags(pc.match_substring_regex(texts, r"^[+-]?[\d.,]+([eE][+-]?\d+)?$"))
+    plain = pa.array(map(_plain, texts.filter(decorated).to_pylist()), texts.type)
+    texts = pc.replace_with_mask(texts, pa.array(decorated), plain)
     fits = {m: flags(pc.match_substring_regex(texts, p)) & present for m, p in _PATTERNS.items()}
 
     def first(faulty: Flags) -> str:
@@ -198,11 +197,11 @@ def _marks(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Undo typography and accountancy: odd spaces, digits and minus signs, and currencies."""
+    """Strip currency signs, make digits and minus signs ASCII, and turn (12) and 12- into -12."""
     if not text.isascii():
         text = re.sub("[²³¹⁰-⁹₀-₉]", "^", text)  # A footnote mark must not become a digit.
         text = unicodedata.normalize("NFKC", text).translate(str.maketrans("−–\u2019", "--'"))
-    text = _DRESSED.sub("", text, count=1)
+    text = _UNIT.sub("", text, count=1)
     if negative := _NEGATIVE.fullmatch(text):
         return f"-{negative[1] or negative[2]}"
     return _TRUTHS.get(text.lower(), text)

@@ -15,8 +15,8 @@ from lacunar.io.fields.numbers import is_number
 from lacunar.io.options import option
 from lacunar.runtime.errors import ParameterError, TableError
 
-LONGEST_LINE = 64 << 20
-MOST_FIELDS = 1_000_000
+# Judgements: higher limits admit wider tables, and let a file with no line ends take more memory.
+LONGEST_LINE, MOST_FIELDS = 64 << 20, 1_000_000
 
 SEPARATORS = {"::": "::", "tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 """By name, and in order of preference where several fit: `1;2;3,5` has a decimal comma."""
@@ -179,7 +179,10 @@ def _checked(separator: str) -> str:
 
 
 def _find_separator(head: bytes) -> str:
-    """Return the separator that cuts the most lines into the same number of fields."""
+    """Return the separator that cuts the most lines into the same number of fields.
+
+    A preferred one wins with 90% as many: a judgement, which allows for a few lines of notes.
+    """
     if b'"' in head:
         head = re.sub(rb'(?<![^\s,;|:])(?:%s|"[^"]*+\Z)' % _QUOTED, b"q", head)
     unquoted = head.decode()

@@ -29,9 +29,9 @@ from lacunar.runtime.memory import format_bytes, free_memory, require_memory
 
 SMALLER = "Read a part of it, or allow more memory."
 
+# Reading takes about this many times the size of the text. A judgement: a higher figure would
+# refuse files that fit, and a lower one would run out of memory.
 _GROWTH = 4
-"""Reading takes about this many times the size of the text."""
-
 _PIECE = 16 << 20
 _UNPACKERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     rb"\x1f\x8b": gzip.open,

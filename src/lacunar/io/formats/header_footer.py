@@ -13,10 +13,9 @@ from lacunar.runtime.errors import TableError, counted, listed
 
 Line = list[str]
 
-SAMPLE_LINES = 200
-
-_MOST_NOTES = 40
-_FIELDS_JUDGED = 60
+# How far to look: in lines, in lines above the header, and in fields. These and the shares below
+# are judgements. Looking further finds a later header, and slows the reading of small files.
+SAMPLE_LINES, _MOST_NOTES, _FIELDS_JUDGED = 200, 40, 60
 _DIGIT = re.compile(r"\d")
 _NOTE = re.compile(r"(?i)(sources?|notes?|quelle)\b|[#*©(`]|\S+( \S+){4}|[^:]*\D: ")
 

@@ -24,11 +24,7 @@ def require_shape(shape: tuple[int, ...], n_cells: int, source: str) -> None:
             f"{source} is {size}, and a table has at most {LONGEST_SIDE:,} rows and columns. "
             "Give the cells as lines of row, column and value, so that only those in use count."
         )
-    require_memory(
-        24 * sum(shape) + 32 * n_cells,
-        f"{source} ({size}, {n_cells:,} cells)",
-        SMALLER,
-    )
+    require_memory(24 * sum(shape) + 32 * n_cells, f"{source} ({size}, {n_cells:,} cells)", SMALLER)
 
 
 def read_matrix_market(data: bytes, source: str) -> Any:

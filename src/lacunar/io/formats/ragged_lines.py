@@ -13,7 +13,9 @@ from lacunar.io.formats.header_footer import SAMPLE_LINES, skipped_lines
 from lacunar.io.grid import Grid
 from lacunar.runtime.errors import TableError
 
-_MOST_TITLES, _TELLING = 3, 30
+# Judgements. With fewer baskets, an entry that never recurs may be chance, and not a title or a
+# row's label. With more title lines allowed, real baskets of one item would be skipped.
+ENOUGH_BASKETS, _MOST_TITLES = 30, 3
 
 
 def read_lists(
@@ -64,4 +66,4 @@ def _titles(records: list[Record], n_set_off: int) -> list[Record]:
     if 0 < n_set_off <= len(titles) and len(records) > n_set_off + _MOST_TITLES:
         return titles[:n_set_off]
     n_alike = sum(uses[r.cells[0]] == 1 for r in rest if sum(map(bool, r.cells)) == 1)
-    return titles if len(records) >= _TELLING and n_alike <= len(rest) / 1000 else []
+    return titles if len(records) >= ENOUGH_BASKETS and n_alike <= len(rest) / 1000 else []

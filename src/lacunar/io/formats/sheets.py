@@ -77,22 +77,17 @@ def read_sheet(data: bytes, source: str, options: Options) -> Grid:
     _spread(lines, merges, outline.first)
     body, width = lines[outline.first :], len(outline.names)
     n_notes, footer_notes = find_footer(body[-SAMPLE_LINES:], width)
+    body = body[: len(body) - n_notes]
     grid = Grid(
         source,
         outline.names,
-        _fields(body[: len(body) - n_notes], width),
+        [pa.chunked_array([[line[j] or None for line in body]], pa.string()) for j in range(width)],
         lambda line: place(outline.first + line),
         has_header=outline.has_header,
         index=outline.index,
         notes=(note, *outline.notes, *footer_notes),
     )
     return grid.without_blank_lines() if outline.has_header else grid
-
-
-def _fields(lines: list[Line], width: int) -> list[pa.ChunkedArray]:
-    return [
-        pa.chunked_array([[line[j] or None for line in lines]], pa.string()) for j in range(width)
-    ]
 
 
 def _as_text(cell: Any) -> str:
@@ -115,7 +110,10 @@ def _find_sheet(names: list[str], wanted: str, source: str) -> str:
 
 
 def _main_sheet(contents: dict[str, list[list[Any]]], source: str) -> str:
-    """Return the sheet that is plainly the largest table. Notes have few numbers and no header."""
+    """Return the sheet with over twice the cells of any other. A word under no header counts 0.1.
+
+    Both figures are judgements: stricter ones would ask for `sheet` more often.
+    """
 
     def weight(rows: list[list[Any]]) -> float:
         is_named = any(names_roles(list(map(str, row))) > 1 for row in rows[:20])

@@ -8,15 +8,14 @@ from lacunar.compute.kernel import Offsets
 from lacunar.data.kinds import kind_note
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import decided, option
-from lacunar.io.fields.ids import Ids, to_ids
+from lacunar.io.fields.ids import Ids, field_ids, to_ids
+from lacunar.io.formats.ragged_lines import ENOUGH_BASKETS
 from lacunar.io.grid import Grid, is_list
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.long import Triples
+from lacunar.io.layouts.wide import row_note
 from lacunar.io.options import NO_FIELD, Options
 from lacunar.runtime.errors import TableError
-
-_TELLING = 30
-"""With this many lines, first entries that never repeat are no accident."""
 
 
 def basket_triples(grid: Grid, options: Options) -> Triples:
@@ -32,10 +31,7 @@ def basket_triples(grid: Grid, options: Options) -> Triples:
     notes = (
         *grid.notes,
         decided("The layout is baskets: one row's items a line", "layout"),
-        decided(
-            f"The row labels come from {origin}" if origin else "The rows are numbered from 0",
-            "row",
-        ),
+        row_note(origin),
         kind_note(kind, "each item counts once"),
     )
     rows, columns = Ids(owners[kept], rows.labels), Ids(columns.codes[kept], columns.labels)
@@ -56,7 +52,7 @@ def _bare_lists(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedA
             items.filter(is_first), lambda p: f"{grid.source}, {grid.place(int(starts[p]))},"
         )
         others = items.filter(~is_first)
-        is_distinct = len(firsts.labels) == len(starts) >= _TELLING
+        is_distinct = len(firsts.labels) == len(starts) >= ENOUGH_BASKETS
         # Were they items, the first entries would repeat as the later ones do.
         if options.row or (
             is_distinct
@@ -70,11 +66,11 @@ def _bare_lists(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedA
 
 def _fields(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedArray, str | None]:
     """Take the items from a frame's field of lists, or else from all of its fields."""
-    survey = Fields(grid, options)
-    lists = [j for j in survey.content if is_list(grid.fields[j])]
-    plain = [j for j in survey.proper if j not in lists]
-    label = survey.given.get("row", plain[0] if lists and plain else grid.index)
-    if (named := survey.given.get("column")) in lists or lists:
+    detected = Fields(grid, options)
+    lists = [j for j in detected.content if is_list(grid.fields[j])]
+    plain = [j for j in detected.proper if j not in lists]
+    label = detected.given.get("row", plain[0] if lists and plain else grid.index)
+    if (named := detected.given.get("column")) in lists or lists:
         lines, items = _flattened(grid.fields[named if named in lists else lists[0]])
     else:
         fields = [grid.fields[j].cast(pa.large_string()) for j in plain if j != label]
@@ -82,7 +78,7 @@ def _fields(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedArray
         lines = np.tile(np.arange(len(grid)), len(fields))
     if label is None:
         return _numbered(grid), lines, items, None
-    rows = to_ids(grid.fields[label], lambda line: grid.at(line, label))
+    rows = field_ids(grid, label)
     return rows, lines, items, grid.called(label)
 
 

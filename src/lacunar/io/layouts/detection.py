@@ -14,7 +14,9 @@ from lacunar.io.grid import Grid, is_list
 from lacunar.io.options import NO_FIELD, ROLES, Layout, LayoutError, Options, option
 from lacunar.runtime.errors import TableError, listed
 
-_FEW_LINES = 20  # Below this, a field may well have no repeats by chance.
+# Below this, a field may well have no repeats by chance. It is a judgement, as are the shares in
+# this file: stricter ones would ask for `layout` more often, and guess wrong less often.
+_FEW_LINES = 20
 LONGEST_RECORD = 4  # User, item, value and time.
 
 

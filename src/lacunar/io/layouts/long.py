@@ -16,12 +16,12 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import decided, option
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, to_times
-from lacunar.io.fields.ids import Ids, tidy_text, to_ids
+from lacunar.io.fields.ids import Ids, field_ids, tidy_text
 from lacunar.io.fields.names import meaning_of
 from lacunar.io.fields.numbers import Numbers, to_numbers
 from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.io.layouts.detection import Roles
-from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import Options
 from lacunar.runtime.errors import TableError, counted, listed
 
@@ -94,7 +94,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
     if add and np.isinf(cells.values).any():
         raise TableError(f"The counts of a pair in {triples.source} add up to infinity.")
     if not triples.are_all_used:
-        table = _without_unused(table)
+        table = table.without_empty()
     table = table.noting(*_case_twins(table.rows, "row"), *_case_twins(table.columns, "column"))
     return _netted(table, triples.source, net_returns) if add else table
 
@@ -108,18 +108,12 @@ def _netted(table: Table, source: str, net_returns: bool) -> Table:
             f"No pair in {source} has a count above 0. "
             f"If the values are ratings, pass {option('kind', 'ratings')}."
         )
-    netted = _without_unused(netted)
+    netted = netted.without_empty()
     note = f"Dropped {counted(table.n_cells - netted.n_cells, 'pair')} whose counts total 0 or less"
     if netted.shape != table.shape:
         n_rows, n_columns = np.subtract(table.shape, netted.shape)
         note += f", and with them {counted(n_rows, 'row')} and {counted(n_columns, 'column')}"
     return netted.noting(f"{note}.")
-
-
-def _without_unused(table: Table) -> Table:
-    used = np.zeros(table.shape[1], np.bool_)
-    used[table.cells.indices] = True
-    return table.restricted(table.cells.counts > 0, used)
 
 
 def _case_twins(labels: Labels, side: str) -> list[str]:
@@ -175,10 +169,10 @@ def _dropping(grid: Grid, dropped: Flags, which: str) -> Grid:
 
 
 def _ids(grid: Grid, field: int) -> Ids:
-    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
-    return (
-        ids if grid.is_typed else Ids(ids.codes, Labels(ids.labels.array.cast(pa.large_string())))
-    )
+    ids = field_ids(grid, field)
+    if grid.is_typed:
+        return ids
+    return Ids(ids.codes, Labels(ids.labels.array.cast(pa.large_string())))
 
 
 def _values(grid: Grid, roles: Roles, options: Options) -> Numbers:

@@ -27,7 +27,7 @@ def from_matrix(matrix: Any, source: str, options: Options) -> Table:
     rows, columns = map(Labels.numbered, matrix.shape)
     if is_sparse:
         return _from_sparse(matrix.tocoo(), rows, columns, source, options)
-    values = _floats(np.asarray(matrix))
+    values = np.asarray(matrix)
     if np.ma.isMaskedArray(matrix):
         values = np.where(np.ma.getmaskarray(matrix), np.nan, values)
     values, unknown = _checked(values, source, options, lambda p: divmod(p, len(columns)))
@@ -50,9 +50,7 @@ def dense_table(values: Floats, rows: Labels, columns: Labels, first_unknown: st
 
 
 def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: Options) -> Table:
-    values, unknown = _checked(
-        _floats(coo.data), source, options, lambda p: (coo.row[p], coo.col[p])
-    )
+    values, unknown = _checked(coo.data, source, options, lambda p: (coo.row[p], coo.col[p]))
     i, j = coo.row.astype(np.int32, copy=False), coo.col.astype(np.int32, copy=False)
     if (absent := np.isnan(values)).any():
         i, j, values = i[~absent], j[~absent], values[~absent]
@@ -70,7 +68,7 @@ def _from_sparse(coo: Any, rows: Labels, columns: Labels, source: str, options: 
 
 
 def _checked(
-    values: Floats, source: str, options: Options, cell: Callable[[int], tuple[int, int]]
+    values: NDArray[Any], source: str, options: Options, cell: Callable[[int], tuple[int, int]]
 ) -> tuple[Floats, str | None]:
     """Blank the values that mean "missing", refuse infinite ones, and find the first NaN."""
 
@@ -79,16 +77,12 @@ def _checked(
             return None
         return "{}, row {}, column {},".format(source, *cell(int(flagged.argmax())))
 
+    values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
     unknown = None if declares_na(options) else first(np.isnan(values))
     values = without_codes(values, options)
     if infinite := first(np.isinf(values)):
         raise TableError(f"{infinite} is infinite. Correct it, or make it NaN if it is missing.")
     return values, unknown
-
-
-def _floats(values: NDArray[Any]) -> Floats:
-    floats: Floats = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
-    return floats
 
 
 def _are_counts(values: Floats) -> bool:

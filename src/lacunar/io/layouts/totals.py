@@ -1,4 +1,7 @@
-"""Margins that were left in a table."""
+"""Totals that were left in a table: margins, and the last line of an export."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -8,10 +11,25 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
 from lacunar.data.notes import omitted
 from lacunar.data.table import Table
+from lacunar.io.fields.content import Content
 from lacunar.io.fields.names import is_total_name
-from lacunar.io.grid import flags, is_text
+from lacunar.io.grid import Grid, flags, is_text
 
-_ROUNDING = 0.02
+_ROUNDING = 0.02  # A judgement: it admits rounded sums, at the risk of a near miss named "All".
+
+
+def without_total_line(grid: Grid, fields: list[int], confirm: Callable[[], bool]) -> Grid:
+    """Drop a last line that says "Total" in one of `fields`.
+
+    Among numbers or dates the word is proof enough. Among labels it may be one of them, and
+    `confirm` decides.
+    """
+    texts = [grid.fields[j] for j in fields if is_text(grid.fields[j])] if len(grid) > 1 else []
+    above = [Content(field[:-1]) for field in texts if is_total_name(field[-1].as_py())]
+    if not above or not (above[0].is_numeric or above[0].is_date or confirm()):
+        return grid
+    note = omitted("unused", f"{grid.place(len(grid) - 1)}: it holds totals.")
+    return replace(grid, fields=[field[:-1] for field in grid.fields]).noting(note)
 
 
 def without_totals(table: Table) -> Table:
@@ -19,6 +37,7 @@ def without_totals(table: Table) -> Table:
 
     One with a name such as "Total" may stand anywhere, and its sums may be rounded. Any other
     must be the first or the last, with exact sums in a table where that is no coincidence.
+    The limits on size for that are judgements: lower ones would drop real rows of tiny tables.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         kept_rows = _not_totals(table.rows, table.cells)
@@ -27,7 +46,7 @@ def without_totals(table: Table) -> Table:
     notes = [
         omitted("margin", f"{side} {labels[k]!r}: it is the total of the other {side}s.")
         for side, labels, kept in sides
-        for k in np.flatnonzero(~kept)
+        for k in np.flatnonzero(~kept).tolist()
     ]
     return table.restricted(kept_rows, kept_columns).noting(*notes) if notes else table
 

@@ -1,25 +1,22 @@
 """Wide tables: a matrix, with a line for each row and a field for each column."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.data.labels import Labels, label_array
-from lacunar.data.notes import decided, omitted, option
+from lacunar.data.notes import Decision, decided, omitted, option
 from lacunar.data.table import Table
-from lacunar.io.fields.ids import to_labels
+from lacunar.io.fields.ids import field_labels, to_labels
 from lacunar.io.fields.names import is_total_name
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.matrices import require_shape
 from lacunar.io.grid import Grid, flags, is_text
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.matrix import dense_table
-from lacunar.io.layouts.total_line import without_total_line
-from lacunar.io.layouts.totals import without_totals
+from lacunar.io.layouts.totals import without_total_line, without_totals
 from lacunar.io.options import LayoutError, Options
 from lacunar.runtime.errors import TableError, counted, listed
 
@@ -32,22 +29,19 @@ class Wide:
     ----------
     lines, fields
         For each row of the table its line in the grid, and for each column its field.
-    label
-        The field that holds the row labels, if one does.
     """
 
     table: Table
     lines: list[int]
     fields: list[int]
-    label: int | None
 
 
 def read_wide(grid: Grid, options: Options) -> Wide:
     """Read the numeric fields as a matrix. Fields of text and margins are left out, with a note."""
-    survey = Fields(grid, options)
-    label = survey.label_field()
-    others = [j for j in survey.content if j != label]
-    fields = [j for j in others if survey.content[j].is_numeric]
+    detected = Fields(grid, options)
+    label = detected.label_field()
+    others = [j for j in detected.content if j != label]
+    fields = [j for j in others if detected.content[j].is_numeric]
     if not fields:
         raise LayoutError(
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
@@ -55,16 +49,12 @@ def read_wide(grid: Grid, options: Options) -> Wide:
         )
     grid = without_total_line(grid, fields, lambda: False)
     require_shape((len(grid), len(fields)), len(grid) * len(fields), grid.source)
+    origin = None if label is None else _called(grid, label)
     notes: list[str] = [
         decided("The layout is wide: a line for each row", "layout"),
-        decided(
-            "The rows are numbered from 0"
-            if label is None
-            else f"The row labels come from {_called(grid, label)}",
-            "row",
-        ),
+        row_note(origin),
     ]
-    if texts := [grid.names[j] for j in others if not survey.content[j].is_numeric]:
+    if texts := [grid.names[j] for j in others if not detected.content[j].is_numeric]:
         notes.append(omitted("unused", f"{counted(len(texts), 'field')} of text: {listed(texts)}."))
     values, first_unknown = _values(grid, fields, options)
     rows, kept = _rows(grid, label, values)
@@ -78,7 +68,13 @@ def read_wide(grid: Grid, options: Options) -> Wide:
     if table.shape != (len(rows), len(columns)):
         lines = lines[rows.find(table.rows)]
         fields = [fields[j] for j in columns.find(table.columns)]
-    return Wide(table, lines.tolist(), fields, label)
+    return Wide(table, lines.tolist(), fields)
+
+
+def row_note(origin: str | None) -> Decision:
+    """Record where the row labels come from."""
+    finding = f"The row labels come from {origin}" if origin else "The rows are numbered from 0"
+    return decided(finding, "row")
 
 
 def _called(grid: Grid, field: int) -> str:
@@ -99,9 +95,7 @@ def _values(grid: Grid, fields: list[int], options: Options) -> tuple[Floats, st
             return grid.at(position % n_lines, fields[group[position // n_lines]])
 
         stacked = pa.chunked_array([c for k in group for c in grid.fields[fields[k]].chunks])
-        numbers = to_numbers(
-            stacked, at, options, decimal=grid.decimal, nulls_are_blank=not grid.is_typed
-        )
+        numbers = to_numbers(stacked, at, options, grid.decimal, nulls_are_blank=not grid.is_typed)
         values[group] = numbers.values.reshape(-1, n_lines)
         if numbers.unknown is not None:
             unknown[group] = numbers.unknown.reshape(-1, n_lines)
@@ -115,7 +109,7 @@ def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]
     """Return the row labels, and the lines that have one."""
     if label is None:
         return Labels.numbered(len(grid)), np.ones(len(grid), np.bool_)
-    labels = to_labels(grid.fields[label], partial(grid.at, field=label)).dictionary_decode()
+    labels = field_labels(grid, label).dictionary_decode()
     kept = flags(labels.is_valid())
     if 2 * kept.sum() < np.count_nonzero(~np.isnan(values).all(axis=1)) or not kept.any():
         raise LayoutError(
@@ -158,12 +152,9 @@ def _columns(grid: Grid, fields: list[int]) -> Labels:
 def _first_repeat(labels: pa.Array) -> int | None:
     if len(labels.drop_null().unique()) == len(labels) - labels.null_count:
         return None
-    seen: Counter[object] = Counter()
-    for position, label in enumerate(labels.to_pylist()):
-        seen[label] += label is not None
-        if seen[label] > 1:
-            return position
-    return None
+    firsts: dict[object, int] = {}
+    present = ((k, label) for k, label in enumerate(labels.to_pylist()) if label is not None)
+    return next((k for k, label in present if firsts.setdefault(label, k) != k), None)
 
 
 def _doubtful_totals(table: Table) -> list[str]:

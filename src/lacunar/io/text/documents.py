@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Indices
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import decided, option
-from lacunar.io.fields.ids import to_ids
+from lacunar.io.fields.ids import field_ids
 from lacunar.io.formats.files import read_bytes, to_utf8
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, is_text
@@ -23,8 +22,8 @@ from lacunar.io.options import FieldName
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed
 
 _SUFFIXES = (".txt", ".text", ".md", "")
+# A field with this many words a line holds texts. A judgement: fewer would take titles for texts.
 _PROSE = 8
-"""A field whose lines have this many words on average holds texts, not labels."""
 
 
 class Documents(NamedTuple):
@@ -74,11 +73,6 @@ def holds_texts(grid: Grid) -> bool:
     return False
 
 
-def _prose_fields(grid: Grid) -> dict[int, float]:
-    """Return the fields that hold running text, with the mean number of words on a line."""
-    return {field: n for field, n in _words_per_line(grid).items() if n >= _PROSE}
-
-
 def _files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         parts = path.relative_to(folder).parts
@@ -123,7 +117,7 @@ def _from_grid(grid: Grid, text: FieldName | None, group: FieldName | None) -> D
         named = f", named by {' and '.join(map(grid.called, fields))}" if fields else ""
         notes.append(decided(f"Each text is a row{named}", "group"))
         return Documents(texts, np.arange(len(grid), dtype=np.int32), labels, tuple(notes))
-    codes, labels = to_ids(grid.fields[naming], partial(grid.at, field=naming))
+    codes, labels = field_ids(grid, naming)
     if (unnamed := codes == UNKNOWN).any():
         notes.append(
             f"Left out {counted(int(unnamed.sum()), 'text')} with nothing in "
@@ -159,14 +153,14 @@ def _likeliest_text(grid: Grid) -> int:
 
 def _name_lines(grid: Grid, text: int) -> tuple[Labels, list[int]]:
     """Name the lines by the first short field, or first two, that tell nearly all of them apart."""
-    left_out = {text, *_prose_fields(grid)}
+    left_out = {text, *(j for j, n_words in _words_per_line(grid).items() if n_words >= _PROSE)}
     short = [
         j
         for j, field in enumerate(grid.fields)
         if j not in left_out and not field.null_count and not pa.types.is_nested(field.type)
     ]
     for field in short:
-        codes, labels = to_ids(grid.fields[field], partial(grid.at, field=field))
+        codes, labels = field_ids(grid, field)
         if len(labels) == len(grid):
             return labels.take(codes), [field]
     parts = zip(*(grid.fields[j].to_pylist() for j in short[:2]), strict=True)

@@ -23,7 +23,9 @@ from lacunar.runtime.parameters import Count, Range, check_value, hints
 from lacunar.runtime.progress import track
 
 _BATCH_BYTES = 16 << 20
-_LONGEST_WORD = 100
+_LONGEST_WORD = 100  # A judgement: longer runs of letters are taken for encoded data, and dropped.
+# Of all words, the share that a language's stop words must make up. A judgement: a lower one would
+# recognise terser texts, and also neighbouring languages.
 _TELLING_SHARE = 0.25
 
 
@@ -116,17 +118,14 @@ class _Counts(NamedTuple):
     words: list[str]
 
     def totals(self) -> Floats:
-        return np.asarray(
-            np.bincount(self.cells.indices, self.cells.values, len(self.words)), float
-        )
+        return np.bincount(self.cells.indices, self.cells.values, len(self.words)).astype(float)
 
     def renamed(self, names: list[str | None]) -> "_Counts":
         """Add up the columns that get one name, drop those that get none, and sort."""
         vocabulary = sorted({name for name in names if name is not None})
         positions: dict[str | None, int] = {name: j for j, name in enumerate(vocabulary)}
-        columns = np.array([positions.get(name, -1) for name in names], np.int32)[
-            self.cells.indices
-        ]
+        targets = np.array([positions.get(name, -1) for name in names], np.int32)
+        columns = targets[self.cells.indices]
         kept, shape = columns >= 0, (self.cells.shape[0], len(vocabulary))
         triples = self.cells.row_indices()[kept], columns[kept], self.cells.values[kept]
         return _Counts(assemble(*triples, shape, add=True), vocabulary)

@@ -105,9 +105,8 @@ def patch_workbook(data: bytes, grid: Grid, patches: Patches) -> tuple[bytes, li
                 raise TableError(f"{grid.at(line, field)} is part of a merged cell. Unmerge it.")
             cell.value = value
     book.save(stream := io.BytesIO())
-    return stream.getvalue(), [
-        "The new workbook has values in place of any formulas, and no charts."
-    ]
+    note = "The new workbook has values in place of any formulas, and no charts."
+    return stream.getvalue(), [note]
 
 
 def patch_parquet(data: bytes, fields: dict[int, pa.Array]) -> bytes:

@@ -93,11 +93,7 @@ class MaskedMatrix:
                 result.isetitem(places[k], filled[:, k])
             return result
 
-        is_named = (
-            frame.index.is_unique and not frame.index.isna().any()
-            if frame.index.nlevels == 1
-            else False
-        )
+        is_named = frame.index.nlevels == 1 and frame.index.is_unique and not frame.index.hasnans
         rows = Labels.of(frame.index) if is_named else Labels.numbered(len(frame))
         fields = Labels.of(list(frame.columns))
         return cls(values, rows, fields.take(np.array(places)), fields, rebuilt)

@@ -37,9 +37,11 @@ if TYPE_CHECKING:
 
 Form = Literal["text", "workbook", "parquet", "other"]
 
-_DIGITS = 6  # Of a filled cell, counted from the first of its column's standard deviation.
+# A filled cell is rounded to this many digits, counted from the first of its column's standard
+# deviation. A judgement: far finer than any estimate's error, and still short enough to read.
+_DIGITS = 6
 _DIGIT = re.compile(r"\d")
-_DRESS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
+_UNITS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +107,10 @@ class MatrixFile:
         assert self.grid is not None
         if self.form == "parquet":
             return cell_edits.patch_parquet(self.data, self._changed_fields(filled)), []
+        patches = self._patches(filled, as_text=self.form == "text")
         if self.form == "workbook":
-            return cell_edits.patch_workbook(self.data, self.grid, self._patches(filled, False))
-        return cell_edits.patch_text(
-            self.data, self.grid, self.options, self._patches(filled, True)
-        )
+            return cell_edits.patch_workbook(self.data, self.grid, patches)
+        return cell_edits.patch_text(self.data, self.grid, self.options, patches)
 
     def to_frame(self, values: Floats, *, everywhere: bool = False) -> "pd.DataFrame":
         """Return all fields, with `values` in the holes, or else in every cell of the matrix."""
@@ -140,13 +141,8 @@ class MatrixFile:
             elif len(wide.lines) == len(grid):
                 numbers = np.empty(len(grid))
             else:  # A line of totals keeps its own.
-                numbers = to_numbers(
-                    grid.fields[j],
-                    lambda line, j=j: grid.at(line, j),  # type: ignore[misc]
-                    self.options,
-                    decimal=grid.decimal,
-                    nulls_are_blank=True,
-                ).values.copy()
+                at = partial(grid.at, field=j)
+                numbers = to_numbers(grid.fields[j], at, self.options, grid.decimal).values.copy()
             numbers[wide.lines] = values[:, k]
             changed[j] = pa.array(numbers, from_pandas=True)
         return changed
@@ -164,7 +160,7 @@ class MatrixFile:
         cells: NDArray[Any] = rounded[rows, columns]
         if as_text:
             cells = _written(cells, self.options.decimal or _decimal_mark(grid, wide.fields))
-            signs = np.array([_dress(grid.fields[j]) for j in wide.fields], object)
+            signs = np.array([_units(grid.fields[j]) for j in wide.fields], object)
             if signs.any():
                 cells = signs[columns, 0] + cells + signs[columns, 1]
         fields, new = np.array(wide.fields)[columns], np.cumsum(is_new.sum(axis=1)).tolist()
@@ -196,9 +192,9 @@ def _for_reading(grid: Grid, options: Options) -> Grid:
 
     Fields of true and false become text too, since no fraction belongs in them.
     """
-    survey, fields = Fields(grid, options), list(grid.fields)
-    label = survey.label_field()
-    for j, content in survey.content.items():
+    detected, fields = Fields(grid, options), list(grid.fields)
+    label = detected.label_field()
+    for j, content in detected.content.items():
         if {cell.lower() for cell in content.cells if cell} & {"true", "false"} and j != label:
             fields[j] = pa.chunked_array([pa.repeat("text", len(grid))])
     if label is None:
@@ -229,12 +225,12 @@ def _sample(field: pa.ChunkedArray) -> Iterator[str]:
     return map(str.strip, filter(_DIGIT.search, field.drop_null()[:200].to_numpy()))
 
 
-def _dress(field: pa.ChunkedArray) -> tuple[str, ...]:
+def _units(field: pa.ChunkedArray) -> tuple[str, ...]:
     """Return the currency or per cent signs that stand around all of a field's numbers."""
-    matches = map(_DRESS.fullmatch, _sample(field))
-    dresses = (match.groups("") if match else ("", "") for match in matches)
-    first = next(dresses, ("", ""))
-    return first if any(first) and all(dress == first for dress in dresses) else ("", "")
+    matches = map(_UNITS.fullmatch, _sample(field))
+    units = (match.groups("") if match else ("", "") for match in matches)
+    first = next(units, ("", ""))
+    return first if any(first) and all(unit == first for unit in units) else ("", "")
 
 
 def _decimal_mark(grid: Grid, fields: list[int]) -> str:
