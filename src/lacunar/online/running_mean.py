@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacunar.compute.bandits.moments import MEAN, VARIANCE, WEIGHT, follow
+from lacunar.runtime.docstrings import documented
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.parameters import Range, check_fields
 
@@ -24,6 +25,7 @@ def as_array(values: Any) -> NDArray[Any]:
         return np.array(None)
 
 
+@documented
 @dataclass(kw_only=True, eq=False)
 class RunningMean:
     """Follow a stream with `m ← m + γₙ (x - m)`, in constant time and memory.

@@ -102,8 +102,8 @@ def _opening(analysis: Correspondence) -> list[Block]:
             verdict = "meet too rarely for the usual test to tell whether they are associated"
         wording = re.sub(" ([<=]) ", "\u00a0\\1\u00a0", str(describe_test(analysis)))
         blocks.append(f"The {' and '.join(analysis.nouns)} {verdict}: {wording}.")
-    if caveats := [note for note in analysis.notes_ if isinstance(note, Caveat)]:
-        blocks.append(Notes(caveats))
+    if analysis.caveats:
+        blocks.append(Notes(analysis.caveats))
     return blocks
 
 

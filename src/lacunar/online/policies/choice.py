@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lacunar.compute.kernel import Floats
+from lacunar.runtime.docstrings import documented
 
 Propensities = Floats | Callable[[], Floats]
 """The probability of each arm on offer, or a function that computes them when first needed."""
@@ -11,6 +12,7 @@ Propensities = Floats | Callable[[], Floats]
 _RAREST = 1e-12  # A floor, so that 1 / probability is finite when quadrature rounds to 0.
 
 
+@documented
 class Choice:
     """One decision of a policy. Hand it back to `update` with its reward, however late.
 
