@@ -1,12 +1,25 @@
-"""The outer loop of a solver that sweeps until its objective settles."""
+"""What alternating solvers share: their factors, and sweeping until the objective settles."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from lacunar.compute.kernel import Floats
 from lacunar.runtime.errors import ConvergenceWarning, warn
 from lacunar.runtime.progress import track
+
+
+class Factors(NamedTuple):
+    """The two sides, laid out by `simd.padded`. The table is approximated by `rows @ columns.T`."""
+
+    rows: Floats
+    columns: Floats
+
+    @property
+    def T(self) -> "Factors":
+        """The factors of the transposed table."""
+        return Factors(self.columns, self.rows)
 
 
 class Stop(NamedTuple):
@@ -19,10 +32,9 @@ class Stop(NamedTuple):
     def warn_if_short(self, tol: float) -> None:
         """Warn if the objective was still falling by more than a positive `tol`."""
         if self.gain > tol > 0:
-            message = (
-                f"{self.name} stopped at max_iter={self.n_iter}, with the objective still falling."
-            )
-            warn(f"{message} Raise max_iter or tol.", ConvergenceWarning)
+            stopped = f"{self.name} stopped at max_iter={self.n_iter}"
+            advice = "Raise max_iter or tol."
+            warn(f"{stopped}, with the objective still falling. {advice}", ConvergenceWarning)
 
 
 def converge(sweep: Callable[[int], float], name: str, max_iter: int, tol: float) -> Stop:

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -13,9 +14,9 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.variants import variants
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.parameters import Count, check_value
-from lacunar.runtime.progress import track
 from lacunar.selection import metrics
 from lacunar.selection.evaluation import Record, as_model, folds_of
+from lacunar.validation.search import Search
 from lacunar.validation.splits import Fold, Method, Split
 
 R = TypeVar("R", bound=Recommender)
@@ -66,15 +67,20 @@ def tune(
 
     settings = _settings(start, table, space, max_trials)
     records = [Record() for _ in settings]
+    sign = -1 if metric in metrics.ERRORS else 1
+
+    def pooled_score(fit: Callable[[dict[str, Any]], Recommender], fold: Fold, k: int) -> float:
+        _measure(fit(settings[k]), fold, metric, n, records[k])
+        return sign * records[k].ratios[metric].value
+
     with start.working():
-        for fold in folds_of(table, None, split)[1]:
-            fit = variants(start, fold.train)
-            for k in track(range(len(settings)), f"Tuning {type(start).__name__}"):
-                _measure(fit(settings[k]), fold, metric, n, records[k])
-    values = np.array([record.ratios[metric].value for record in records])
+        for fold in folds_of(table, None, split)[1]:  # The last search has all the folds' scores.
+            search = Search[int](partial(pooled_score, variants(start, fold.train), fold))
+            search.grid(range(len(settings)), f"Tuning {type(start).__name__}")
+    values = sign * np.array(list(search.scores.values()))
     if np.isnan(values).all():
         raise TableError("No held-out cell is relevant, so lists cannot be judged. Give more data.")
-    order = np.argsort(values if metric in metrics.ERRORS else -values, kind="stable")
+    order = np.argsort(-sign * values, kind="stable")
     best: R = start.clone(**settings[order[0]]).fit(table)
     vars(best)["trials_"] = pd.DataFrame([settings[k] | {metric: values[k]} for k in order])
     return best

@@ -10,6 +10,7 @@ from lacunar.compute.kernel import Flags
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.table import Table
+from lacunar.runtime.docstrings import documented
 from lacunar.runtime.errors import ParameterError, TableError, counted, warn
 from lacunar.runtime.parameters import Count, Natural, Positive, check_fields
 from lacunar.validation.hold_out import pick, share_of_rows
@@ -28,6 +29,7 @@ class Fold(NamedTuple):
     known: Table | None = None
 
 
+@documented
 @dataclass(frozen=True)
 class Split:
     """A way to hold cells out.

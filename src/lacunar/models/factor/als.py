@@ -1,7 +1,7 @@
 """Biases and factors, fitted together by alternating ridge regressions."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
-from lacunar.models.convergence import Stop, converge
+from lacunar.models.convergence import Factors, Stop, converge
 from lacunar.models.factor.biased import BiasedFactors
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
@@ -28,16 +28,12 @@ _RELAXATION = 1.4  # A judgement: longer steps save sweeps, until they overshoot
 _POLICY = replace(FOR_ERRORS, max_folds=1, min_cells=30)
 
 
-class _Sides(NamedTuple):
-    """A row is `[factors, bias, 1]` and a column `[factors, 1, bias]`: a score is their product."""
-
-    rows: Floats
-    columns: Floats
-
-
 @dataclass(frozen=True)
 class _Problem:
-    """The penalties on both sides, for ratings in units of their spread."""
+    """The penalties on both sides, for ratings in units of their spread.
+
+    A row is `[factors, bias, 1]` and a column `[factors, 1, bias]`: a score is their product.
+    """
 
     rank: int
     penalty: float
@@ -53,7 +49,7 @@ class _Problem:
         return Regression(other, cells.T.counts, base, shape), ridge
 
     def stacked(self, side: int, factors: Floats, biases: Floats) -> Floats:
-        """Lay factors and biases out as one of `_Sides`."""
+        """Lay factors and biases out as the regressions take them."""
         out = aligned_zeros(len(factors), self.rank + 2, np.float32)
         out[:, : self.rank] = factors
         out[:, self.rank + side], out[:, self.rank + 1 - side] = biases, 1
@@ -66,7 +62,7 @@ class _Problem:
         squares = np.einsum("ij,ij->i", factors, factors)
         return float(ridge @ squares + self.shrinkages[side] * (biases @ biases))
 
-    def improve(self, cells: Cells, sides: _Sides, max_iter: int, tol: float) -> Stop:
+    def improve(self, cells: Cells, sides: Factors, max_iter: int, tol: float) -> Stop:
         """Sweep both sides, in place."""
 
         def sweep(number: int) -> float:
@@ -140,7 +136,7 @@ class ALS(BiasedFactors):
         cells = in_units(table.cells, effects.mean, unit)
         layout = self._problem(rank, 1.0)
         seeds = random.standard_normal((table.shape[1], rank), np.float32) / np.sqrt(rank) / 2
-        sides = _Sides(
+        sides = Factors(
             layout.stacked(0, np.zeros((table.shape[0], rank)), effects.rows / unit),
             layout.stacked(1, seeds, effects.columns / unit),
         )
@@ -163,15 +159,17 @@ class ALS(BiasedFactors):
         effects.columns[:] = sides.columns[:, rank + 1] * unit
         self.n_iter_ = stop.n_iter
 
-    def _choose(self, cells: Cells, start: _Sides, rank: int, random: np.random.Generator) -> float:
+    def _choose(
+        self, cells: Cells, start: Factors, rank: int, random: np.random.Generator
+    ) -> float:
         """Climb from a first guess, a judgement, that grows as the singular values of noise do."""
         sizes = [cells.size / length for length in cells.shape]
         usual = 0.6 * sum(np.sqrt(sizes)) / np.sqrt(np.prod(sizes)) ** self.frequency_exponent
         if not (folds := _POLICY.folds(cells, random)):
             return float(usual) / 2
 
-        def fit(penalty: float, start: _Sides) -> _Sides:
-            sides = _Sides(*(padded(side.copy()) for side in start))
+        def fit(penalty: float, start: Factors) -> Factors:
+            sides = Factors(*(padded(side.copy()) for side in start))
             self._problem(rank, penalty).improve(folds[0].train, sides, 4, 0.0)
             return sides
 

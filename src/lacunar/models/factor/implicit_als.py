@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
-from lacunar.models.convergence import Stop, converge
+from lacunar.models.convergence import Factors, Stop, converge
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
 from lacunar.validation.hold_out import FOR_LISTS, sample_rows
@@ -31,11 +31,6 @@ from lacunar.validation.search import Axis, Search
 
 _RELAXATION = 1.3  # A judgement: longer steps save sweeps, until they overshoot.
 _MIN_GAIN = 0.005  # A judgement: a smaller gain in nDCG after three sweeps is mostly noise.
-
-
-class _Factors(NamedTuple):
-    rows: Floats
-    columns: Floats
 
 
 @dataclass(frozen=True)
@@ -113,7 +108,7 @@ class ImplicitALS(FactorModel):
         size = 4 * rank * (3 * sum(table.shape) + 12 * rank)
         require_memory(size, f"ImplicitALS with {rank:,} components", "Lower n_components.")
         random = np.random.default_rng(self.random_state)
-        factors = _Factors(*(aligned_zeros(length, rank, np.float32) for length in table.shape))
+        factors = Factors(*(aligned_zeros(length, rank, np.float32) for length in table.shape))
         factors.columns[:, :rank] = random.standard_normal((table.shape[1], rank), np.float32)
         shares = cells.T.counts / max(cells.size, 1)
         factors.columns[:] *= np.sqrt(shares)[:, None].astype(np.float32)
@@ -134,12 +129,12 @@ class ImplicitALS(FactorModel):
         self.user_gram_, self.item_gram_ = (dense.cross(f, f)[:rank, :rank] for f in factors)
 
     def _choose_weights(
-        self, cells: Cells, start: _Factors, random: np.random.Generator
+        self, cells: Cells, start: Factors, random: np.random.Generator
     ) -> _Weights:
         if "auto" not in (self.penalty, self.confidence):
             return self._relative_weights(cells)(1, 1)
         if (sample := sample_rows(cells, random)) is not cells:
-            start = _Factors(padded(start.rows[: sample.shape[0]]), start.columns)
+            start = Factors(padded(start.rows[: sample.shape[0]]), start.columns)
         on_table = self._relative_weights(cells)
         on_sample = on_table if sample is cells else self._relative_weights(sample)
         if not (folds := FOR_LISTS.folds(sample, random)):
@@ -214,9 +209,7 @@ class ImplicitALS(FactorModel):
         return _Weights(self.penalty_, self.confidence_, self.frequency_exponent, self.table_.shape)
 
 
-def _diagonalised(
-    factors: _Factors, cells: Cells, weights: _Weights
-) -> tuple[_Factors, Regression]:
+def _diagonalised(factors: Factors, cells: Cells, weights: _Weights) -> tuple[Factors, Regression]:
     """Return new factors with the same product, and the rows' regression on the columns'.
 
     Under an even penalty they are also balanced, which lowers that penalty for nothing.
@@ -227,15 +220,15 @@ def _diagonalised(
         to_columns = to_rows
     else:
         to_rows, to_columns, squares = dense.balance(*factors)
-    factors = _Factors(dense.times(factors.rows, to_rows), dense.times(factors.columns, to_columns))
+    factors = Factors(dense.times(factors.rows, to_rows), dense.times(factors.columns, to_columns))
     return factors, Regression(
         factors.columns, cells.T.counts, squares, confidence=weights.confidence
     )
 
 
 def _alternate(
-    cells: Cells, weights: _Weights, factors: _Factors, max_iter: int, tol: float
-) -> tuple[_Factors, Stop]:
+    cells: Cells, weights: _Weights, factors: Factors, max_iter: int, tol: float
+) -> tuple[Factors, Stop]:
     """Sweep both sides, and diagonalise before each."""
     sides = [(side, weights.ridge(side)) for side in (cells, cells.T)]
 
@@ -245,7 +238,7 @@ def _alternate(
         for side, ridge in sides:
             factors, regression = _diagonalised(factors, side, weights)
             objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)
-            factors = _Factors(factors.columns, factors.rows)
+            factors = factors.T
         return objective + _penalty(factors.rows, sides[0][1])
 
     stop = converge(sweep, "ImplicitALS", max_iter, tol)

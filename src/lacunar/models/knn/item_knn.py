@@ -66,7 +66,8 @@ class ItemKNN(Neighbourhood):
     def _prepare(self, earlier: Self | None) -> None:
         n_items, size = self._n_entities, self._size
         if earlier is not None and earlier._lists_kept.n >= size:
-            indices, scores = (side[:, :size].copy() for side in earlier._lists_kept)
+            indices = earlier.neighbors_[:, :size].copy()
+            scores = earlier.similarities_[:, :size].copy()
         else:
             job = f"Keeping {size:,} neighbours for each of {n_items:,} items"
             require_memory(26 * n_items * size, job, "Lower n_neighbors or max_neighbors.")

@@ -38,7 +38,7 @@ class Neighbourhood(RatingModel):
         rating = centre + Σ s (r - centre) / (Σ |s| + damping)        score on counts = Σ s
 
     On ratings an absent cell is unknown, and with no neighbour the baseline answers. On counts
-    each purchase is a 1. Ekstrand, Riedl and Konstan (2011).
+    each purchase is a 1, and `ItemKNN` scales the sum. Ekstrand, Riedl and Konstan (2011).
 
     Parameters
     ----------

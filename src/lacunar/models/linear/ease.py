@@ -147,7 +147,8 @@ class EASE(LinearModel):
 
     def _choose(self, cells: Cells) -> _Setting:
         exponents, usual = Axis([0.0, 0.25, 0.5], 1), _usual_penalty(cells)
-        tried = Axis.geometric(usual, 2.0, 7), exponents, exponents, Axis(np.arange(-1, 4) / 10, 2)
+        popularity = Axis([-0.1, 0.0, 0.1, 0.2, 0.3], 2)
+        tried = Axis.geometric(usual, 2.0, 7), exponents, exponents, popularity
         given = [getattr(self, name) for name in _Setting._fields]
         axes = list(map(Axis.unless, tried, given))
         first = _Setting(*(float(axis.values[axis.start]) for axis in axes))

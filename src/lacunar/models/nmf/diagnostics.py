@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.table import Table
-from lacunar.models.nmf.engine import Factors
+from lacunar.models.convergence import Factors
 from lacunar.runtime.errors import ConvergenceWarning, counted, listed, warn
 
 

@@ -9,6 +9,7 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg import dense
 from lacunar.compute.row_solvers.nonnegative import ALS, CD, MU, PG
 from lacunar.compute.simd import aligned_zeros
+from lacunar.models.convergence import Factors
 from lacunar.models.nmf.rows import FLOOR, RowProblem
 from lacunar.models.nmf.target import Loss, Target
 from lacunar.runtime.progress import track
@@ -25,18 +26,6 @@ A judgement: more steadies rows with few cells, and makes them less personal.
 _SOLVERS = {"cd": CD, "mu": MU, "als": ALS, "pg": PG}
 _CHECK_EVERY, _STEADY_CHECKS = 10, 40  # Brunet's stopping rule, as in R's NMF package.
 _EXACT = 1e-3
-
-
-class Factors(NamedTuple):
-    """W and H, laid out by `simd.padded`. The table is approximated by W Hᵀ."""
-
-    rows: Floats
-    columns: Floats
-
-    @property
-    def T(self) -> "Factors":
-        """The factors of the transposed table."""
-        return Factors(self.columns, self.rows)
 
 
 class Penalty(NamedTuple):

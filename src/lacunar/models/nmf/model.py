@@ -20,9 +20,9 @@ from lacunar.estimator.lists import item_fields, to_frame
 from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.estimator.transformer import Projection, as_samples
-from lacunar.models.convergence import Stop
+from lacunar.models.convergence import Factors, Stop
 from lacunar.models.nmf.diagnostics import stability, warn_of_dead_factors, warn_of_lone_cells
-from lacunar.models.nmf.engine import Factors, Fit, Objective, Penalty, Side, Solver
+from lacunar.models.nmf.engine import Fit, Objective, Penalty, Side, Solver
 from lacunar.models.nmf.inputs import (
     are_pairs,
     check_signs,

@@ -53,7 +53,7 @@ class HeldOutFits:
         self, objective: Objective, of_rank: bool, of_penalty: bool
     ) -> tuple[Objective, Floats]:
         """Return `objective` with the best rank, penalty or both, and lines of (rank, error)."""
-        lines = np.empty((0, 2))
+        lines: Floats = np.empty((0, 2))
         if not self._folds:  # The table is too small to spare a cell.
             return objective, lines
         rank = min(_PILOT_RANK if of_rank else objective.n_parts, self.highest_rank)

@@ -9,7 +9,8 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg import dense
 from lacunar.compute.linalg.svd import Decomposition
 from lacunar.compute.simd import padded
-from lacunar.models.nmf.engine import Factors, Objective, Solver
+from lacunar.models.convergence import Factors
+from lacunar.models.nmf.engine import Objective, Solver
 from lacunar.models.nmf.target import Target
 from lacunar.runtime.errors import ParameterError
 

@@ -75,7 +75,7 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
     bayesian = BayesianMF(n_components=31 if cells.size > 300_000 else 15, random_state=seed)
     short_chain = bayesian.clone(max_iter=60, n_draws=24)
     refits: dict[Recommender, Recommender] = {short_chain: bayesian}
-    models = Baseline(), ALS(), short_chain, SoftImpute()
+    models: list[Recommender] = [Baseline(), ALS(), short_chain, SoftImpute()]
     candidates = {m: m.cost(cells) + refits.get(m, m).cost(cells) for m in models}
     fitted, refused = _fit_within(candidates, budget, table, folds[0].train, seed)
     search = Search[Recommender](lambda model: held_out.score(model, folds[0].test))

@@ -85,7 +85,7 @@ class Imputer(Transformer, Estimator):
     fields_: Labels | None = learned()
     ranges_: Floats = learned(2, "columns")
     entrants_: list[str] = learned()
-    figures_: Floats = learned("entrants", 5)
+    figures_: Floats = learned("candidates", 5)
     column_errors_: Floats = learned(2, "columns")
     penalty_steps_: Floats = learned("penalties", 3)
     shrinkage_steps_: Floats = learned("shrinkages", 2)
