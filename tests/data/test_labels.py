@@ -5,10 +5,12 @@ import json
 
 import pandas as pd
 import pytest
+from starlette.testclient import TestClient
 
 import lacunar as lc
 from lacunar.cli.formats import WRITERS
 from lacunar.data.labels import Labels
+from lacunar.server import create_app
 from lacunar.server.replies import encoded, records
 
 
@@ -63,3 +65,13 @@ def test_new_labels_take_the_old_type_only_where_their_spelling_stays():
 
     assert labels == [1, 2, "03", "x", 1.5]
     assert labels.find(labels).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_server_keeps_integer_items_after_a_text_one(model, tmp_path):
+    model.save(tmp_path / "served.lacunar")
+    with TestClient(create_app(tmp_path / "served.lacunar"), "http://127.0.0.1:8000") as client:
+        event = {"user": "stranger", "item": "another film", "value": 3}
+        assert client.post("/events", json=event).is_success
+        reply = client.get("/recommend", params={"user": 0}).json()
+
+    assert {53, "new film"} <= {line["item"] for line in reply["items"]}

@@ -267,8 +267,8 @@ def _read(
 ) -> tuple[Content, Any]:
     """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
     from lacunar.io.categories import holds_answers, read_categories
-    from lacunar.io.formats.files import read_bytes
-    from lacunar.io.layouts.first_line import named_by_first_line
+    from lacunar.io.formats.files import named_stream, read_bytes
+    from lacunar.io.formats.header_footer import named_by_first_line
     from lacunar.io.read import as_table
     from lacunar.io.text.documents import holds_texts, is_folder_of_texts
     from lacunar.io.text.texts import read_texts
@@ -278,10 +278,7 @@ def _read(
     given = reading.keywords()
     dialect = {name: given.pop(name) for name in _FORMAT_OPTIONS & given.keys()}
     is_texts = texts != TextOptions() or is_folder_of_texts(data)
-    source: Any = data
-    if data == "-":  # It may be read twice.
-        source = io.BytesIO(read_bytes(data))
-        source.name = "standard input"
+    source: Any = named_stream(read_bytes(data), data) if data == "-" else data  # To read twice.
     grid = None if is_texts or analysing.mca or given.keys() - {"skip"} else _peek(source, dialect)
     if is_texts or (grid and holds_texts(grid)):
         _refuse("texts", *given, *["mca"] * analysing.mca)

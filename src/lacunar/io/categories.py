@@ -12,9 +12,9 @@ from lacunar.data.labels import UNKNOWN, Labels, spelling
 from lacunar.data.table import Table
 from lacunar.io.fields.ids import Ids, field_ids
 from lacunar.io.fields.numbers import is_number
+from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid
-from lacunar.io.layouts.first_line import named_by_first_line
 from lacunar.io.options import FieldName, option
 from lacunar.runtime.errors import TableError, counted, listed
 from lacunar.runtime.memory import require_memory

@@ -76,6 +76,13 @@ def read_bytes(source: Any) -> bytes:
     return data
 
 
+def named_stream(data: bytes, source: Any) -> io.BytesIO:
+    """Return `data` as an open file that messages call by the name of `source`."""
+    stream = io.BytesIO(data)
+    stream.name = name_of(source)
+    return stream
+
+
 def zip_format(data: bytes, name: str) -> str | None:
     """Return "workbook" or "npz" if that is what a zip holds, once it is known to fit."""
     with refusing_damage(name, "archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from lacunar.data.notes import decided, omitted
+import pyarrow.compute as pc
+
+from lacunar.data.notes import decided, omitted, topic_of
 from lacunar.io.fields.dates import is_date
 from lacunar.io.fields.names import is_id_name, meaning_of, names_roles
 from lacunar.io.fields.numbers import is_missing, is_number
+from lacunar.io.grid import Grid
 from lacunar.runtime.errors import TableError, counted, listed
 
 Line = list[str]
@@ -80,6 +83,27 @@ def find_footer(lines: list[Line], width: int) -> tuple[int, tuple[str, ...]]:
         elif not lines[i][0] or i == 0 or any(lines[i - 1][1:]):
             break
     return len(lines) - stop, skipped_lines([line for line in lines[stop:] if any(line)], "below")
+
+
+def named_by_first_line(grid: Grid, most_words: int = 100) -> Grid:
+    """Take a first line as the header if none of its cells is long, a number, or seen below."""
+    if grid.has_header or grid.is_typed or len(grid) < 2:
+        return grid
+    names = [str(field[0].as_py() or "").strip() for field in grid.fields]
+    for name, field in zip(names, grid.fields, strict=True):
+        is_data = is_number(name) or len(name.split()) > most_words
+        if name and (is_data or pc.any(pc.equal(field[1:], name)).as_py()):
+            return grid
+    notes = (note for note in grid.notes if topic_of(note) != "header")
+    return replace(
+        grid,
+        names=names,
+        fields=[field[1:] for field in grid.fields],
+        place=lambda line: grid.place(line + 1),
+        has_header=True,
+        index=None if names[0] else 0,
+        notes=(*notes, decided("The fields have names", "header")),
+    )
 
 
 def looks_like_baskets(lines: list[Line]) -> bool:

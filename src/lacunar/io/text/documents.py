@@ -15,9 +15,9 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import decided, option
 from lacunar.io.fields.ids import field_ids
 from lacunar.io.formats.files import read_bytes, to_utf8
+from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, is_text
-from lacunar.io.layouts.first_line import named_by_first_line
 from lacunar.io.options import FieldName
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed
 

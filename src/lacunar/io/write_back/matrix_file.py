@@ -1,6 +1,5 @@
 """A file that holds a matrix with holes, opened so that it can be given back with them filled."""
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from lacunar.data.notes import Decision, option
 from lacunar.data.table import Table
 from lacunar.io.fields.names import names_roles
 from lacunar.io.fields.numbers import decimal_mark, to_numbers
-from lacunar.io.formats.files import name_of, read_bytes
+from lacunar.io.formats.files import named_stream, read_bytes
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import LONGEST_RECORD, Fields
@@ -65,19 +64,13 @@ class MatrixFile:
             )
         if source.startswith("example:") or Path(source).is_dir():
             return cls._of_table(as_table(source, "ratings", **given))
-
-        def stream() -> io.BytesIO:
-            named = io.BytesIO(data)
-            named.name = name_of(source)
-            return named
-
         with within_memory(source):
             data = read_bytes(source)
-            grid = open_source(stream(), replace(options, layout="wide"))
+            grid = open_source(named_stream(data, source), replace(options, layout="wide"))
             if not isinstance(grid, Matrix) and not len(grid):
                 raise TableError(f"{grid.source} has no lines of data.")
             if isinstance(grid, Matrix) or _is_long(grid, options):
-                return cls._of_table(as_table(stream(), "ratings", **given))
+                return cls._of_table(as_table(named_stream(data, source), "ratings", **given))
             wide = read_wide(_for_reading(grid, options), options)
             table = as_kind(wide.table, "ratings", "as the job expects")
             return cls(table, MaskedMatrix.of_table(table), data, grid, wide, options)
