@@ -12,7 +12,7 @@ from .estimator.lists import Reasons as Reasons
 from .estimator.persistence.model_file import load as load
 from .estimator.recommender import Recommender as Recommender
 from .estimator.state import learned as learned
-from .io.examples import example as example
+from .io.read import example as example
 from .io.read import read as read
 from .io.text.texts import read_texts as read_texts
 from .models.baselines.baseline import Baseline as Baseline
