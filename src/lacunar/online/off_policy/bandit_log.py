@@ -20,7 +20,7 @@ from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags, is_list, is_text
-from lacunar.io.layouts.total_line import without_total_line
+from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import FieldName, Options, option
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_file import is_database
