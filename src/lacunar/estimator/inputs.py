@@ -32,7 +32,7 @@ def training_table(source: Any, values: Any, kinds: tuple[Kind, ...], model: str
             f"{meaning}. Choose a model of ranking, such as ImplicitALS, or if the values are "
             f"{kinds[0]}, read them with kind='{kinds[0]}' (--kind {kinds[0]})."
         )
-    table = without_returns(replace(table, kind_assumed=False) if table.kind_assumed else table)
+    table = without_returns(replace(table, guess=None) if table.kind_assumed else table)
     table = without_strays(table)
     if not table.n_cells:
         raise TableError(f"The table has no {table.kind} to learn from.")

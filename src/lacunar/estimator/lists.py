@@ -8,6 +8,7 @@ import pyarrow as pa
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.data.labels import Labels
+from lacunar.data.labels import to_frame as to_frame
 from lacunar.data.table import Table
 
 if TYPE_CHECKING:
@@ -36,12 +37,6 @@ def item_fields(table: Table, columns: Indices) -> dict[str, pa.Array]:
     if table.titles is not None:
         fields["title"] = table.titles.take(columns)
     return fields
-
-
-def to_frame(fields: dict[str, Any]) -> "pd.DataFrame":
-    """Make a frame of Arrow and NumPy arrays."""
-    frame: pd.DataFrame = pa.table(fields).to_pandas()
-    return frame
 
 
 class Reasons(NamedTuple):

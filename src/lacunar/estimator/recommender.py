@@ -12,7 +12,7 @@ from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
-from lacunar.data.labels import UNKNOWN, Labels, label_array
+from lacunar.data.labels import UNKNOWN, Labels, typed_array
 from lacunar.data.strays import without_strays
 from lacunar.data.table import Kind, Table
 from lacunar.estimator import completion, held_out, histories
@@ -362,7 +362,7 @@ class Recommender(Scorer):
         if users is None:
             return table.rows.array, Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
         rows = table.rows.find(users := as_list(users))
-        labels = label_array(users) if (rows == UNKNOWN).any() else table.rows.array.take(rows)
+        labels = typed_array(users) if (rows == UNKNOWN).any() else table.rows.array.take(rows)
         return labels, Users(histories.histories_of(table, rows), rows)
 
     def allowed_items(self, allow: Any = None, deny: Any = None) -> Flags:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from lacunar.compute.sparse.cells import Cells
+from lacunar.data.labels import uniform
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns
 from lacunar.estimator.recommender import Recommender
@@ -67,7 +68,8 @@ def recommend(
         else:
             triples = block.row_indices(), columns[block.indices], block.values
             users = Users(on_columns(fitted, *triples, n_rows=block.shape[0]))
-        return pa.table(model.list_fields(labels[rows], users, n, allowed, keep_seen))
+        fields = model.list_fields(labels[rows], users, n, allowed, keep_seen)
+        return pa.table({name: uniform(field) for name, field in fields.items()})
 
     def of_line(line: list[Any]) -> Iterator[pa.RecordBatch]:
         block, rows = opened(line)
