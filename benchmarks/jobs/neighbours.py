@@ -23,7 +23,9 @@ def our_cosine(path):
     import lacunar as lc
 
     table = lc.read(tables.ones(path), kind="counts")
-    model = lc.ItemKNN(similarity="cosine", n_neighbors=TOP)
+    model = lc.ItemKNN(
+        similarity="cosine", n_neighbors=TOP, aggregation="sum"
+    )  # Neither side tunes.
     return lambda: {"total": np.maximum(model.fit(fresh(table)).similarities_, 0).sum(dtype=float)}
 
 

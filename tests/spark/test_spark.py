@@ -343,12 +343,12 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_nothing(spark, tables, m
     np.testing.assert_array_equal(model.column_factors_, expected.column_factors_)
 
 
-def test_times_follow_their_cells_through_shuffles(session):
+def test_times_follow_their_cells_through_shuffles(spark):
     random = np.random.default_rng(0)
     fields = {"user": 30, "item": 12, "quantity": 4, "timestamp": 1000}
     frame = pd.DataFrame({name: random.integers(1, top, 400) for name, top in fields.items()})
     tables = (
-        lc.spark.read(session.createDataFrame(frame), kind="counts"),
+        lc.spark.read(spark.createDataFrame(frame), kind="counts"),
         lc.read(frame, kind="counts"),
     )
     rows, columns = (np.arange(n) % 3 > 0 for n in tables[1].shape)

@@ -58,8 +58,5 @@ def score(model: Scorer, test: Cells) -> float:
     return float(ndcg.mean()) if len(ndcg) else 0.0
 
 
-merit = score
-
-
 def _known(positions: Indices, length: int) -> Indices:
     return np.where(positions < length, positions, np.int32(UNKNOWN))

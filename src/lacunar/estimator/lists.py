@@ -1,5 +1,6 @@
 """From positions and scores to the labelled frames that users get."""
 
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.data.labels import Labels
 from lacunar.data.labels import to_frame as to_frame
 from lacunar.data.table import Table
+from lacunar.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +41,9 @@ def item_fields(table: Table, columns: Indices) -> dict[str, pa.Array]:
     return fields
 
 
-class Reasons(NamedTuple):
+@documented
+@dataclass(frozen=True)
+class Reasons:
     """The terms of one score, as a model's `_explain` returns them.
 
     Parameters
@@ -53,14 +57,14 @@ class Reasons(NamedTuple):
     """
 
     named: dict[str, float]
-    positions: Indices = np.empty(0, np.int32)
-    contributions: Floats = np.empty(0)
+    positions: Indices = field(default_factory=lambda: np.empty(0, np.int32))
+    contributions: Floats = field(default_factory=lambda: np.empty(0))
     of_users: bool = False
 
     def times(self, weight: float) -> "Reasons":
         """Return the terms of the score times `weight`."""
         named = {name: weight * part for name, part in self.named.items()}
-        return self._replace(named=named, contributions=weight * self.contributions)
+        return replace(self, named=named, contributions=weight * self.contributions)
 
     def plus(self, other: "Reasons") -> "Reasons":
         """Return the terms of the sum of two scores. At most one of them names users."""

@@ -1,5 +1,6 @@
 """Recommenders that predict ratings, and whose lists weigh the evidence too."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -67,7 +68,7 @@ class RatingModel(Recommender):
         rest = named.pop("mean", 0) + named.pop("item effect", 0) - self._usual[column]
         if abs(rest) > 1e-6 * self._spread:
             named["item effect"] = rest
-        own = reasons._replace(named=named).times(1 / self._spread)
+        own = replace(reasons, named=named).times(1 / self._spread)
         popularity, parts = evidence.log_likes[column], evidence.contributions(liked, column)
         if reasons.of_users:
             return own.plus(Reasons({"popularity": popularity, "items liked": parts.sum()}))

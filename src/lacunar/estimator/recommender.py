@@ -225,11 +225,7 @@ class Recommender(Scorer):
         The result is a labelled frame, or an array if rows and columns are just numbered from 0.
         """
         with self.working():
-            if new_rows is None:
-                return completion.of_fitted(self.table_, self.predict_rows)
-            new = new_cells_for(self.table_, new_rows)
-            finder = None if completion.is_unlabelled(new_rows) else self.finder
-            return completion.of_new(self.table_, new, finder, self.predict_rows)
+            return completion.filled(self.table_, self.finder, new_rows, self.predict_rows)
 
     def update(self, new_cells: Any) -> Self:
         """Add cells to the histories, and fold their users in again.
@@ -281,7 +277,7 @@ class Recommender(Scorer):
         """
         test = held_out.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
         with self.working():
-            return held_out.merit(self, test)
+            return held_out.score(self, test)
 
     @property
     def members(self) -> list["Recommender"]:
@@ -294,7 +290,8 @@ class Recommender(Scorer):
 
     def summary(self) -> str:
         """Say in a line what was fitted, with any parameter that was chosen."""
-        chosen = ", ".join(f"{name} {value:.4g}" for name, value in self._chosen().items())
+        shown = {k: v if isinstance(v, str) else f"{v:.4g}" for k, v in self._chosen().items()}
+        chosen = ", ".join(map(" ".join, shown.items()))
         return f"Fitted {type(self).__name__}{': ' if chosen else ''}{chosen}."
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
@@ -314,7 +311,7 @@ class Recommender(Scorer):
 
         return Tags(None, TargetTags(required=False), input_tags=InputTags(string=True))
 
-    def _chosen(self) -> dict[str, float]:
+    def _chosen(self) -> dict[str, Any]:
         """Return the figures that `summary` shows."""
         return {}
 

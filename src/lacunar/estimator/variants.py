@@ -14,6 +14,7 @@ from lacunar.runtime.errors import ConvergenceWarning
 from lacunar.validation.hold_out import FOR_LISTS
 from lacunar.validation.search import Search
 
+V = TypeVar("V")
 R = TypeVar("R", bound=Recommender)
 
 _POLICY = replace(FOR_LISTS, min_rows=1, min_cells=30)  # It may judge by errors too.
@@ -36,10 +37,10 @@ def variants(model: R, table: Table) -> Callable[[dict[str, Any]], R]:
     return fit
 
 
-def best_value(model: Recommender, table: Table, name: str, values: Sequence[int]) -> int | None:
+def best_value(model: Recommender, table: Table, name: str, values: Sequence[V]) -> V | None:
     """Return the best of `values` for `model`'s parameter `name`, or None if `table` is tiny."""
     if not (folds := _POLICY.folds(table.cells, np.random.default_rng(model.random_state))):
         return None
     fit = variants(model, replace(table, cells=folds[0].train))
-    search = Search[int](lambda value: held_out.score(fit({name: value}), folds[0].test))
+    search = Search[V](lambda value: held_out.score(fit({name: value}), folds[0].test))
     return search.grid(values, f"Choosing {name}")

@@ -48,6 +48,10 @@ def recommend(
     table
         From `lacunar.spark.read`. Its users are folded in from their histories there, and need
         not have been fitted. By default, the users are the model's own.
+    n, allow, deny, keep_seen
+        As in the model's `recommend`.
+    session
+        By default, the one that is running.
     output
         Also write the lists to this new Parquet folder, and return them from there.
     """

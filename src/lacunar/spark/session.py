@@ -11,7 +11,15 @@ from lacunar.runtime.errors import ParameterError
 
 
 def start(master: str, **settings: str) -> SparkSession:
-    """Start a session on `master`, whose workers run this Python unless PYSPARK_PYTHON is set."""
+    """Start a session on `master`, whose workers run this Python unless PYSPARK_PYTHON is set.
+
+    Parameters
+    ----------
+    master
+        Such as "local[4]" or "spark://HOST:7077".
+    settings
+        Spark's own, by their full names.
+    """
     require_classic(master.startswith("sc://"))
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     quiet = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}

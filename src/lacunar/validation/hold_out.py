@@ -110,12 +110,14 @@ FOR_LISTS = HoldOutPolicy(share=0.2, max_rows=5000, min_rows=30)
 """For a choice by the nDCG of lists. Each held-out row costs a ranking of all the items."""
 
 
-def sample_rows(cells: Cells, random: np.random.Generator, *, per_column: int = 0) -> Cells:
+def sample_rows(
+    cells: Cells, random: np.random.Generator, *, most: int = _SAMPLE_CELLS, per_column: int = 0
+) -> Cells:
     """Return `cells`, or of a huge table enough rows, drawn by `random`, to choose a penalty by.
 
     The columns keep at least `per_column` cells on average.
     """
-    enough = max(_SAMPLE_CELLS, per_column * cells.shape[1])
+    enough = max(most, per_column * cells.shape[1])
     if cells.size <= enough:
         return cells
     kept = random.random(cells.shape[0]) < enough / cells.size

@@ -256,8 +256,6 @@ def test_cosine_reaches_the_published_recall_on_gowalla(data):
         for name in ("train.txt", "test.txt")
     )
 
-    board = lc.evaluate(
-        lc.ItemKNN(similarity="cosine", n_neighbors=100, aggregation="average"), train, test, n=20
-    )
+    board = lc.evaluate(lc.ItemKNN(similarity="cosine", n_neighbors=100), train, test, n=20)
 
     assert board.recall.iloc[0] >= 0.1570 - 0.003

@@ -53,7 +53,7 @@ class Encoder:
     def model(self, model: Any) -> dict[str, Any]:
         """Describe an estimator: its class, parameters and learned state."""
         name = type(model).__name__
-        if find_class(name, object) != model.__class__:
+        if id(find_class(name, object)) != id(type(model)):
             raise ParameterError(f"This {name} is not the class that is registered by that name.")
         state = {f.name: self._value(getattr(model, f.name)) for f in fields(model) if not f.init}
         return {"class": name, "parameters": _plain(model.get_params()), "state": state}

@@ -36,6 +36,8 @@ def from_format_1(description: Any) -> Any:
         parameters = description["parameters"]
         if parameters["damping"] == "auto" != parameters["shrinkage"]:
             parameters["damping"] = 0.0
+    if description.get("class") == "ItemKNN":  # Its biases hold the aggregation that it used.
+        description["state"]["aggregation_"] = None
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

@@ -15,11 +15,17 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
+from lacunar.estimator.variants import best_value
 from lacunar.models.knn.neighbourhood import KEPT_ON_COUNTS, Neighbourhood
 from lacunar.models.linear.base import gram_cost
 from lacunar.runtime.memory import require_memory
+from lacunar.validation.hold_out import sample_rows
 
 _ALWAYS_KEPT = 4_000_000  # A judgement: so many similarities take only 32 MB.
+_AGGREGATIONS, _SAMPLE = (
+    ("average", "root", "sum"),
+    1_000_000,
+)  # The sample bounds the choice's time.
 
 
 @estimator
@@ -34,9 +40,9 @@ class ItemKNN(Neighbourhood):
     ----------
     aggregation
         On counts, with s the similarities of an item's kept neighbours, x 1 for those that the
-        user has, and p an item's popularity. "auto" is `p + Σ s x / √Σ |s|`, "sum" is `Σ s x`, and
-        "average" is the formula for ratings, `p + Σ s (x - p) / Σ |s|`. The root is a judgement:
-        it was the steadiest of ten forms on groceries, lastfm-2k and online-retail.
+        user has, and p an item's popularity. "sum" is `Σ s x`, "root" is `p + Σ s x / √Σ |s|`, and
+        "average" is the formula for ratings, `p + Σ s (x - p) / Σ |s|`. "auto" chooses among them
+        by nDCG@10 on held-out cells.
 
     Attributes
     ----------
@@ -47,8 +53,9 @@ class ItemKNN(Neighbourhood):
     runs_on_spark: ClassVar[bool] = True
     between_users: ClassVar[bool] = False
 
-    aggregation: Literal["auto", "sum", "average"] = "auto"
+    aggregation: Literal["auto", "average", "root", "sum"] = "auto"
 
+    aggregation_: str | None = learned()
     neighbors_: Indices = learned("columns", "kept", indexes="columns")
     similarities_: Floats = learned("columns", "kept", fill=-np.inf)
 
@@ -61,7 +68,7 @@ class ItemKNN(Neighbourhood):
         space = super().search_space(table)
         if table.kind == "ratings":
             return space
-        return space | {"aggregation": ["auto", "sum", "average"]}
+        return space | {"aggregation": list(_AGGREGATIONS)}
 
     def _prepare(self, earlier: Self | None) -> None:
         n_items, size = self._n_entities, self._size
@@ -75,15 +82,32 @@ class ItemKNN(Neighbourhood):
             indices[indices == EMPTY] = 0
             self._forget_caches()
         self.neighbors_, self.similarities_ = indices, scores
-        if self._is_counts and self.aggregation != "sum":
+        self.aggregation_ = self.aggregation if self._is_counts else None
+        if self.aggregation_ == "auto":
+            sample = sample_rows(
+                self.table_.cells, np.random.default_rng(self.random_state), most=_SAMPLE
+            )
+            table = replace(self.table_, cells=sample)
+            fixed = self.clone(n_neighbors=self.n_neighbors_)
+            self.aggregation_ = best_value(fixed, table, "aggregation", _AGGREGATIONS) or "sum"
+        if self.aggregation_ in ("average", "root"):
             self._centre_on_popularity()
+
+    def resolved(self) -> Self:
+        """Return an unfitted copy with the aggregation that was used."""
+        return self.clone(aggregation=self.aggregation_ or self.aggregation)
+
+    def _chosen(self) -> dict[str, Any]:
+        return super()._chosen() | ({"aggregation": self.aggregation_} if self.aggregation_ else {})
 
     def _centre_on_popularity(self) -> None:
         """Write the aggregation as a shift for each item, plus a multiple of `Σ s x`."""
         weights, shifts = np.nan_to_num(self.similarities_, neginf=0), self.popularity_.copy()
         totals = np.abs(weights).sum(axis=1, dtype=np.float64)
-        factors = np.where(totals > 0, totals, 1) ** (-1 if self.aggregation == "average" else -0.5)
-        if self.aggregation == "average":
+        factors = np.where(totals > 0, totals, 1) ** (
+            -1 if self.aggregation_ == "average" else -0.5
+        )
+        if self.aggregation_ == "average":
             shifts = shifts - np.einsum("ik,ik->i", weights, shifts[self.neighbors_]) * factors
         biases = replace(self.baseline_, columns=shifts, column_spreads=factors)
         self.baseline_ = self.centring_ = biases

@@ -285,7 +285,7 @@ def _server_grid(path: Any, by_window: bool) -> Grid:
         str(path),
         list(fields),
         [pa.chunked_array([field]) for field in fields.values()],
-        lambda line: f"choice {listed([choices[line].id])}",
+        lambda line: Place("choice", line + 1),
         is_typed=True,
     )
     if n_zeros := int((is_silent & is_over).sum()):
