@@ -1,4 +1,4 @@
-"""Even lines with no quotes, cut into fields of numbers and fields of text in one pass."""
+"""A one-pass parser for delimited text with no quotes and the same number of fields a line."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from lacunar.runtime.threads import parallel_map
 Bytes = NDArray[np.uint8]
 
 _PIECE = 2 << 20
-_MOST_DIGITS = 15  # Digits and their power of ten are then exact, so their ratio rounds rightly.
+_MOST_DIGITS = 15  # 10¹⁵ < 2⁵³, so digits / 10ᵏ divides exact floats and is correctly rounded.
 _POWERS = 10.0 ** np.arange(_MOST_DIGITS + 1)
 _FEED, _RETURN, _MINUS, _POINT, _ZERO = b"\n\r-.0"
 
 
 class Parsed(NamedTuple):
-    """The fields of each sort, in their order.
+    """The numeric fields and the text fields, each in the order of the file.
 
     Attributes
     ----------
@@ -27,9 +27,9 @@ class Parsed(NamedTuple):
     texts
         For each field, its pieces as offsets and characters.
     respelled
-        For all fields: printing its values as integers would not give back its text.
+        For each field: whether printing its values as integers would change its text.
     gapped
-        For all fields: it has an empty cell.
+        For each field: whether it has an empty cell.
     """
 
     numbers: Floats
@@ -41,7 +41,7 @@ class Parsed(NamedTuple):
 def parse_lines(
     data: bytes, start: int, stop: int, is_text: Flags, separator: int, *, points: bool
 ) -> Parsed | None:
-    """Parse lines with a cell for each entry of `is_text`, or return None if any is not so plain.
+    """Parse lines with a cell for each entry of `is_text`. Return None if any line differs.
 
     A number is like `12`, or with `points` like `-3.5`. Lines end in LF or CRLF.
     """
@@ -88,7 +88,7 @@ def _parse(
     respelled: Flags,
     gapped: Flags,
 ) -> bool:
-    """Write the lines of `text` to the outputs, and tell whether all of them were plain.
+    """Write the lines of `text` to the outputs, and say whether all of them could be parsed.
 
     The caller guarantees that `text` ends in a line feed, which stops every inner loop, and that
     the outputs have room for one line for each line feed. Flags are tested before they are set,

@@ -19,7 +19,7 @@ def pick_cells(cells: Cells, per_row: Offsets, seed: int, first_row: int = 0) ->
 
 @inlined
 def uniform(seed: int, position: int) -> float:
-    """Return draw number `position` from (0, 1), by the SplitMix64 generator."""
+    """Return draw number `position` from (0, 1), with the constants of Vigna's splitmix64.c."""
     bits = np.uint64(seed) + np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

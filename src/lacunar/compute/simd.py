@@ -1,4 +1,4 @@
-"""Vectors of floats for use inside kernels, so that vectorising is not left to chance.
+"""Vectors of floats for use inside kernels, so that speed does not rest on auto-vectorising.
 
 A full vector is one 64-byte cache line: 16 float32 or 8 float64. LLVM splits it into whatever
 registers the processor has. Vectors do arithmetic with each other and with scalars,
@@ -80,12 +80,12 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: _Vecto
     return _shuffle(builder, first, first, [0] * vector.n_lanes)
 
 
-def _fold(builder: Any, value: Any, n_lanes: int) -> Any:
-    """Add the two halves of a vector until `n_lanes` are left."""
+def _fold(builder: Any, value: Any, n_lanes: int, combine: Any = ir.IRBuilder.fadd) -> Any:
+    """Add, or otherwise `combine`, the two halves of a vector until `n_lanes` are left."""
     while (size := value.type.count) > n_lanes:
         low = _shuffle(builder, value, value, range(size // 2))
         high = _shuffle(builder, value, value, range(size // 2, size))
-        value = builder.fadd(low, high)
+        value = combine(builder, low, high)
     return value
 
 
@@ -109,7 +109,7 @@ def lanes(_: Any, array: Any) -> Any:
 
 @_intrinsic
 def at(_: Any, array: Any, position: Any) -> Any:
-    """Return one element, without the test for a negative position that indexing pays for."""
+    """Return one element, without the test for a negative position that indexing makes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, 1))
@@ -189,9 +189,7 @@ def four(_: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 @_intrinsic
 def lane(_: Any, vector: Any, position: Any) -> Any:
     """Return one element of a vector."""
-    return vector.dtype(vector, position), lambda _, builder, __, args: builder.extract_element(
-        *args
-    )
+    return vector.dtype(vector, position), lambda _, code, __, args: code.extract_element(*args)
 
 
 @_intrinsic
@@ -239,7 +237,7 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
 
 @_intrinsic
 def at_least(_: Any, vector: Any, bound: Any) -> Any:
-    """Return the larger of each element and `bound`, or its element. NaN becomes the bound."""
+    """Return `maximum(vector, bound)`, for a scalar or a vector `bound`. NaN becomes the bound."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _larger(builder, args[0], _as_vector(context, builder, args[1], bound, vector))
@@ -252,18 +250,14 @@ def largest(_: Any, vector: Any) -> Any:
     """Return the largest of a vector's elements."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = args[0]
-        while (size := value.type.count) > 1:
-            halves = range(size // 2), range(size // 2, size)
-            value = _larger(builder, *(_shuffle(builder, value, value, half) for half in halves))
-        return builder.extract_element(value, _INT(0))
+        return builder.extract_element(_fold(builder, args[0], 1, _larger), _INT(0))
 
     return vector.dtype(vector), generate
 
 
 @_intrinsic
 def lanes_at_least(_: Any, vector: Any, bound: Any) -> Any:
-    """Return an integer whose bit k is set where element k is at least `bound`, or its element."""
+    """Return an integer whose bit k is set where `vector >= bound` holds in lane k."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bounds = _as_vector(context, builder, args[1], bound, vector)

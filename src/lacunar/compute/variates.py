@@ -31,7 +31,7 @@ def beta(a: float, b: float, key: int, position: int) -> tuple[float, int]:
 
 @kernel
 def _gamma(shape: float, normal: float, key: int, position: int) -> tuple[float, int]:
-    """Marsaglia and Tsang's (2000) method, whose first try uses the given normal draw."""
+    """Draw from Gamma(shape) as Marsaglia and Tsang (2000) do, trying the given `normal` first."""
     boost = 1.0
     if shape < 1:
         boost, shape = (1 - uniform(key, position)) ** (1 / shape), shape + 1
@@ -41,7 +41,7 @@ def _gamma(shape: float, normal: float, key: int, position: int) -> tuple[float,
     while True:
         cube, u, square = (1 + c * normal) ** 3, uniform(key, position), normal * normal
         if cube > 0 and (
-            u < 1 - 0.0331 * square * square
+            u < 1 - 0.0331 * square * square  # Their squeeze, which mostly spares the logarithms.
             or math.log(u) < square / 2 + d * (1 - cube + math.log(cube))
         ):
             return boost * d * cube, position + 1
@@ -49,12 +49,12 @@ def _gamma(shape: float, normal: float, key: int, position: int) -> tuple[float,
 
 
 @inlined
-def pick(chances: Floats, key: int) -> int:
-    """Return a position drawn with these `chances`, which add up to 1."""
+def pick(probabilities: Floats, key: int) -> int:
+    """Return a position drawn with these `probabilities`, which add up to 1."""
     left, last = uniform(key, 0), 0
-    for k in range(len(chances)):
-        if chances[k] > 0:
-            left, last = left - chances[k], k
+    for k in range(len(probabilities)):
+        if probabilities[k] > 0:
+            left, last = left - probabilities[k], k
             if left < 0:
                 break
     return last

@@ -1,7 +1,7 @@
 """Ward's hierarchy, exactly, in memory that is linear in the number of points.
 
-Nearest-neighbour chains (Murtagh, 1983) need about 3n searches. A k-d tree whose nodes know their
-lightest cluster answers each of them without looking at most of the points.
+Nearest-neighbour chains (Murtagh, 1983) need about 3n searches. A k-d tree, whose nodes hold a
+bounding box and their least weight, answers each without looking at most of the points.
 """
 
 import math
@@ -15,7 +15,7 @@ from lacunar.runtime.threads import spans
 
 _LEAF_SIZE = 32
 _MERGES_AT_ONCE = 2000
-_SHORT_CHAIN = 12  # Dropped after a merge, lest an outlier at its root keep merges in one place.
+_SHORT_CHAIN = 12  # Restart shorter chains after a merge, so that merges spread over the tree.
 
 
 def ward(points: Floats, weights: Floats) -> Floats:
@@ -28,7 +28,7 @@ def ward(points: Floats, weights: Floats) -> Floats:
     depth = max(math.ceil(math.log2(n / _LEAF_SIZE)), 0)
     order = _order_by_tree(points, depth)
     centres = np.ascontiguousarray(points[np.minimum(order, n - 1)].T, np.float64)
-    # Reciprocals make the cost d² / (1/a + 1/b). A slot that holds no cluster has 0.
+    # Lightness is 1 / weight, so a merge costs d² / (1/a + 1/b). An empty slot has 0.
     lightness = np.where(order < n, 1 / weights[np.minimum(order, n - 1)], 0.0)
     boxes = np.empty((2 << depth, 2 * len(centres) + 1))
     chain, pairs, costs = np.zeros(n + 2, np.int64), np.empty((n - 1, 2), np.int64), np.empty(n - 1)
@@ -51,7 +51,7 @@ def cut(linkage: Floats, n_clusters: int) -> Offsets:
 
 
 def _order_by_tree(points: Floats, depth: int) -> Offsets:
-    """Halve the points `depth` times along their widest side. Positions past the end pad."""
+    """Split the points `depth` times at the median of the widest axis. Positions ≥ n pad."""
     n = len(points)
     order = np.arange(-(-n >> depth) << depth)
     coordinates = np.ascontiguousarray(points.T)
@@ -88,7 +88,7 @@ def _merge(
             length = chain[0]
             ends = lightness[chain[length]], lightness[chain[max(length - 1, 1)]]
             if length in (0, len(chain) - 1) or min(ends) == 0:
-                # Chains start all over in turn: boxes prune well only among like weights.
+                # Start from each slot in turn: boxes prune well only if weights stay similar.
                 seed = (seed + 1) % len(lightness)
                 while lightness[seed] == 0:
                     seed = (seed + 1) % len(lightness)
@@ -114,9 +114,9 @@ def _merge(
 
 @kernel
 def _refit(node: int, centres: Floats, lightness: Floats, boxes: Floats, is_new: bool) -> None:
-    """Shrink the boxes from a leaf up. A box is maxima: of x, of -x, and of the lightness.
+    """Recompute the boxes from a leaf up. A box holds the maxima of x, -x and the lightness.
 
-    A `is_new` tree is filled from left to right, so only a right child completes its parent.
+    A new tree is filled from left to right, so only a right child completes its parent.
     """
     n_axes, leaf_size = len(centres), len(lightness) // (len(boxes) // 2)
     first = (node - len(boxes) // 2) * leaf_size
@@ -153,7 +153,7 @@ def _nearest(
         for axis in range(len(centres)):
             distance += (centres[axis, tip] - centres[axis, best]) ** 2
         lowest = distance / (lightness[tip] + lightness[best])
-    bar = lowest * (1 - 1e-13)  # Rounding must not make a chain of equal costs circle.
+    bar = lowest * (1 - 1e-13)  # Rounding must not send a chain of equal costs into a loop.
     # Start at the tip's own leaf, then take each sibling on the way up.
     node, n_pending = n_leaves + tip // leaf_size, 0
     while (1 << (n_pending + 1)) <= node:

@@ -1,8 +1,8 @@
 """One choice among arms.
 
-Each kernel returns a place in `offered`, the rows of the arms to choose from. It leaves in `out`
-what the chances of all those arms follow from. The caller guarantees that `offered` is not
-empty and is within range. `key` decides the random draws.
+Each kernel returns a position in `offered`, the rows of the arms to choose from. It leaves in `out`
+each arm's probability or, for Thompson sampling, its posterior's parameters. The caller guarantees
+that `offered` is not empty and is within range. `key` seeds the random draws.
 """
 
 import math
@@ -18,7 +18,7 @@ _NEARLY_ONE = 1 - 1e-12
 
 @kernel
 def choose_highest(scores: Floats, epsilon: float, key: int) -> int:
-    """Turn `scores` into chances, and draw: the highest share 1 - epsilon, and all the rest."""
+    """Make `scores` probabilities, and draw. Each is epsilon / K, and the best share the rest."""
     best, n_best = -np.inf, 0
     for score in scores:
         if score > best:
@@ -43,7 +43,7 @@ def choose_greedily(
 
 @kernel
 def choose_by_ucb1(moments: Floats, offered: Indices, width: float, key: int, out: Floats) -> int:
-    """Choose by `mean + width √(2 ln t / n)`."""
+    """Choose by `mean + width √(2 ln t / n)` (Auer, Cesa-Bianchi and Fischer, 2002)."""
     budget = 2 * width * width * _log_total(moments, offered)
     for k in range(len(offered)):
         row = np.uint32(offered[k])
@@ -56,7 +56,7 @@ def choose_by_ucb1(moments: Floats, offered: Indices, width: float, key: int, ou
 def choose_by_kl(
     moments: Floats, offered: Indices, low: float, span: float, scale: float, key: int, out: Floats
 ) -> int:
-    """Choose by the highest q with `n kl(mean, q) ≤ scale ln t`.
+    """Choose by the highest q with `n kl(mean, q) ≤ scale ln t` (Garivier and Cappé, 2011).
 
     One evaluation of the divergence shows that an arm cannot reach the best bound so far, so
     only a few bounds are solved for.
@@ -105,7 +105,7 @@ def choose_by_beta(
 def choose_by_normal(beliefs: Floats, key: int) -> int:
     """Choose by independent normal draws, whose means and spreads are the rows of `beliefs`.
 
-    Spreads are raised to a trace of the means' size, so that ties break evenly.
+    Each spread is raised to at least 1e-9 of the largest |mean|, so that ties break evenly.
     """
     size = 1e-100
     for mean in beliefs[0]:
@@ -125,7 +125,11 @@ def choose_by_normal(beliefs: Floats, key: int) -> int:
 def choose_by_gaussian(
     moments: Floats, offered: Indices, noise: float, key: int, out: Floats
 ) -> int:
-    """Choose by draws from normal posteriors of the means. A `noise` of 0 is estimated."""
+    """Choose by draws from normal posteriors of the means. A `noise` of 0 is estimated.
+
+    The prior is one observation at the overall mean, and the pooled variance gets one at the total
+    variance. That weight is a judgement: more would steady early estimates, and slow learning.
+    """
     total = sums = within = freedom = between = 0.0
     for row in offered:
         n = moments[row, WEIGHT]
@@ -146,7 +150,7 @@ def choose_by_gaussian(
 
 @kernel
 def choose_by_weights(gains: Floats, offered: Indices, gamma: float, key: int, out: Floats) -> int:
-    """Draw from `(1 - gamma) softmax(gamma gains / K) + gamma / K`."""
+    """Draw from Exp3's `(1 - gamma) softmax(gamma gains / K) + gamma / K`."""
     top, total, floor = -np.inf, 0.0, gamma / len(offered)
     for row in offered:
         top = max(top, gains[row])
@@ -178,7 +182,7 @@ def _negentropy(p: float) -> float:
 
 @kernel
 def _kl_bound(p: float, divergence: float) -> float:
-    """Solve `kl(p, q) = divergence` for q above p. Newton's steps fall to it from Pinsker's."""
+    """Solve `kl(p, q) = divergence` for q > p, by Newton's method from Pinsker's upper bound."""
     if p >= _NEARLY_ONE or not divergence:
         return p
     target = divergence - _negentropy(p)

@@ -66,7 +66,7 @@ def predict_arms(
 @kernel
 def _factorise(sums: Floats, penalty: float, root: Floats) -> None:
     width = sums.shape[1]
-    for i in range(width + 1):  # Cholesky. Carried on to the last row, it solves for that row.
+    for i in range(width + 1):  # Cholesky. The extra last row comes out as L⁻¹ Σ r x.
         for j in range(min(i + 1, width)):
             rest = sums[i, j]
             for p in range(j):

@@ -4,7 +4,7 @@ from lacunar.compute.kernel import Floats, inlined, kernel
 
 WEIGHT, MEAN, VARIANCE = range(3)
 
-_FORGOTTEN = 1e-30  # Far above the denormal numbers, which are slow.
+_FORGOTTEN = 1e-30  # A smaller weight becomes 0, before it decays into the slow denormal numbers.
 
 
 @inlined
@@ -16,7 +16,7 @@ def _move(moments: Floats, row: int, value: float, step: float) -> None:
 
 @kernel
 def follow(moments: Floats, values: Floats, step: float, power: float) -> None:
-    """Enter `values` into row 0, with a constant `step` or, if that is 0, with `n ** -power`."""
+    """Average `values` into row 0, with a constant `step` or, if that is 0, with `n ** -power`."""
     for value in values:
         n = moments[0, WEIGHT] = moments[0, WEIGHT] + 1
         falling = 1 / n if power == 1 else n**-power
@@ -25,7 +25,7 @@ def follow(moments: Floats, values: Floats, step: float, power: float) -> None:
 
 @kernel
 def observe(moments: Floats, row: int, value: float, discount: float) -> None:
-    """Discount the weights of all rows, then enter `value` into one with a weight of 1."""
+    """Discount the weights of all rows, then average `value` into one with a weight of 1."""
     if discount < 1:
         for other in range(len(moments)):
             weight = discount * moments[other, WEIGHT]

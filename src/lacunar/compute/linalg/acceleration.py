@@ -1,4 +1,4 @@
-"""Speeding up a slow fixed-point iteration (Anderson, 1965)."""
+"""Anderson (1965) acceleration of a fixed-point iteration x ← f(x)."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from lacunar.compute.kernel import Floats
 
 
 def mixed(images: Sequence[Floats], moves: Sequence[Floats]) -> Floats:
-    """Return the mix of the last few results under which their moves most nearly cancel."""
+    """Return Σ a f(x), with Σ a = 1 and ‖Σ a (f(x) - x)‖ least. `moves` are the f(x) - x."""
     if len(images) == 1:
         return images[0]
     flat = np.array([move.ravel() for move in moves])

@@ -1,4 +1,4 @@
-"""What a zero-mean Gaussian says of each row's absent cells, given its stored ones.
+"""The conditional distribution of a row's absent cells, under a zero-mean Gaussian.
 
 A row solves with the covariance of its stored cells, or with the precision of its absent ones,
 whichever are fewer: time O(min(stored, absent)³). All else is done by BLAS, a block at a time.
@@ -232,7 +232,7 @@ def _multiply_out(lower: Floats, size: int, out: Floats) -> None:
 
 @inlined
 def _combine_four(weights: Floats, j: int, lines: Floats, f: int, start: int, stop: int) -> Any:
-    """Sum a vector of some `lines`, with the weights of each of four columns from `j` on."""
+    """Return Σᵢ weights[i, j + k] lines[i, f:] for k = 0 to 3, each as one SIMD vector."""
     width, nothing = lines.shape[1], zeros(lines)
     sums = nothing, nothing, nothing, nothing
     for i in range(start, stop):

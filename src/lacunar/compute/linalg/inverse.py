@@ -31,7 +31,7 @@ def gram_of_columns(cells: Cells) -> Floats:
 def invert(matrix: Floats) -> None:
     """Replace a positive definite float32 matrix, given by its lower triangle, with its inverse.
 
-    It is Cholesky elimination by blocks, carried through the rows above the pivot too. That takes
+    It is block Gauss-Jordan elimination, with a Cholesky factor of each pivot block. That takes
     n³ operations, nearly all in matrix products on fixed strips, and no second matrix.
     """
     n = len(matrix)

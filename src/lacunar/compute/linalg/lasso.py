@@ -10,8 +10,8 @@ def solve_lasso(
 ) -> tuple[Floats, float]:
     """Minimise `½ bᵀ gram b - target·b + t ‖b‖₁`, and return b and t.
 
-    t falls to `threshold`, unless an entry beyond the `most` allowed would enter before that. If
-    `guess` has the right signs, one linear solve does. Otherwise it takes O(len(b) × non-zeros²).
+    t falls to `threshold`, or stops earlier where b would get more than `most` non-zeros. If
+    `guess` has the right signs, one linear solve is enough. Else time is O(len(b) × non-zeros²).
     """
     out, support = np.zeros(len(target)), np.flatnonzero(guess)
     if len(support) and most >= len(target):
@@ -32,7 +32,7 @@ def _follow_path(gram: Floats, slopes: Floats, threshold: float, most: int, b: F
     for j in range(n):
         if abs(slopes[j]) > level:
             level, entering = abs(slopes[j]), j
-    for _ in range(20 * n):
+    for _ in range(20 * n):  # A judgement, against cycling. A path usually has about n steps.
         if level <= threshold or (entering >= 0 and size == most):
             break
         if entering >= 0:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.linalg import dense, entries, products
+from lacunar.compute.linalg import dense, products
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 
@@ -108,7 +108,7 @@ class SparsePlusLowRank:
         uncovered = np.einsum("ij,ij->i", left @ dense.cross(right, right), left)
         out = np.empty(self.shape[0])
         per_row = PerRow(row_scale), PerRow(left), PerRow(uncovered)
-        self.cells.run(entries.sum_squares, *per_row, column_scale, right, Written(out))
+        self.cells.run(products.sum_squares, *per_row, column_scale, right, Written(out))
         return out
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
@@ -119,7 +119,7 @@ class SparsePlusLowRank:
         places = np.full(self.shape[1], -1, np.int32)
         places[columns] = np.arange(len(columns))
         out = np.zeros((len(rows), len(columns)))
-        self.cells.take(rows).run(entries.spread_columns, places, Written(out))
+        self.cells.take(rows).run(products.spread_columns, places, Written(out))
         out *= row_scale[rows, None] * column_scale[columns]
         out += left[rows] @ right[columns].T
         return out
@@ -130,7 +130,7 @@ class SparsePlusLowRank:
         taken, left, scale = self.cells.take(rows), left[rows], row_scale[rows, None]
         out, by_column = np.zeros((len(rows), len(rows))), taken.T
         columns = by_column.indptr, by_column.indices, by_column.values
-        taken.run(entries.multiply_rows, *columns, column_scale, Written(out))
+        taken.run(products.multiply_rows, *columns, column_scale, Written(out))
         mixed = scale * sparse_product(taken, right * column_scale[:, None]) @ left.T
         return out * scale * scale.T + mixed + mixed.T + left @ (right.T @ right) @ left.T
 
@@ -139,7 +139,7 @@ class SparsePlusLowRank:
         return self.left is None or self.left.shape[1] <= _THIN_RANK
 
     def _operands(self, block: Floats) -> tuple[Any, ...]:
-        """Return what the kernels of `products` take. A thick low-rank part is left to BLAS."""
+        """Return what the kernels of `products` take. A rank over `_THIN_RANK` is left to BLAS."""
         matrix = self if self._has_thin_rank else self._sparse_part
         left, right, row_scale, column_scale = matrix._parts
         if block.shape[1] == 1:

@@ -1,6 +1,6 @@
-"""The loops that multiply a sparse + low-rank matrix by a vector, or by a padded block.
+"""The loops of a sparse + low-rank matrix: products with a vector or a block, entries and norms.
 
-Row i of the product is `row_scale[i] * (cells[i] @ block) + left[i] @ mixing`. Finishing it while
+Row i of a product is `row_scale[i] * (cells[i] @ block) + left[i] @ mixing`. Finishing it while
 it is still in a register saves two passes over the result.
 """
 
@@ -136,7 +136,7 @@ def multiply_there_and_back(
     block: Floats,
     mixing: Floats,
 ) -> Floats:
-    """For the product Y with a block of four columns, return (scaled cells)'Y above left'Y."""
+    """With Y the product with a block of four columns, stack (scaled cells)ᵀY on leftᵀY."""
     sums = aligned_fours(len(block) + len(mixing))
     _there_and_back(indptr, indices, values, row_scale, left, block, mixing, sums)
     return sums
@@ -172,3 +172,64 @@ def _there_and_back(
         for p in range(indptr[i], stop):
             place = 4 * at(indices, p)
             store(sums, place, load_four(sums, place, sums) + at(values, p) * y)
+
+
+@kernel
+def spread_columns(
+    indptr: Offsets, indices: Indices, values: Floats, places: Indices, out: Floats
+) -> None:
+    """Write each cell to the column of `out` that `places` names, unless that is -1."""
+    for i in range(len(out)):
+        for p in range(indptr[i], indptr[i + 1]):
+            place = places[indices[p]]
+            if place >= 0:
+                out[i, place] = values[p]
+
+
+@kernel
+def multiply_rows(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    column_indptr: Offsets,
+    column_indices: Indices,
+    column_values: Floats,
+    column_scale: Floats,
+    out: Floats,
+) -> None:
+    """Add the rows' inner products to `out`. The `column_` arrays hold the same cells by column."""
+    for i in range(len(out)):
+        for p in range(indptr[i], indptr[i + 1]):
+            j = at(indices, p)
+            weight = at(values, p) * at(column_scale, j) ** 2
+            for q in range(at(column_indptr, j), at(column_indptr, j + 1)):
+                out[i, np.uint32(at(column_indices, q))] += weight * at(column_values, q)
+
+
+@kernel
+def sum_squares(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    row_scale: Floats,
+    left: Floats,
+    uncovered: Floats,
+    column_scale: Floats,
+    right: Floats,
+    out: Floats,
+) -> None:
+    """Write each row's sum of squares. `uncovered` is that of the low-rank part alone."""
+    rank = left.shape[1]
+    for i in range(len(out)):
+        stored, covered, scale = 0.0, 0.0, row_scale[i]
+        for p in range(indptr[i], indptr[i + 1]):
+            j, smooth = np.int64(at(indices, p)), 0.0
+            if rank == 1:  # Plain CA. The loop's set-up would double the cost.
+                smooth = at(left, i) * at(right, j)
+            else:
+                for k in range(rank):
+                    smooth += at(left, i * rank + k) * at(right, j * rank + k)
+            stored += (at(values, p) * scale * at(column_scale, j) + smooth) ** 2
+            covered += smooth * smooth
+        absent = uncovered[i] - covered
+        out[i] = stored + (absent if absent > 1e-13 * covered else 0.0)

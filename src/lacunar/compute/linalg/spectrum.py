@@ -11,5 +11,5 @@ def spectral_norm(cells: Cells, tol: float) -> float:
 
 
 def noise_level(cells: Cells) -> float:
-    """Return about the top singular value of as many cells of noise, each of variance 1."""
+    """Return √(cells / rows) + √(cells / columns): about the spectral norm of unit noise."""
     return float(sum((max(cells.size, 1) / length) ** 0.5 for length in cells.shape))

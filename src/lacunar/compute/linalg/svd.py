@@ -14,9 +14,9 @@ from lacunar.runtime.memory import require_memory
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans, using_threads
 
-_MAX_STEPS = 2000
-_ALWAYS_DIRECT = 128
-_MOST_DIGITS_A_STEP = 1.5
+_MAX_STEPS = 2000  # A judgement of how long to wait for nearly equal values. Reaching it warns.
+_ALWAYS_DIRECT = 128  # A side this short is solved by a dense eigendecomposition.
+_MOST_DIGITS_A_STEP = 1.5  # The fastest convergence assumed in scheduling the next check.
 
 
 class Decomposition(NamedTuple):
@@ -122,7 +122,7 @@ def _run_lanczos(
     basis = np.empty((n, capacity), start.dtype, order="F")
     projected = np.zeros((capacity, capacity))  # basis.T @ G @ basis, its upper triangle.
     size, next_check, largest = 0, rank + 3 * block, 0.0
-    coupled = 0  # But for rounding, the next image is orthogonal to the vectors before this one.
+    coupled = 0  # In exact arithmetic, the next image is orthogonal to `basis[:, :coupled]`.
     newest = _orthonormalise(start, basis[:, :0], 0.0, random)
     for step in track(range(_MAX_STEPS), "Singular vectors", open_ended=True):
         basis[:, size : size + block] = newest

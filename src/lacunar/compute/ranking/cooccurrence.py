@@ -10,22 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from lacunar.compute import simd
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.ranking import shortlist
 from lacunar.compute.ranking.heap import EMPTY, Top
-from lacunar.compute.simd import (
-    aligned_zeros,
-    at,
-    lanes,
-    lanes_at_least,
-    load,
-    lowest_bit,
-    padded_width,
-    prefetch,
-    root,
-    store,
-    zeros,
-)
+from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit, store, zeros
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map, spans
@@ -66,10 +55,10 @@ class Cooccurrence:
     ) -> Top:
         """Return each query's `k` most similar entities, of those `above` a similarity.
 
-        Time goes with the number of co-occurring pairs, and memory with queries × k. A vector of
-        queries is summed at once, and those of like size share most features, so go together.
+        Time goes with the number of co-occurring pairs, and memory with queries × k. A SIMD lane
+        takes one query. Queries are grouped by size, since large ones share many features.
         """
-        cells, n_lanes = queries.weights, padded_width(1, self.by_feature.dtype)
+        cells, n_lanes = queries.weights, simd.padded_width(1, self.by_feature.dtype)
         top = Top.empty(cells.shape[0], k, np.float32)
         order = np.argsort(-cells.counts, kind="stable")
         search = self.searcher(queries, k, above, allowed)
@@ -95,10 +84,10 @@ class Cooccurrence:
         allowed: Flags | None,
         names: Offsets | None = None,
     ) -> Callable[[Offsets, Floats], Offsets]:
-        """Return the function that gives some queries' best keys, in any order."""
+        """Return a function from some queries to their best `shortlist` keys, in any order."""
         dtype, n_entities = self.by_feature.dtype, self.by_feature.shape[1]
         n_sums = 4 if self.form == "correlation" else 2 if self.shrinkage else 1
-        n_lanes = padded_width(1, dtype)
+        n_lanes = simd.padded_width(1, dtype)
         flags: Flags = np.ones(n_entities, np.bool_) if allowed is None else allowed
         named: Offsets = np.empty(0, np.int64) if names is None else names
         rules = self.form == "jaccard", float(self.shrinkage), float(above), self.noise
@@ -111,7 +100,7 @@ class Cooccurrence:
             try:
                 sums = self._spare_sums.pop()
             except IndexError:
-                sums = aligned_zeros(n_entities, n_sums * n_lanes, dtype)
+                sums = simd.aligned_zeros(n_entities, n_sums * n_lanes, dtype)
             keys = np.empty((len(rows), k), np.int64)
             candidates = np.empty((n_lanes, shortlist.capacity(k)), np.int64)
             _search(rows, sums, candidates, mirror, keys, *problem)
@@ -122,14 +111,14 @@ class Cooccurrence:
 
     @property
     def noise(self) -> float:
-        """Rounding leaves a sum that should be 0 slightly off, which must not make a neighbour."""
+        """The largest |similarity| that counts as 0: a judgement of what rounding can leave."""
         eps = float(np.finfo(self.by_feature.dtype).eps)
         return 100 * eps if self.form == "correlation" else 1e-13
 
 
 @inlined
 def denoised(similarity: float, noise: float) -> np.float32:
-    """Return a similarity as it is ranked."""
+    """Return a similarity in float32, or 0 if it is within `noise` of 0."""
     return np.float32(similarity if abs(similarity) > noise else 0)
 
 
@@ -158,8 +147,9 @@ def _search(
 ) -> None:
     """Write each row's best keys, in any order. `sums` is all zeros before and after.
 
-    With a `mirror`, the rows are one tile of the entities, in rising order. They meet only those
-    up to their own, and every similarity is written there too. Keys hold any `names`.
+    With a `mirror`, the rows are one tile of the entities, in rising order. They are compared
+    only with entities up to the tile's last, and every similarity is also written to `mirror`.
+    If there are `names`, entity j is reported as `names[j]`.
     """
     limit = own[rows[-1]] + 1 if len(mirror) else len(sums)
     n_lanes, width, k = lanes(sums), sums.shape[1], out.shape[1]
@@ -195,8 +185,8 @@ def _search(
                 value[lane], present[lane] = at(own_weights, p - 1), 1
                 heads[lane] = at(own_features, p) if p < stops[lane] else EMPTY
                 if p < stops[lane]:
-                    prefetch(entities, at(indptr, at(heads, lane)))
-                    prefetch(weights, at(indptr, at(heads, lane)))
+                    simd.prefetch(entities, at(indptr, at(heads, lane)))
+                    simd.prefetch(weights, at(indptr, at(heads, lane)))
             start, stop = indptr[feature], indptr[feature + 1]
             _add_feature(start, stop, limit, entities, weights, value, present, sums)
             if n_touched + stop - start < len(sums):
@@ -267,7 +257,7 @@ def _take_similarities(
     n_lanes, similarity = lanes(sums), load(sums, start)
     if sums.shape[1] == 4 * n_lanes:
         squares = load(sums, start + 2 * n_lanes) * load(sums, start + 3 * n_lanes)
-        similarity = similarity / root(squares + 1e-36)
+        similarity = similarity / simd.root(squares + 1e-36)
     elif is_jaccard:
         similarity = similarity / (load(own_scales, 0) + scale - similarity)
     else:

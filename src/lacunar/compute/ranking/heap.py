@@ -1,4 +1,4 @@
-"""A running top n, kept in one row each of two output arrays.
+"""A running top n, as a binary min-heap in one row each of two output arrays.
 
 The worst entry is first. Of equal scores, the lower index is the better.
 """
@@ -32,10 +32,8 @@ class Top(NamedTuple):
 
     def merged(self, later: "Top") -> "Top":
         """Return the best of both lists in each row. All of `later`'s indices are the higher."""
-        indices, scores = (
-            np.hstack([self.indices, later.indices]),
-            np.hstack([self.scores, later.scores]),
-        )
+        indices = np.hstack([self.indices, later.indices])
+        scores = np.hstack([self.scores, later.scores])
         best = np.argsort(-scores, axis=1, kind="stable")[:, : self.n]
         return Top(np.take_along_axis(indices, best, 1), np.take_along_axis(scores, best, 1))
 

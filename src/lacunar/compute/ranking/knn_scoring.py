@@ -1,5 +1,6 @@
-"""Scores as the votes of the k nearest neighbours that have a say.
+"""kNN scores: a vote is the weighted mean, or sum, over the k nearest neighbours with a value.
 
+Below, s is a neighbour's similarity and v its value, such as a centred rating.
 Neighbour lists are `Top`s, best first, whose spare places have a score of minus infinity.
 """
 
@@ -23,13 +24,15 @@ class Rule(NamedTuple):
     damping: float
 
 
-def vote_on_pairs(lists: Top, owners: Indices, says: Cells, topics: Indices, rule: Rule) -> Floats:
-    """Return, for each pair, the vote of list `owners[p]` on row `topics[p]` of `says`.
+def vote_on_pairs(
+    lists: Top, owners: Indices, ratings: Cells, targets: Indices, rule: Rule
+) -> Floats:
+    """Return, for each pair p, the vote of list `owners[p]` on row `targets[p]` of `ratings`.
 
-    It is NaN where no neighbour of any weight has a cell in that row.
+    It is NaN where no neighbour with s ≠ 0 has a cell in that row.
     """
-    order, out = np.argsort(topics, kind="stable"), np.empty(len(topics))
-    given = owners, topics, lists.indices, lists.scores, *says.arrays, says.shape[1]
+    order, out = np.argsort(targets, kind="stable"), np.empty(len(targets))
+    given = owners, targets, lists.indices, lists.scores, *ratings.arrays, ratings.shape[1]
     parallel_map(
         lambda part: _vote_on_pairs(order[part], *given, rule.k, rule.damping, out),
         spans(len(order), _PAIRS_AT_ONCE),
@@ -38,22 +41,14 @@ def vote_on_pairs(lists: Top, owners: Indices, says: Cells, topics: Indices, rul
 
 
 def vote_of_users(
-    lists: Top, says: Cells, rule: Rule, rows: Floats, columns: Floats, out: Floats
+    lists: Top, ratings: Cells, rule: Rule, rows: Floats, columns: Floats, out: Floats
 ) -> None:
     """Overwrite `out` wherever a user's neighbours have a vote on an item.
 
-    The score is both shifts plus both factors times the vote, with margins as in `margins`.
+    The score is `row shift + column shift + row factor × column factor × vote`: see `margin`.
     """
-    _spread(
-        *as_cells(lists, says.shape[0]).arrays,
-        *says.arrays,
-        *lists,
-        False,
-        *rule,
-        rows,
-        columns,
-        out,
-    )
+    weights = as_cells(lists, ratings.shape[0])
+    _score_all(*weights.arrays, *ratings.arrays, *lists, False, *rule, rows, columns, out)
 
 
 def vote_of_items(
@@ -65,8 +60,8 @@ def vote_of_items(
     columns: Floats,
     out: Floats,
 ) -> None:
-    """As `vote_of_users`, by each item's neighbours in the history. `listed_by` is `lists`'s T."""
-    _spread(*histories.arrays, *listed_by.arrays, *lists, True, *rule, rows, columns, out)
+    """As `vote_of_users`, from each item's neighbours in the history. `listed_by` is `lists`ᵀ."""
+    _score_all(*histories.arrays, *listed_by.arrays, *lists, True, *rule, rows, columns, out)
 
 
 def as_cells(lists: Top, n_entities: int) -> Cells:
@@ -77,16 +72,16 @@ def as_cells(lists: Top, n_entities: int) -> Cells:
 
 
 @inlined
-def _walk(
-    neighbours: Indices, similarities: Floats, owner: int, said: Floats, k: int
+def _sum_nearest(
+    neighbours: Indices, similarities: Floats, owner: int, known: Floats, k: int
 ) -> tuple[float, float]:
-    """Return Σ s v and Σ |s| over the first `k` of a list whose `said` is not NaN."""
+    """Return Σ s v and Σ |s| over the first `k` neighbours whose value in `known` is not NaN."""
     total, weight, n_found = 0.0, 0.0, 0
     for p in range(owner * neighbours.shape[1], (owner + 1) * neighbours.shape[1]):
         similarity = at(similarities, p)
         if similarity == -np.inf or n_found == k:
             break
-        value = at(said, at(neighbours, p))
+        value = at(known, at(neighbours, p))
         if not np.isnan(value):
             total += similarity * value
             weight += abs(similarity)
@@ -103,7 +98,7 @@ def _tally(total: float, weight: float, damping: float) -> float:
 def _vote_on_pairs(
     order: Offsets,
     owners: Indices,
-    topics: Indices,
+    targets: Indices,
     neighbours: Indices,
     similarities: Floats,
     indptr: Offsets,
@@ -114,20 +109,20 @@ def _vote_on_pairs(
     damping: float,
     out: Floats,
 ) -> None:
-    said, start, stop = np.full(n_entities, np.nan), 0, 0
+    known, start, stop = np.full(n_entities, np.nan), 0, 0
     for pair in order:
-        if indptr[topics[pair]] != start or indptr[topics[pair] + 1] != stop:
+        if indptr[targets[pair]] != start or indptr[targets[pair] + 1] != stop:
             for p in range(start, stop):
-                said[indices[p]] = np.nan
-            start, stop = indptr[topics[pair]], indptr[topics[pair] + 1]
+                known[indices[p]] = np.nan
+            start, stop = indptr[targets[pair]], indptr[targets[pair] + 1]
             for p in range(start, stop):
-                said[indices[p]] = values[p]
-        total, weight = _walk(neighbours, similarities, owners[pair], said, k)
+                known[indices[p]] = values[p]
+        total, weight = _sum_nearest(neighbours, similarities, owners[pair], known, k)
         out[pair] = _tally(total, weight, damping) if weight else np.nan
 
 
 @kernel
-def _spread(
+def _score_all(
     own_indptr: Offsets,
     own_indices: Indices,
     own_values: Floats,
@@ -146,15 +141,15 @@ def _spread(
     """Multiply two sparse matrices, of which the second holds the similarities if `by_items`."""
     n_items = out.shape[1]
     sums, n_votes = np.zeros((n_items, 2)), np.zeros(n_items, np.int32)
-    touched, said = np.empty(n_items + 1, np.int32), np.full(n_items, np.nan)
-    # Users come best first, so the first k votes count. An item with more is done again.
+    touched, known = np.empty(n_items + 1, np.int32), np.full(n_items, np.nan)
+    # Users come best first, so the first k votes count. Items with over k are redone below.
     limit = n_items if by_items else k
     for user in range(len(out)):
         n_touched = 0
         for q in range(own_indptr[user], own_indptr[user + 1]):
             voter, first = own_indices[q], np.float64(own_values[q])
             if by_items:
-                said[voter] = first
+                known[voter] = first
             for p in range(indptr[voter], indptr[voter + 1]):
                 item, second = np.uint32(at(indices, p)), at(values, p)
                 touched[np.uint64(n_touched)] = item
@@ -166,11 +161,11 @@ def _spread(
         for item in touched[:n_touched]:
             total, weight = sums[item, 0], sums[item, 1]
             if by_items and n_votes[item] > k:
-                total, weight = _walk(neighbours, similarities, item, said, k)
+                total, weight = _sum_nearest(neighbours, similarities, item, known, k)
             if weight:
                 vote = rows[user, 1] * columns[item, 1] * _tally(total, weight, damping)
                 out[user, item] = rows[user, 0] + columns[item, 0] + vote
             sums[item, 0], sums[item, 1], n_votes[item] = 0, 0, 0
         if by_items:
             for q in range(own_indptr[user], own_indptr[user + 1]):
-                said[own_indices[q]] = np.nan
+                known[own_indices[q]] = np.nan

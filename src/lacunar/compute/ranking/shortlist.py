@@ -1,6 +1,6 @@
-"""A running top k for a large k: candidates pile up in a row, which is cut back when it is full.
+"""A running top k for a large k: candidates fill a row, which quickselect cuts to k when full.
 
-A candidate is one integer, its key. A row has room for `capacity(k)` of them.
+A candidate's score and index make one integer, its key. A row has room for `capacity(k)` of them.
 """
 
 import numpy as np

@@ -1,26 +1,19 @@
 """Every entity's neighbours under a symmetric similarity, with each pair summed once.
 
-The larger member of a pair sums it, since its vector of queries is the fuller. The smaller is
-then offered the result.
+The member of a pair with more features is the query, since that leaves fewer SIMD lanes idle. The
+similarity is then mirrored into the other member's shortlist.
 """
 
 from functools import partial
 
 import numpy as np
 
+from lacunar.compute import simd
 from lacunar.compute.kernel import Floats, Offsets, kernel
 from lacunar.compute.ranking import shortlist
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Form, Queries, denoised
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.simd import (
-    aligned_zeros,
-    at,
-    lanes,
-    lanes_at_least,
-    load,
-    lowest_bit,
-    padded_width,
-)
+from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map, spans
@@ -40,14 +33,14 @@ def nearest_each_other(
 ) -> Top:
     """Return what `Cooccurrence.nearest` would, with the entities as the queries."""
     n, dtype = entities.shape[0], entities.dtype
-    names, n_lanes = np.argsort(entities.counts, kind="stable"), padded_width(1, dtype)
+    names, n_lanes = np.argsort(entities.counts, kind="stable"), simd.padded_width(1, dtype)
     by_feature = Cells(*entities.take(names.astype(np.int32)).T.arrays, n)
     engine = Cooccurrence(by_feature, scales[names], form, shrinkage)
     queries = Queries(entities, scales, np.argsort(names).astype(np.int32))
     search, rules = engine.searcher(queries, k, above, None, names), (float(above), engine.noise, k)
     offers = np.empty((n, shortlist.capacity(k)), np.int64)
     sizes, floors = np.zeros(n, np.int64), np.full(n, above or engine.noise, dtype)
-    mirrors = aligned_zeros(_TILES_A_STEP * n, n_lanes, dtype).reshape(-1, n, n_lanes)
+    mirrors = simd.aligned_zeros(_TILES_A_STEP * n, n_lanes, dtype).reshape(-1, n, n_lanes)
     top, tiles = Top.empty(n, k, np.float32), spans(n, n_lanes)[::-1]
 
     def offer(starts: Offsets, span: slice) -> None:
@@ -83,7 +76,7 @@ def _offer(
     sizes: Offsets,
     floors: Floats,
 ) -> None:
-    """Offer some entities their similarities to each tile of larger ones."""
+    """Add to the shortlists of `start:stop` their similarities to each tile of later entities."""
     n, n_lanes = len(names), lanes(mirrors)
     for tile, first in enumerate(tile_starts):
         is_used = (1 << min(n_lanes, n - first)) - 1

@@ -4,23 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lacunar.compute import simd
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.ranking.heap import Top, finish, offer
-from lacunar.compute.simd import (
-    LINE,
-    aligned_zeros,
-    at,
-    lanes,
-    lanes_at_least,
-    load,
-    lowest_bit,
-    store,
-)
+from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit, store
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map, spans
 
 _TILE = 64  # Rows scored together: one bit each in a column's word of hidden flags.
-_STAGE = 128  # Columns scored between two looks at the bound. They stay in the cache meanwhile.
+_STAGE = 128  # Columns scored between checks of the bound. They stay in the cache meanwhile.
 _PIECE_OPERATIONS = 1e9
 
 
@@ -34,7 +26,7 @@ class ItemIndex:
 
     def __init__(self, vectors: Floats, offsets: Floats, typical_length: float) -> None:
         n_columns, width = vectors.shape
-        dtype, n_lanes = vectors.dtype, LINE // vectors.itemsize
+        dtype, n_lanes = vectors.dtype, simd.LINE // vectors.itemsize
         n_places = -(-n_columns // _STAGE) * _STAGE
         self._shift = float(np.median(offsets))  # Kept out of float32, where it would cost digits.
         offsets, lengths = offsets - self._shift, _lengths(vectors)
@@ -46,7 +38,7 @@ class ItemIndex:
         ordered[:n_columns, 0], ordered[:n_columns, 1:] = offsets[order], vectors[order]
         ordered[n_columns:, 0] = np.nan  # No comparison lets a spare lane through.
         panels = ordered.reshape(-1, n_lanes, 1 + width).transpose(0, 2, 1)
-        self._panels = aligned_zeros(len(panels), n_lanes * (1 + width), dtype)
+        self._panels = simd.aligned_zeros(len(panels), n_lanes * (1 + width), dtype)
         self._panels.reshape(panels.shape)[:] = panels
 
         rounding = 4 * (width + 1) * np.finfo(dtype).eps
@@ -182,37 +174,21 @@ def _score(
 def _select(
     values: Floats, indptr: Offsets, indices: Indices, allowed: Flags, top: Indices, scores: Floats
 ) -> None:
-    hidden = np.zeros(values.shape[1], np.bool_)
+    hidden, n, n_lanes = np.zeros(values.shape[1], np.bool_), top.shape[1], lanes(values)
     for row in range(len(values)):
-        select_row(
-            values[row], indices[indptr[row] : indptr[row + 1]], hidden, allowed, top, scores, row
-        )
-
-
-@kernel
-def select_row(
-    values: Floats,
-    skipped: Indices,
-    hidden: Flags,
-    allowed: Flags,
-    top: Indices,
-    scores: Floats,
-    row: int,
-) -> None:
-    """Fill one row of a `Top` from all the columns' `values`. `hidden` is scratch, all false."""
-    n, n_lanes = top.shape[1], lanes(values)
-    for column in skipped:
-        hidden[column] = True
-    for start in range(0, len(values), n_lanes):
-        if start + n_lanes <= len(values):
-            bits = lanes_at_least(load(values, start), scores[row, 0])
-        else:
-            bits = (1 << (len(values) - start)) - 1
-        while bits:
-            column = start + lowest_bit(bits)
-            bits &= bits - 1
-            if allowed[column] and not hidden[column] and values[column] > scores[row, 0]:
-                offer(top, scores, row, n, column, values[column])
-    finish(top, scores, row)
-    for column in skipped:
-        hidden[column] = False
+        line, skipped = values[row], indices[indptr[row] : indptr[row + 1]]
+        for column in skipped:
+            hidden[column] = True
+        for start in range(0, len(line), n_lanes):
+            if start + n_lanes <= len(line):
+                bits = lanes_at_least(load(line, start), scores[row, 0])
+            else:
+                bits = (1 << (len(line) - start)) - 1
+            while bits:
+                column = start + lowest_bit(bits)
+                bits &= bits - 1
+                if allowed[column] and not hidden[column] and line[column] > scores[row, 0]:
+                    offer(top, scores, row, n, column, line[column])
+        finish(top, scores, row)
+        for column in skipped:
+            hidden[column] = False

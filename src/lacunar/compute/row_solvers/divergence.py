@@ -6,34 +6,21 @@ where y is the cell's row of the other side. Steps return their gains as in `non
 
 import numpy as np
 
+from lacunar.compute import simd
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.row_solvers.nonnegative import ALS, PG, ROWS_AT_ONCE, Shared
-from lacunar.compute.simd import (
-    aligned_zeros,
-    at,
-    at_least,
-    four,
-    four_totals,
-    lane,
-    lanes,
-    largest,
-    load,
-    load_four,
-    prefetch,
-    store,
-    total,
-    zeros,
-)
+from lacunar.compute.simd import at, four, lane, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.runtime.threads import parallel_map, spans
 
 _AHEAD, _CACHE = 24, 1 << 20  # Rows of a side that outgrows the cache are fetched early.
+# Steps for each row in one sweep of PG and of ALS. Judgements: more make fewer, slower sweeps.
 _GRADIENT_STEPS, _MOST_PASSES = 4, 1000
 
 
 def ratio_product(cells: Cells, factors: Floats, other: Floats, floor: float) -> Floats:
     """Return `(cells / (factors @ other.T + floor)) @ other`, in one pass over the cells."""
-    out = aligned_zeros(len(factors), factors.shape[1], factors.dtype)
+    out = simd.aligned_zeros(len(factors), factors.shape[1], factors.dtype)
     cells.run(_multiply_ratios, PerRow(factors), other, floor, Written(out))
     return out
 
@@ -62,8 +49,7 @@ def descend(
 ) -> float:
     """Take damped Newton steps along coordinates or the gradient. `ALS` goes on to the optimum."""
     per_row = Written(factors), PerRow(costs), PerRow(ridges)
-    gain: float = cells.run(_descend, *per_row, other, *shared[:4], solver, floor)
-    return gain
+    return float(cells.run(_descend, *per_row, other, *shared[:4], solver, floor))
 
 
 @kernel
@@ -83,7 +69,7 @@ def _multiply_ratios(
         for p in range(indptr[i], stop, 4):
             q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
             if p + 4 <= stop:
-                value = load_four(values, p, other)
+                value = simd.load_four(values, p, other)
             else:  # The last cell repeats, with the value 0.
                 value = four(other, at(values, p), at(values, q), at(values, r), 0)
                 value = value * four(other, 1, q > p, r > q, 0)
@@ -94,13 +80,13 @@ def _multiply_ratios(
             for f in range(0, width, n_lanes):
                 if is_large:
                     for k in range(4):
-                        prefetch(other, at(indices, ahead + k) * width + f)
+                        simd.prefetch(other, at(indices, ahead + k) * width + f)
                 x = load(factors, row + f)
                 dot_a += x * load(other, a + f)
                 dot_b += x * load(other, b + f)
                 dot_c += x * load(other, c + f)
                 dot_d += x * load(other, d + f)
-            ratio = value / (four_totals(dot_a, dot_b, dot_c, dot_d) + floor)
+            ratio = value / (simd.four_totals(dot_a, dot_b, dot_c, dot_d) + floor)
             for f in range(0, width, n_lanes):
                 part = lane(ratio, 0) * load(other, a + f) + lane(ratio, 1) * load(other, b + f)
                 part += lane(ratio, 2) * load(other, c + f) + lane(ratio, 3) * load(other, d + f)
@@ -120,7 +106,7 @@ def _rescale(
     negligible: float,
     is_curved: bool,
 ) -> float:
-    """Minimise Lee and Seung's bound, in which a quadratic penalty leaves a quadratic equation."""
+    """Minimise Lee and Seung's (2001) upper bound. With a ridge, that is a quadratic's root."""
     width, gain = factors.shape[1], 0.0
     work = np.zeros((2, width), factors.dtype)
     bend, cost = work[0], work[1]
@@ -138,7 +124,7 @@ def _rescale(
         for a in range(n_free):
             c, b, u = at(cost, a), at(bend, a) + at(bend, a), at(up, a) + at(up, a)
             radical = np.sqrt(c * c + b * u)
-            above, below = (u, radical + c) if c > 0 else (radical - c, b)  # Neither cancels.
+            above, below = (u, radical + c) if c > 0 else (radical - c, b)  # No cancellation.
             new = at(x, a) * above / below if below > 0 else zero
             new = new if new > least else least
             gains += (c + at(bend, a) - at(up, a)) * (at(x, a) - new)
@@ -177,7 +163,7 @@ def _descend(
         for c in range(count):
             p = indptr[i] + c
             for f in range(0, width, n_lanes):
-                prefetch(other, at(indices, min(p + _AHEAD, len(indices) - 1)) * width + f)
+                simd.prefetch(other, at(indices, min(p + _AHEAD, len(indices) - 1)) * width + f)
             for a in range(rank):
                 lines[np.uint64(a * n + c)] = at(other, at(indices, p) * width + a)
             lines[rank * n + c] = values[p]
@@ -218,7 +204,7 @@ def _pass_over_coordinates(
     for a in range(n_free):
         pull, curvature, steepest = _along(lines, n, rank, a * n)
         slope, curvature = smooth[a] - pull, curvature + matrix[a, a] + ridge
-        # A logarithm bends ever more as its argument falls: damp, so that no step overshoots.
+        # The curvature of -log grows as x falls, so a plain Newton step down would overshoot.
         damped = curvature + steepest * max(slope, 0.0)
         move = max(-slope / damped, -x[a]) if damped > 0 else -x[a] if slope > 0 else 0.0
         if move:
@@ -244,7 +230,7 @@ def _follow_gradient(
     back: Floats,
     slopes: Floats,
 ) -> float:
-    """As in `nonnegative`, but with `back`, minus the move, to which the damping applies."""
+    """Take a projected gradient step, damped like a coordinate step. `back` is minus the move."""
     rank, direction = len(smooth), (len(smooth) + 2) * n
     for a in range(n_free):
         slopes[a] = smooth[a] - _along(lines, n, rank, a * n)[0]
@@ -284,15 +270,19 @@ def _along(lines: Floats, n: int, rank: int, direction: int) -> tuple[float, flo
         weighted = share * load(lines, rank * n + c)
         pulls += weighted
         curvatures += weighted * share
-        steepest = at_least(share, steepest)
-    return np.float64(total(pulls)), np.float64(total(curvatures)), np.float64(largest(steepest))
+        steepest = simd.at_least(share, steepest)
+    return (
+        np.float64(total(pulls)),
+        np.float64(total(curvatures)),
+        np.float64(simd.largest(steepest)),
+    )
 
 
 @inlined
 def _advance(lines: Floats, n: int, rank: int, direction: int, length: float, floor: float) -> None:
     for c in range(0, n, lanes(lines)):
         moved = load(lines, (rank + 1) * n + c) + length * load(lines, direction + c)
-        store(lines, (rank + 1) * n + c, at_least(moved, floor))
+        store(lines, (rank + 1) * n + c, simd.at_least(moved, floor))
 
 
 @inlined

@@ -10,8 +10,8 @@ import numpy as np
 from lacunar.compute.kernel import Floats, Indices, inlined, kernel
 from lacunar.compute.simd import HAS_WIDE_REGISTERS, at, lanes, load, prefetch, store, total, zeros
 
-GATHERED = 64
-"""The rows of the scratch array that `add_cells` takes."""
+BATCH = 64
+"""How many cells `add_cells` gathers at a time, and so the rows of its scratch array."""
 
 _ROWS_AT_ONCE = 8 if HAS_WIDE_REGISTERS else 4  # Eight registers of sums hide their latency.
 
@@ -30,8 +30,8 @@ def add_cells(
 ) -> None:
     """Add `y yᵀ` to `gram`, and `(value - offset) y` to `pull`, for each cell's y in `other`."""
     width, n_lanes = other.shape[1], lanes(other)
-    for first in range(start, stop, GATHERED):
-        size = min(GATHERED, stop - first)
+    for first in range(start, stop, BATCH):
+        size = min(BATCH, stop - first)
         for c in range(size):
             j, ahead = at(indices, first + c), at(indices, min(first + c + 12, stop - 1))
             for f in range(0, width, n_lanes):

@@ -1,7 +1,8 @@
 """One small non-negative least-squares problem for each row: four ways to improve it.
 
-Each row's x ≥ 0 lowers `½ xᵀGx - (pull - linear)·x`. Every step is a descent, and returns its
-gain to first order, -gradient·move: at least the true gain, and free of cancellation.
+Each row's x ≥ 0 lowers `½ xᵀGx - (pull - linear)·x`. With the other side's factors Y and the
+row's values v, G is YᵀY and `pull` is Yᵀv. Every step is a descent, and returns its gain to first
+order, -gradient·move: at least the true gain, and free of cancellation.
 """
 
 from typing import NamedTuple
@@ -9,13 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.row_solvers.gram import (
-    GATHERED,
-    add_cells,
-    factorise,
-    solve_lower,
-    solve_upper,
-)
+from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower, solve_upper
 from lacunar.compute.simd import at, at_least, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.runtime.threads import parallel_map, spans
@@ -24,8 +19,9 @@ CD, MU, ALS, PG = range(4)
 """Coordinate descent, a multiplicative update, the exact solution, and projected gradient."""
 
 ROWS_AT_ONCE = 2048
-_GRADIENT_STEPS = 8
-_OWN_PASSES = 4  # A row's own Gram matrix costs more than several passes over it.
+# Steps for each row in one sweep of PG, and of CD where a row has its own G. Judgements: more make
+# fewer, slower sweeps, and forming a row's G costs more than several passes over it.
+_GRADIENT_STEPS, _OWN_PASSES = 8, 4
 
 
 class Shared(NamedTuple):
@@ -69,10 +65,8 @@ def improve_each(
     """
     given = PerRow(factors[:0] if pulls is None else pulls)
     offsets = np.zeros(len(other), other.dtype)
-    gain: float = cells.run(
-        _improve_each, Written(factors), given, PerRow(ridges), other, offsets, *shared, solver
-    )
-    return gain
+    per_row = Written(factors), given, PerRow(ridges)
+    return float(cells.run(_improve_each, *per_row, other, offsets, *shared, solver))
 
 
 @kernel
@@ -154,7 +148,7 @@ def _improve_each(
     width, n_lanes, gain = factors.shape[1], lanes(factors), 0.0
     work, free = np.zeros((width + 5, width), factors.dtype), np.empty(width, np.int64)
     gram, pull = np.empty((width, width), factors.dtype), np.empty(width, factors.dtype)
-    scratch = np.empty((GATHERED, width), factors.dtype)
+    scratch = np.empty((BATCH, width), factors.dtype)
     for i in range(len(factors)):
         for f in range(0, width * width, n_lanes):
             store(gram, f, load(matrix, f))
@@ -273,7 +267,7 @@ def _solve_on_support(
 def _follow_gradient(
     x: Floats, slope: Floats, gram: Floats, n_free: int, move: Floats, image: Floats
 ) -> float:
-    """Project the step that is best along the gradient, and take the best share of the result."""
+    """Search exactly along the gradient, project onto x ≥ 0, then search towards that point."""
     for a in range(n_free):
         move[a] = -slope[a] if x[a] > 0 or slope[a] < 0 else 0.0
     length = _best_length(slope, gram, n_free, move, image)

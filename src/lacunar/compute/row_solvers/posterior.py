@@ -5,13 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.row_solvers.gram import (
-    GATHERED,
-    add_cells,
-    factorise,
-    solve_lower,
-    solve_upper,
-)
+from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower, solve_upper
 from lacunar.compute.simd import at, lanes, load, store
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.compute.sparse.pairs import dot
@@ -22,9 +16,9 @@ def draw_rows(
 ) -> float:
     """Replace `pulls` with draws for the model `value = offset + y·x + error`. Return Σ error².
 
-    `prior` is the precision of x, and `pulls` that times each row's prior mean, both over the
-    error's precision. `noise` is Gaussian with the error's spread, and as wide as x. Time
-    O(cells × width² + rows × width³).
+    With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², `prior` is σ²Λ and a row of `pulls` is
+    σ²Λm. `noise` holds draws from N(0, σ²), and is as wide as x.
+    Time O(cells × width² + rows × width³).
     """
     return float(cells.run(_draw_rows, other, offsets, prior, Written(pulls), PerRow(noise)))
 
@@ -52,7 +46,7 @@ class Draws(NamedTuple):
         """Return each wanted cell's variance of y·x under each draw, over the error's variance."""
         out = np.empty((wanted.size, len(self.others)))
         ends = PerRow(wanted.indptr[:-1]), PerRow(wanted.indptr[1:])
-        cells.run(_spread_draws, *ends, wanted.indices, *self, out)
+        cells.run(_variances_by_draw, *ends, wanted.indices, *self, out)
         return out
 
 
@@ -91,7 +85,7 @@ def _draw_rows(
     noise: Floats,
 ) -> float:
     width, size, squares = other.shape[1], noise.shape[1], 0.0
-    work, half = np.empty((width + 1 + GATHERED, width), other.dtype), np.zeros(width, other.dtype)
+    work, half = np.empty((width + 1 + BATCH, width), other.dtype), np.zeros(width, other.dtype)
     for i in range(len(factors)):
         start, stop, x = indptr[i], indptr[i + 1], factors[i]
         root, inverses = _factorise_row(
@@ -121,7 +115,7 @@ def _solve_draws(
     out: Floats,
 ) -> None:
     width = others.shape[2]
-    work, half = np.empty((width + 1 + GATHERED, width), out.dtype), np.zeros(width, out.dtype)
+    work, half = np.empty((width + 1 + BATCH, width), out.dtype), np.zeros(width, out.dtype)
     for draw in range(len(others)):
         other, offset, prior, pull = others[draw], offsets[draw], priors[draw], pulls[draw]
         for i in range(len(out)):
@@ -139,7 +133,7 @@ def _solve_draws(
 
 
 @kernel
-def _spread_draws(
+def _variances_by_draw(
     indptr: Offsets,
     indices: Indices,
     values: Floats,
@@ -154,7 +148,7 @@ def _spread_draws(
     out: Floats,
 ) -> None:
     width, dtype = others.shape[2], others.dtype
-    work = np.empty((width + 1 + GATHERED, width), dtype)
+    work = np.empty((width + 1 + BATCH, width), dtype)
     y, half = np.zeros(width, dtype), np.zeros(width, dtype)
     for draw in range(len(others)):
         other, offset, prior = others[draw], offsets[draw], priors[draw]

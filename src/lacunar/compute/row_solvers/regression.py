@@ -4,21 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lacunar.compute import simd
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.simd import (
-    aligned_zeros,
-    at,
-    four,
-    four_totals,
-    lane,
-    lanes,
-    load,
-    load_four,
-    prefetch,
-    store,
-    total,
-    zeros,
-)
+from lacunar.compute.simd import at, four, lane, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 
 _CACHE = 256 << 10  # A row whose factors take more bytes than this is fetched anew in each pass.
@@ -35,7 +23,7 @@ class Regression:
 
     On ratings, t is the cell's value, c = 1 and u = 0. With a `confidence`, t = 1,
     c = 1 + confidence × value and u = 1. That is implicit feedback, provided that YᵀY is
-    given as `base`: it accounts for every cell as a zero of weight 1.
+    given as `base`: it counts every cell as a zero of weight 1 (Hu, Koren and Volinsky, 2008).
 
     Attributes
     ----------
@@ -67,16 +55,17 @@ class Regression:
     ) -> float:
         """Move each row of `factors` towards its solution, and return the summed objective.
 
-        A row stops after `steps` steps, or once its relative error is about `tol`. It then goes
-        `relaxation` times as far as they led, which lowers the objective for any value below 2.
-        Time O(steps × cells × width).
+        A row stops after `steps` steps, or once its relative error is about `tol`. Its move
+        is then multiplied by `relaxation`. The objective falls for any value between 0 and 2.
+        The default of 2 steps is a judgement: from a warm start, another sweep gains more than
+        solving this one exactly. Time O(steps × cells × width).
         """
         dtype = self.other.dtype
         terms = np.zeros((4, self.other.shape[1]), dtype)
         is_free = np.isfinite(self.shape)
         base, coupling = np.asarray(self.base), terms[:0]
         if base.ndim == 2:
-            coupling = aligned_zeros(terms.shape[1], terms.shape[1], dtype)
+            coupling = simd.aligned_zeros(terms.shape[1], terms.shape[1], dtype)
             coupling[: len(base), : len(base)] = base
             base = coupling.diagonal().copy()
             coupling.flat[:: len(base) + 1] = 0
@@ -99,12 +88,13 @@ class Regression:
 
     def solve(self, cells: Cells, factors: Floats, ridge: Floats | float) -> float:
         """As `improve`, to the precision of the factors."""
+        # Judgements: a little above rounding, and several times the steps of exact arithmetic.
         tol = 2e-6 if self.other.dtype == np.float32 else 1e-13
         return self.improve(cells, factors, ridge, steps=4 * self.other.shape[1] + 20, tol=tol)
 
     def fit(self, cells: Cells, ridge: Floats | float) -> Floats:
         """Return each row's solution, from a cold start."""
-        factors = aligned_zeros(cells.shape[0], self.other.shape[1], self.other.dtype)
+        factors = simd.aligned_zeros(cells.shape[0], self.other.shape[1], self.other.dtype)
         self.solve(cells, factors, ridge)
         return factors
 
@@ -212,7 +202,7 @@ def _improve_rows(
             for k in range(n_together):
                 own, progress, size = k * width, zeros(other), zeros(other)
                 if is_first:
-                    # Jacobi preconditioner, with each factor's typical square for this row's own.
+                    # Jacobi preconditioner. Mean squares over all rows stand in for this row's.
                     for f in range(0, width, n_lanes):
                         scale = load(diagonal, own + f) + weights[k] * load(terms, 3 * width + f)
                         x, r = load(direction, own + f), load(image, own + f)
@@ -248,8 +238,8 @@ def _improve_rows(
 @inlined
 def _fetch_cells(indices: Indices, values: Floats, start: int) -> None:
     for p in range(start, start + 2 * _CELLS_A_VISIT, 16):
-        prefetch(indices, p)
-        prefetch(values, p)
+        simd.prefetch(indices, p)
+        simd.prefetch(values, p)
 
 
 @inlined
@@ -264,7 +254,7 @@ def _first_beyond(edge: int, indices: Indices, start: int, stop: int) -> int:
 
 @inlined
 def _couple(coupling: Floats, x: Floats, out: Floats, own: int) -> float:
-    """Take `coupling @ x` from `out`, and return its product with `x`. It may have no rows."""
+    """Subtract `coupling @ x` from `out`, and return `x @ coupling @ x`. It may be empty."""
     width, product = len(coupling), zeros(x)
     for f in range(0, width, lanes(x)):
         a, b, c, d = zeros(x), zeros(x), zeros(x), zeros(x)
@@ -306,7 +296,7 @@ def _visit(
     for p in range(start, stop, 4):
         q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
         if p + 4 <= stop:
-            live, value = ones, load_four(values, p, other)
+            live, value = ones, simd.load_four(values, p, other)
         else:  # The last cell repeats, with no weight.
             live = four(other, 1, q > p, r > q, s > r)
             value = four(other, at(values, p), at(values, q), at(values, r), at(values, s))
@@ -315,7 +305,7 @@ def _visit(
         if is_far and p + _AHEAD + 4 <= len(indices):
             for f in range(0, width, lanes(other)):
                 for k in range(_AHEAD, _AHEAD + 4):
-                    prefetch(other, at(indices, p + k) * width + f)
+                    simd.prefetch(other, at(indices, p + k) * width + f)
 
         dot_a, dot_b, dot_c, dot_d = zeros(other), zeros(other), zeros(other), zeros(other)
         for f in range(0, width, lanes(other)):
@@ -324,7 +314,7 @@ def _visit(
             dot_b += part * load(other, b + f)
             dot_c += part * load(other, c + f)
             dot_d += part * load(other, d + f)
-        score = four_totals(dot_a, dot_b, dot_c, dot_d)
+        score = simd.four_totals(dot_a, dot_b, dot_c, dot_d)
 
         weight = live * confidence * value if is_implicit else live
         if not is_first:

@@ -1,4 +1,4 @@
-"""The blocks of a table that share no row and no column."""
+"""A table's connected components, by union-find: blocks that share no row and no column."""
 
 import numpy as np
 

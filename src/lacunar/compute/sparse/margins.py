@@ -9,19 +9,19 @@ from lacunar.compute.sparse.cells import Cells, PerRow, Written
 
 
 def margin(length: int, shift: Floats | float = 0.0, factor: Floats | float = 1.0) -> Floats:
-    """Return one side's part of `(value - shifts) * factors`, as the functions here take it."""
+    """Return a (shift, factor) pair for each row, or each column, for the functions below."""
     out = np.empty((length, 2))
     out[:, 0], out[:, 1] = shift, factor
     return out
 
 
 def standardised(cells: Cells, rows: Floats, columns: Floats, dtype: DTypeLike) -> Cells:
-    """Return the cells less both sides' shifts, times both sides' factors."""
+    """Return `(value - row shift - column shift) * row factor * column factor` for each cell."""
     return cells.map(_standardise, rows, columns, dtype=dtype)
 
 
 def in_units(cells: Cells, origin: float, unit: float) -> Cells:
-    """Return the values less `origin`, over `unit`, in float32."""
+    """Return `(value - origin) / unit` for each cell, in float32."""
     return cells.apply(lambda values: ((values - np.float64(origin)) / unit).astype(np.float32))
 
 

@@ -1,4 +1,4 @@
-"""Adding up the rows of a weight matrix that a history names."""
+"""Products of sparse histories with an item-by-item matrix of weights."""
 
 import numpy as np
 

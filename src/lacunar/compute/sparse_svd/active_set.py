@@ -1,4 +1,4 @@
-"""The alternation of sparse SVD on a small dense block, compiled from end to end.
+"""The alternation of sparse SVD on an active set of rows and columns, called the core.
 
 Sparse weights touch few rows and columns. A block around them fits the cache, so a sweep there
 takes microseconds, whatever the size of the table.
@@ -15,7 +15,9 @@ from lacunar.compute.kernel import Floats, Indices, inlined, kernel
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.sparse_svd.projection import FREE, HARD, SOFT, Limit, project, project_into
 
-_LARGEST_WHOLE, _LARGEST_PART = 1 << 16, 1 << 20
+_LARGEST_WHOLE, _LARGEST_PART = 1 << 16, 1 << 20  # Entries. Judgements of what the caches hold.
+# Soft counts can cycle, so later steps are cut to 50% and then 15%. These are judgements: earlier
+# or stronger damping ends a cycle sooner, and slows the runs that would converge without it.
 _UNDAMPED_SWEEPS = 60
 
 Pair = tuple[Floats, Floats]
@@ -41,7 +43,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Core:
-    """Some columns of a matrix Y, by some of its rows.
+    """A dense submatrix of Y: the active set.
 
     Where all rows count and none is limited, `block` is the columns' Gram matrix instead, and
     `transposed` is empty.
@@ -63,9 +65,10 @@ class Core:
     def around(
         cls, matrix: SparsePlusLowRank, weights: Pair, scores: Pair, limits: Limits
     ) -> Self | None:
-        """Return the rows and columns that come near to having a weight, or None if too many.
+        """Return the rows and columns with the largest |score|, or None if they are too many.
 
-        `weights` are p and q, and `scores` are Yq and Y'p.
+        `weights` are p and q, and `scores` are Yq and Y'p. A side with k non-zero weights gets
+        2k + 64 members. That is a judgement: a smaller core is quicker, and is rebuilt more often.
         """
         n_rows, n_columns = (min(2 * int(np.count_nonzero(w)) + 64, len(w)) for w in weights)
         if n_columns * (n_columns if limits.rows == FREE else n_rows) > _LARGEST_PART:
@@ -121,9 +124,8 @@ def _alternate(
                 project_into(row_scores, row_rule, limits[point, 1], left)
             _combine_rows(block, current if is_gram else left, column_scores)
             project_into(column_scores, column_rule, limits[point, 3], right)
-            # Soft counts can circle a fixed point for ever. Shorter steps spiral in to it.
-            may_circle = SOFT in (row_rule, column_rule) and sweep >= _UNDAMPED_SWEEPS
-            lag = (0.5 if sweep < 4 * _UNDAMPED_SWEEPS else 0.85) * may_circle
+            may_cycle = SOFT in (row_rule, column_rule) and sweep >= _UNDAMPED_SWEEPS
+            lag = (0.5 if sweep < 4 * _UNDAMPED_SWEEPS else 0.85) * may_cycle
             move = 0.0
             for j in range(len(right)):
                 step = right[j] - current[j]

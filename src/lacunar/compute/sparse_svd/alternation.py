@@ -1,4 +1,4 @@
-"""One axis of the penalized matrix decomposition: p ← Π(Yq), q ← Π(Y'p), until q rests."""
+"""One axis of the penalized matrix decomposition: p ← Π(Yq), q ← Π(Y'p), to convergence."""
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,10 +13,11 @@ from lacunar.compute.sparse_svd.active_set import Core, Limits, Pair
 from lacunar.compute.sparse_svd.projection import SOFT, project
 from lacunar.runtime.threads import parallel_map
 
-_MAX_CORES = 25
-_STEADY = 0.25  # A move this short changes few of the weights: the core will hold the rest.
-_HISTORY = 6
-_SAME = 1 - 1e-6
+# All four are judgements. They trade time against the chance of ending at a worse local optimum.
+_MAX_CORES = 25  # Active sets tried for each start. One that does not converge counts as ten.
+_STEADY = 0.25  # Once q moves less than this, its support is stable enough for an active set.
+_HISTORY = 6  # Sweeps that Anderson acceleration combines.
+_SAME = 1 - 1e-6  # Two starts whose q have a higher |cosine| count as one.
 
 
 class Axis(NamedTuple):
@@ -33,8 +34,8 @@ class Alternation:
     """Finds fixed points of the alternation on `matrix`.
 
     A small matrix is solved as one dense core. On a large one the starts advance together, as
-    columns of one block product. Once a start has steadied, it converges on a core of the rows
-    and columns within reach, and a full sweep then checks that no outsider belongs in it.
+    columns of one block product. Once a start's support is stable, it converges on a core (an
+    active set), and a full sweep then checks that no other row or column belongs in it.
     """
 
     matrix: SparsePlusLowRank
@@ -62,7 +63,7 @@ class Alternation:
         return axis.value > 0 and axis.move <= self.tol
 
     def core_around(self, axis: Axis, limits: Limits) -> Core | None:
-        """Return the rows and columns within reach of `axis`, or None if they are too many."""
+        """Return an active set for `axis`, or None if it would be too large."""
         scores = self.matrix.times_sparse(axis.right), self.matrix.T.times_sparse(axis.left)
         return Core.around(self.matrix, (axis.left, axis.right), scores, limits)
 
@@ -74,44 +75,44 @@ class Alternation:
 
     def _converge_by_sweeps(self, starts: Floats, limits: Limits) -> list[Axis]:
         finished: list[Axis] = []
-        lanes = [_Lane(start) for start in starts]
+        paths = [_Path(start) for start in starts]
         for _ in range(self.max_iter):
-            row_scores = _products(self.matrix, [lane.right for lane in lanes])
+            row_scores = _products(self.matrix, [path.right for path in paths])
             lefts = parallel_map(partial(project, limit=limits.rows), row_scores)
             column_scores = _products(self.matrix.T, lefts)
             moving: list[Axis] = []
             advances = []
-            for lane, left, by_row, by_column in zip(
-                lanes, lefts, row_scores, column_scores, strict=True
+            for path, left, by_row, by_column in zip(
+                paths, lefts, row_scores, column_scores, strict=True
             ):
                 right = project(by_column, limits.columns)
-                move = float(np.linalg.norm(right - lane.right))
+                move = float(np.linalg.norm(right - path.right))
                 axis = Axis(left, float(right @ by_column), right, move)
-                if move <= self.tol or lane.n_cores_left <= 0:
+                if move <= self.tol or path.n_cores_left <= 0:
                     finished.append(axis)
                 elif not _repeats(axis, finished + moving):
                     moving.append(axis)
-                    advances.append(partial(self._advance, lane, axis, (by_row, by_column), limits))
+                    advances.append(partial(self._advance, path, axis, (by_row, by_column), limits))
             if not moving:
                 break
-            lanes = parallel_map(lambda advance: advance(), advances)
+            paths = parallel_map(lambda advance: advance(), advances)
         return finished + moving
 
-    def _advance(self, lane: "_Lane", axis: Axis, scores: Pair, limits: Limits) -> "_Lane":
+    def _advance(self, path: "_Path", axis: Axis, scores: Pair, limits: Limits) -> "_Path":
         """Choose where the next full sweep starts, given that the last one gave `axis`."""
-        lane.n_sweeps += 1
-        if axis.move > _STEADY and lane.n_sweeps < 8:
-            lane.right = axis.right
+        path.n_sweeps += 1
+        if axis.move > _STEADY and path.n_sweeps < 8:
+            path.right = axis.right
         elif core := Core.around(self.matrix, (axis.left, axis.right), scores, limits):
-            outcomes, lane.right = core.run(axis.right, [limits], self.tol / 4, self.max_iter)
-            lane.n_cores_left -= 10 if outcomes.moves[0] > self.tol else 1
+            outcomes, path.right = core.run(axis.right, [limits], self.tol / 4, self.max_iter)
+            path.n_cores_left -= 10 if outcomes.moves[0] > self.tol else 1
         else:
-            lane.extrapolate(axis, must_rise=SOFT not in (limits.rows.rule, limits.columns.rule))
-        return lane
+            path.extrapolate(axis, must_rise=SOFT not in (limits.rows.rule, limits.columns.rule))
+        return path
 
 
 @dataclass
-class _Lane:
+class _Path:
     """One start's progress. `right` is where its next sweep begins."""
 
     right: Floats
@@ -120,9 +121,9 @@ class _Lane:
     recent: list[tuple[Axis, Floats]] = field(default_factory=list)
 
     def extrapolate(self, axis: Axis, *, must_rise: bool) -> None:
-        """Mix the last few results so that their moves cancel (Anderson, 1965).
+        """Choose the next q by Anderson acceleration.
 
-        Weights that are too many for a core converge as slowly as the power method without it.
+        Without it, a support too large for a core converges as slowly as the power method.
         """
         if self.recent:
             last = self.recent[-1][0]

@@ -14,9 +14,10 @@ from lacunar.compute.sparse_svd.alternation import Axis
 from lacunar.compute.sparse_svd.projection import BOUND, Limit, project, project_with_length
 
 ORTHOGONAL = 1e-9
-"""The largest inner product that counts as zero."""
+"""The largest inner product that counts as zero. A judgement, well above `_EXACT`."""
 
-_EXACT = 1e-13
+_EXACT = 1e-13  # Where a search for μ stops: just above rounding.
+# Steps in a search for μ, and sweeps with no gain. Judgements: more may find a better axis, slowly.
 _MAX_STEPS, _PATIENCE = 40, 20
 
 
@@ -49,17 +50,17 @@ def converge_orthogonally(
 ) -> Axis:
     """Alternate, keeping p and q orthogonal to the `earlier` left and right vectors.
 
-    The steps are not monotone under a tight limit. If they circle, the best axis met is returned.
+    The steps are not monotone under a tight limit. If they cycle, the best axis met is returned.
     """
-    right, best, best_merit, n_idle = start, None, (False, -np.inf), 0
+    right, best, best_score, n_idle = start, None, (False, -np.inf), 0
     for _ in range(max_iter):
         left = project_orthogonally(matrix.times_sparse(right), limits.rows, earlier[0])
         scores = matrix.T.times_sparse(left)
         previous, right = right, project_orthogonally(scores, limits.columns, earlier[1])
         axis = Axis(left, float(right @ scores), right, float(np.linalg.norm(right - previous)))
-        merit = (is_orthogonal(axis, earlier), axis.value)
-        if best is None or merit > best_merit:
-            best, best_merit, n_idle = axis, merit, 0
+        score = (is_orthogonal(axis, earlier), axis.value)
+        if best is None or score > best_score:
+            best, best_score, n_idle = axis, score, 0
         else:
             n_idle += 1
         if axis.move <= tol or n_idle > _PATIENCE:
@@ -73,7 +74,7 @@ def is_orthogonal(axis: Axis, earlier: tuple[Floats, Floats]) -> bool:
 
 
 def _descend(z: Floats, limit: Limit, earlier: Floats) -> Floats:
-    """Newton's method on μ, with backtracking."""
+    """Damped Newton steps on μ, with Armijo backtracking. The 0.1 and 0.01 are judgements."""
     w, length = project_with_length(z, limit)
     for _ in range(_MAX_STEPS):
         slope, height = w @ earlier, z @ w
@@ -97,7 +98,7 @@ def _descend(z: Floats, limit: Limit, earlier: Floats) -> Floats:
 
 
 def _shift_support(z: Floats, limit: Limit, earlier: Floats) -> Floats:
-    """Remove from z what its kept entries share with `earlier`, until the same ones are kept."""
+    """Make z orthogonal to `earlier` on the support of Π(z), and repeat until that is stable."""
     z, allowed = z.copy(), earlier.copy()
     for _ in range(_MAX_STEPS):
         w, length = project_with_length(z, limit)
@@ -107,7 +108,7 @@ def _shift_support(z: Floats, limit: Limit, earlier: Floats) -> Floats:
         inverse = np.linalg.pinv(earlier[support], 1e-10)
         forced_to_zero = support[np.einsum("ij,ji->i", earlier[support], inverse) > 1 - 1e-10]
         shift = inverse @ w[support]
-        if len(forced_to_zero):  # Give the weakest one's place to the next in line.
+        if len(forced_to_zero):  # Drop the smallest of them, so that another entry can enter.
             weakest = forced_to_zero[np.argmin(np.abs(w[forced_to_zero]))]
             z[weakest], allowed[weakest] = 0, 0
         else:

@@ -9,7 +9,8 @@ from lacunar.compute.kernel import Floats, inlined, kernel
 
 BOUND, SOFT, HARD = 0, 1, 2
 
-# Entries this close, as a share of the largest, tie: rounding must not rank identical columns.
+# Entries closer than this share of the largest tie. It is a judgement: large enough that rounding
+# does not rank identical columns, and far below any real difference.
 _TIE = 1e-11
 
 
@@ -17,7 +18,7 @@ class Limit(NamedTuple):
     """How sparse a unit vector must be.
 
     Under `BOUND` its L1 norm is at most `level`, which is at least 1. Under `SOFT` and `HARD` it
-    keeps the `level` largest entries: less the next largest, or unchanged.
+    keeps the `level` largest entries. `SOFT` also shrinks them by the size of the next largest.
     """
 
     rule: int
@@ -98,7 +99,7 @@ def _shrink_to_bound(z: Floats, scale: float, bound: float, sizes: Floats) -> No
         _share_among_ties(bound, sizes)
         return
     for i in range(len(sizes)):
-        sizes[i] = 1 - sizes[i]  # Gaps below the largest do not cancel, as the sizes would.
+        sizes[i] = 1 - sizes[i]  # Sums of gaps below the largest suffer no cancellation.
     reach = _widest_gap(bound, sizes)
     for i in range(len(sizes)):
         excess = reach - (1 - abs(z[i]) * scale)
@@ -107,7 +108,7 @@ def _shrink_to_bound(z: Floats, scale: float, bound: float, sizes: Floats) -> No
 
 @inlined
 def _share_among_ties(bound: float, sizes: Floats) -> None:
-    """No threshold separates ties: give the first ⌈bound²⌉ of them equal weights, but for one."""
+    """Meet the bound with the first ⌈bound²⌉ tied entries. All but the last get equal weights."""
     k = math.ceil(bound * bound - _TIE)
     equal = (bound + math.sqrt(max(k - bound * bound, 0.0) / max(k - 1, 1))) / k
     last, n_left = bound - (k - 1) * equal, k
