@@ -22,10 +22,8 @@ from lacunar.runtime.memory import require_memory
 from lacunar.validation.hold_out import sample_rows
 
 _ALWAYS_KEPT = 4_000_000  # A judgement: so many similarities take only 32 MB.
-_AGGREGATIONS, _SAMPLE = (
-    ("average", "root", "sum"),
-    1_000_000,
-)  # The sample bounds the choice's time.
+_AGGREGATIONS = "average", "root", "sum"
+_SAMPLE = 1_000_000  # A judgement: it bounds the time that the choice among them takes.
 
 
 @estimator

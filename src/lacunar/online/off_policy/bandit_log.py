@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.data.labels import UNKNOWN, Labels
+from lacunar.data.notes import Place
 from lacunar.estimator.items import as_list
 from lacunar.io.fields.content import Content
 from lacunar.io.fields.ids import Ids, to_ids
