@@ -24,6 +24,7 @@ _FROM_PYPI = {
         "similaripy",
     ],
     "lenskit": ["lenskit"],
+    "rectools": ["rectools[torch]", "torch==2.13.0"],
 }
 _FROM_CONDA_FORGE = {
     "r": ["r-softimpute", "r-irlba", "r-jsonlite"],

@@ -56,3 +56,43 @@ def holed_matrices(draw, max_side=25, min_side=1):
     matrix[random.random(shape) > draw(st.sampled_from([0.2, 0.5, 0.9]))] = np.nan
     matrix[0, 0] = 5
     return matrix
+
+
+DAY = 86_400
+START = pd.Timestamp("2023-01-02")
+
+
+def orders(n_users=300, n_days=280, seed=0):
+    """A shop's dated lines. Users have a shelf and a staple, and items have a season.
+
+    Item k is on shelf k % 3, and from i010 on, sells best around day 6 k - 40.
+    """
+    random, n_items = np.random.default_rng(seed), 60
+    peaks, lines = 6.0 * np.arange(n_items) - 40, []
+    for user in range(n_users):
+        staple = random.integers(10)
+        for day in np.unique(random.integers(0, n_days, 2 + random.poisson(random.gamma(2, 3)))):
+            chances = np.where(np.arange(n_items) < 10, 0.1, np.exp(-(((day - peaks) / 25) ** 2)))
+            chances *= np.where(np.arange(n_items) % 3 == user % 3, 5, 1)
+            items = random.choice(n_items, 2, replace=False, p=chances / chances.sum())
+            lines += [(user, item, day) for item in {*items, *[staple] * (random.random() < 0.7)}]
+    users, items, days = np.array(lines).T
+    return pd.DataFrame(
+        {
+            "user": [f"u{k:03}" for k in users],
+            "item": [f"i{k:03}" for k in items],
+            "quantity": 1,
+            "date": START + pd.to_timedelta(days, "D"),
+        }
+    )
+
+
+def sequences(n_users=300, seed=0):
+    """Visits in which item k is mostly followed by k + 1. `time` is only an order."""
+    random, lines = np.random.default_rng(seed), []
+    for user in range(n_users):
+        item = random.integers(40)
+        for step in range(random.integers(3, 7)):
+            lines.append((f"u{user:03}", f"i{item:03}", step))
+            item = (item + 1) % 40 if random.random() < 0.85 else random.integers(40)
+    return pd.DataFrame(lines, columns=["user", "item", "time"])

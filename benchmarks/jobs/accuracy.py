@@ -69,7 +69,7 @@ def model_choice():
     for name, path in SETS.items():
         table = lc.read(tables.real(path))
         raters = RATERS if table.kind == "ratings" else []
-        board = lc.evaluate(list(dict.fromkeys([*RANKERS, *raters, "Auto"])), table)
+        board = lc.evaluate(list(dict.fromkeys([*RANKERS, *raters, "Auto"])), table, split="random")
         ndcgs[name] = board.ndcg[[*RANKERS, "Auto"]]
         if raters:
             from_ratings[name] = board.ndcg[["Popular", *RATERS]]
@@ -155,6 +155,6 @@ def auto_against_peers():
             for part, cells in parts.items():
                 sp.save_npz(f"{stem}-{split}-{part}.npz", cells.to_scipy())
         peers = run_once(Side("irspack", tuned_peers, "python", warm=False), [stem]).answer
-        ours = lc.evaluate(lc.Auto(goal="lists"), table).ndcg.item()
+        ours = lc.evaluate(lc.Auto(goal="lists"), table, split="random").ndcg.item()
         figures = (f"{value:.4f}" for value in (ours, peers["ease"], peers["als"]))
         print_line(name, *figures, f"{ours / max(peers.values()):.1%}")

@@ -16,6 +16,7 @@ from .io.read import example as example
 from .io.read import read as read
 from .io.text.texts import read_texts as read_texts
 from .models.baselines.baseline import Baseline as Baseline
+from .models.baselines.buy_again import BuyAgain as BuyAgain
 from .models.baselines.popular import Popular as Popular
 from .models.completion.gaussian_em import GaussianEM as GaussianEM
 from .models.completion.soft_impute import SoftImpute as SoftImpute
@@ -26,6 +27,7 @@ from .models.factor.svd import SVD as SVD
 from .models.knn.item_knn import ItemKNN as ItemKNN
 from .models.knn.user_knn import UserKNN as UserKNN
 from .models.linear.ease import EASE as EASE
+from .models.linear.next_item import NextItem as NextItem
 from .models.linear.spectral_filter import SpectralFilter as SpectralFilter
 from .models.nmf.model import NMF as NMF
 from .online.log.log_replay import fit_with_events as fit_with_events
@@ -54,6 +56,7 @@ from .runtime.errors import ParameterError as ParameterError
 from .runtime.errors import TableError as TableError
 from .runtime.errors import UnknownLabelError as UnknownLabelError
 from .selection.auto.model import Auto as Auto
+from .selection.auto.time_mix import TimeMix as TimeMix
 from .selection.evaluation import Evaluation as Evaluation
 from .selection.evaluation import evaluate as evaluate
 from .selection.imputer.model import Imputer as Imputer

@@ -3,7 +3,6 @@
 The rule is the reader's: a rating replaces an earlier one, and counts add up in any order.
 """
 
-import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -16,6 +15,7 @@ from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.sparse.assemble import from_lines
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.times import Lines, Times
+from lacunar.data.clock import just_now
 from lacunar.data.labels import UNKNOWN, Labels, joined, spelling, typed_like
 from lacunar.data.table import Returns, Table, note_returns
 
@@ -202,9 +202,7 @@ def _timed_like(events: Table, table: Table) -> Table:
     if events.cells.has_times or not table.cells.has_times:
         return events if table.cells.has_times else events.without_times()
     rows = table.rows.find(events.rows.tolist())
-    earlier = cast(Times, table.cells.take(rows[rows != UNKNOWN]).times).when
-    now = max(time.time(), np.nextafter(np.fmax.reduce(earlier, initial=0), np.inf))
-    times = Times(np.full(events.n_cells, now))
+    times = Times(np.full(events.n_cells, just_now(table.cells.take(rows[rows != UNKNOWN]))))
     return replace(events, cells=Cells(*events.cells.arrays, events.shape[1], times=times))
 
 

@@ -51,6 +51,8 @@ class Table:
         the time of each line. They are not cells, but later counts add to them.
     guess
         Set while `kind` is only a guess, as for a bare matrix. A model file does not keep it.
+    event_weights
+        What each kind of event weighs, if the lines had kinds. The counts hold these weights.
     """
 
     cells: Cells
@@ -61,6 +63,7 @@ class Table:
     titles: pa.Array | None = None
     returns: Returns = field(default_factory=dict)
     guess: Guess | None = None
+    event_weights: dict[str, float] = field(default_factory=dict)
 
     @property
     def kind_assumed(self) -> bool:
@@ -171,8 +174,13 @@ class Table:
 
 
 def note_returns(returns: Returns, cells: Cells, rows: Labels, columns: Labels) -> None:
-    """Enter into `returns` the cells that total less than 0, or that did hold a purchase once."""
-    if (spent := cells.values <= 0 if cells.has_times else cells.values < 0).any():
+    """Enter into `returns` the cells that total less than 0, or whose lines show a full return."""
+    spent, own = cells.values < 0, cells.times
+    if own is not None and own.amounts is not None and (cells.values == 0).any():
+        spent |= (cells.values == 0) & (
+            np.minimum.reduceat(own.amounts, own.counts.cumsum() - own.counts) < 0
+        )
+    if spent.any():
         i, j, amounts, times = cells.keep(spent).lines()
         when = np.full(len(i), np.nan) if times is None else times
         sides = (map(spelling, side) for side in (rows.take(i), columns.take(j)))

@@ -6,9 +6,9 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
-from lacunar.data.interactions import is_interaction
+from lacunar.compute.sparse.pairs import ABSENT, locate
+from lacunar.data.interactions import is_interaction, liking_threshold
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, histories_of
@@ -25,14 +25,6 @@ class Lists(NamedTuple):
     hits: Hits
 
 
-def on_labels_of(fitted: Table, test: Table) -> Cells:
-    """Return the cells of `test` at the positions of `fitted`, with any new labels after those."""
-    rows, columns = fitted.rows.extended(test.rows), fitted.columns.extended(test.columns)
-    at_rows, at_columns = rows.find(test.rows), columns.find(test.columns)
-    triples = at_rows[test.cells.row_indices()], at_columns[test.cells.indices], test.cells.values
-    return assemble(*triples, (len(rows), len(columns)), add=False)
-
-
 def predictions(model: Scorer, test: Cells) -> Floats:
     """Predict each test cell, as `predict` would."""
     n_rows, n_columns = model.table_.shape
@@ -40,13 +32,28 @@ def predictions(model: Scorer, test: Cells) -> Floats:
     return model.clipped(model.predict_at(*pairs))
 
 
-def lists(model: Scorer, test: Cells, n: int) -> Lists:
+def relevant_in(test: Cells, train: Table, *, keep_seen: bool) -> tuple[Indices, Users, Cells]:
+    """Return the rows that have a relevant test cell, those users, and those cells.
+
+    Without `keep_seen`, an item that is in the user's history is not relevant.
+    """
+    liked = liking_threshold(train)
+    relevant = test.where(lambda values: is_interaction(values, liked))
+    rows = np.flatnonzero(relevant.counts).astype(np.int32)
+    known, relevant = _known(rows, train.shape[0]), relevant.take(rows)
+    users = Users(histories_of(train, known), known)
+    if not keep_seen:
+        places = locate(users.histories, relevant.row_indices(), relevant.indices)
+        relevant = relevant.keep(places == ABSENT)
+    left = np.flatnonzero(relevant.counts).astype(np.int32)
+    return rows[left], users.take(left), relevant.take(left)
+
+
+def lists(model: Scorer, test: Cells, n: int, *, keep_seen: bool = False) -> Lists:
     """Rank the whole catalogue for each user who has a relevant test cell, known or not."""
-    relevant = test.where(lambda values: is_interaction(values, model.liked_))
-    rows, (n_rows, n_items) = np.flatnonzero(relevant.counts).astype(np.int32), model.table_.shape
-    known, relevant = _known(rows, n_rows), relevant.take(rows)
-    users = Users(histories_of(model.table_, known), known)
-    top, _ = model.top_lists(users, min(n, n_items), np.ones(n_items, np.bool_))
+    rows, users, relevant = relevant_in(test, model.table_, keep_seen=keep_seen)
+    n_items = model.table_.shape[1]
+    top, _ = model.top_lists(users, min(n, n_items), np.ones(n_items, np.bool_), keep_seen)
     return Lists(rows, relevant, top, Hits(top.indices, relevant, n))
 
 

@@ -1,14 +1,17 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from lacunar.compute.kernel import Indices, Offsets
-from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.sparse.assemble import from_lines
 from lacunar.compute.sparse.cells import Cells
-from lacunar.data.labels import UNKNOWN
+from lacunar.compute.sparse.times import Lines
+from lacunar.data.clock import just_now
+from lacunar.data.labels import UNKNOWN, spelling
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder, flat_list
 from lacunar.runtime.errors import ParameterError, counted
@@ -19,19 +22,26 @@ Value = Annotated[float, Range(-1e15, 1e15)]
 
 
 class Users(NamedTuple):
-    """The users to score. Those with no `rows` in the fitted table are known by history alone."""
+    """The users to score. Those with no `rows` in the fitted table are known by history alone.
+
+    Users whose histories are not the stored ones, such as with a cart, have their rows in `known`.
+    """
 
     histories: Cells
     rows: Indices | None = None
+    known: Indices | None = None
 
     def take(self, positions: Indices) -> "Users":
         """Return some of the users."""
-        rows = None if self.rows is None else self.rows[positions]
-        return Users(self.histories.take(positions), rows)
+        return self._some(self.histories.take(positions), positions)
 
     def part(self, span: slice) -> "Users":
         """Return a run of the users."""
-        return Users(self.histories.part(span), None if self.rows is None else self.rows[span])
+        return self._some(self.histories.part(span), span)
+
+    def _some(self, histories: Cells, at: Indices | slice) -> "Users":
+        rows, known = (None if side is None else side[at] for side in (self.rows, self.known))
+        return Users(histories, rows, known)
 
 
 class PairGroup(NamedTuple):
@@ -59,7 +69,24 @@ def histories_of(table: Table, rows: Indices) -> Cells:
         return table.cells.take(rows)
     cells = table.cells.take(rows[known])
     indptr = cells.indptr[np.concatenate([[0], np.cumsum(known)])]
-    return Cells(indptr, cells.indices, cells.values, table.shape[1])
+    return Cells(indptr, cells.indices, cells.values, table.shape[1], times=cells.times)
+
+
+def returned_by(table: Table, users: Users) -> Cells | None:
+    """Return the items that users sent back in full or disliked, or None if there are none."""
+    rows = users.known if users.rows is None else users.rows
+    if rows is None or not table.returns:
+        return None
+    owners = np.flatnonzero(rows != UNKNOWN)
+    labels = zip(owners.tolist(), table.rows.take(rows[owners]), strict=True)
+    pairs = [(k, item) for k, user in labels for item in table.returns.get(str(spelling(user)), ())]
+    if not pairs:
+        return None
+    i, j = (
+        np.array([k for k, _ in pairs], np.int32),
+        table.columns.find([item for _, item in pairs]),
+    )
+    return on_columns(table, i, j, np.ones(len(i)), len(rows))
 
 
 def checked_value(name: str, value: Any, table: Table) -> float:
@@ -76,22 +103,41 @@ def checked_value(name: str, value: Any, table: Table) -> float:
     return scale.highest if value is None else float(value)
 
 
-def parse_history(history: Any, table: Table, finder: ItemFinder) -> Cells:
-    """Return one row of cells from `{item: value}`. A bare item is bought once, or rated top."""
-    if hasattr(history, "items") and not hasattr(history, "columns"):
+def parse_history(
+    history: Any, table: Table, finder: ItemFinder, own: Cells | None = None
+) -> Cells:
+    """Return one row of cells from `{item: value}` or a list, added to a user's `own` history.
+
+    A bare item is bought once, or rated top. A list is in order, and a mapping is one basket.
+    """
+    if is_mapping := hasattr(history, "items") and not hasattr(history, "columns"):
         pairs = list(history.items())
     else:
         pairs = [(item, None) for item in flat_list(history, "A history")]
     values = [checked_value(f"The value of {i!r} in the history", v, table) for i, v in pairs]
-    columns = finder.find_known([item for item, _ in pairs], "the history")
-    return on_columns(table, np.zeros(len(pairs), np.int32), columns, np.array(values), n_rows=1)
+    columns, times = finder.find_known([item for item, _ in pairs], "the history"), None
+    if table.cells.has_times:
+        is_in_order = not is_mapping or isinstance(history, OrderedDict)
+        times = just_now(own) + np.arange(len(pairs)) * is_in_order
+    lines = Lines(np.zeros(len(pairs), np.int32), columns, np.array(values), times)
+    lines = Lines.joined(own.lines(), lines) if own is not None and own.size else lines
+    return on_columns(table, *lines[:3], n_rows=1, times=lines.times)
 
 
-def on_columns(table: Table, rows: Indices, columns: Indices, values: Any, n_rows: int) -> Cells:
-    """Return triples as histories over the columns of `table`, skipping `UNKNOWN` columns."""
+def on_columns(
+    table: Table,
+    rows: Indices,
+    columns: Indices,
+    values: Any,
+    n_rows: int,
+    times: Floats | None = None,
+) -> Cells:
+    """Return lines as histories over the columns of `table`, skipping `UNKNOWN` columns."""
     known, is_counts = columns != UNKNOWN, table.kind == "counts"
-    shape = n_rows, table.shape[1]
-    cells = assemble(rows[known], columns[known], values[known], shape, add=is_counts)
+    lines = Lines(
+        rows[known], columns[known], values[known], None if times is None else times[known]
+    )
+    cells = from_lines(lines, (n_rows, table.shape[1]), add=is_counts)
     return cells.where(lambda counts: counts > 0) if is_counts else cells
 
 

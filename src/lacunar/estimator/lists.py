@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import EMPTY, Top
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
 from lacunar.data.labels import to_frame as to_frame
-from lacunar.data.table import Table
+from lacunar.data.occasions import Occasions
+from lacunar.data.table import Kind, Table
 from lacunar.runtime.docstrings import documented
 
 if TYPE_CHECKING:
@@ -54,12 +56,15 @@ class Reasons:
         The items that have a term each, and those terms.
     of_users
         The positions are of users, and not of items.
+    wording
+        Words to put before each item's name, in place of its bare label.
     """
 
     named: dict[str, float]
     positions: Indices = field(default_factory=lambda: np.empty(0, np.int32))
     contributions: Floats = field(default_factory=lambda: np.empty(0))
     of_users: bool = False
+    wording: str | None = None
 
     def times(self, weight: float) -> "Reasons":
         """Return the terms of the score times `weight`."""
@@ -73,17 +78,30 @@ class Reasons:
             np.append(self.positions, other.positions), return_inverse=True
         )
         parts = np.bincount(owners, np.append(self.contributions, other.contributions))
-        return Reasons(named, positions, parts.astype(np.float64), self.of_users or other.of_users)
+        of_users = self.of_users or other.of_users
+        return Reasons(named, positions, parts.astype(np.float64), of_users, self.wording)
 
     def to_frame(self, table: Table) -> "pd.DataFrame":
         """Return the terms as a frame, the largest first."""
         import pandas as pd
 
         labels: Labels = table.rows if self.of_users else table.columns
-        fields: dict[str, Any] = {"reason": [*self.named, *labels.take(self.positions)]}
+        names = labels.take(self.positions).tolist()
+        if self.wording:
+            names = [f"{self.wording} {name}" for name in table.names("columns", self.positions)]
+        fields: dict[str, Any] = {"reason": [*self.named, *names]}
         if table.titles is not None and len(self.positions) and not self.of_users:
             titles = table.titles.take(self.positions).to_pylist()
             fields["title"] = [None] * len(self.named) + titles
         fields["contribution"] = np.concatenate([list(self.named.values()), self.contributions])
         frame = pd.DataFrame(fields)
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+
+
+def times_taken(history: Cells, column: int, kind: Kind) -> str:
+    """Say how often a user took an item of their history, as a reason."""
+    if kind == "ratings":
+        return "rated already"
+    occasions = Occasions(history.keep(history.indices == column), None)
+    n = int(np.sum(occasions.weights == 1) if history.has_times else occasions.cells.values.sum())
+    return {0: "looked at", 1: "bought once"}.get(n, f"bought {n:,} times")

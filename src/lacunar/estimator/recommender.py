@@ -7,9 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.linalg.dense import spread
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import Times
+from lacunar.data.clock import to_time
+from lacunar.data.event_kinds import weight_of
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, Labels, typed_array
@@ -21,15 +25,19 @@ from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import ItemFinder, as_list, tidy_label
-from lacunar.estimator.lists import Entries, item_fields, to_frame
+from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
 from lacunar.estimator.scorer import Scorer
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.locks import exclusive, shared
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, check_value
+from lacunar.runtime.threads import spans
+from lacunar.validation.folds import Fold
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PAIRS_AT_ONCE = 2_000_000
 
 
 @estimator
@@ -56,7 +64,7 @@ class Recommender(Scorer):
             raise TableError(
                 f"{type(self).__name__} does not run on Spark. ImplicitALS and ALS do."
             )
-        if not table.cells.is_local:  # There, every shuffle would pay for them.
+        if not (table.cells.is_local or self.uses_time):  # There, every shuffle would pay for them.
             table = table.without_times()
         with self._atomic_fit(self.clone()) as draft:
             draft.table_, draft.liked_ = table, liking_threshold(table)
@@ -91,6 +99,7 @@ class Recommender(Scorer):
         allow: Any = None,
         deny: Any = None,
         keep_seen: bool = False,
+        only_seen: bool = False,
     ) -> "pd.DataFrame":
         """Return each user's best `n` items: user, rank, item, (title,) score and source.
 
@@ -102,18 +111,18 @@ class Recommender(Scorer):
         users
             One label or several. By default, everyone.
         history
-            In place of `users`, one visitor's `{item: value}`, or a list of items liked.
+            A visitor's `{item: value}`, or a list of items taken, oldest first. With one user, it
+            comes after that user's own history, as a cart does, and is not stored.
         allow, deny
             Only these items, and never those.
-        keep_seen
-            Let a list hold items that are in the user's history.
+        keep_seen, only_seen
+            Let a list hold items that are in the user's history, or those alone.
         """
         labels, chosen = self._choose_users(users, history)
         n = self._list_length(n, len(labels), self.table_.shape[1])
+        allowed = self.allowed_items(allow, deny)
         with self.working():
-            return to_frame(
-                self.list_fields(labels, chosen, n, self.allowed_items(allow, deny), keep_seen)
-            )
+            return to_frame(self.list_fields(labels, chosen, n, allowed, keep_seen, only_seen))
 
     @shared
     def list_for(
@@ -125,19 +134,13 @@ class Recommender(Scorer):
         allow: Any = None,
         deny: Any = None,
         keep_seen: bool = False,
+        only_seen: bool = False,
     ) -> list[dict[str, Any]]:
         """`recommend` for one user or history, as plain dicts. It spares the cost of a frame."""
-        table = self.table_
-        if (user is None) == (history is None):
-            raise ParameterError("Give either a user or a history.")
-        if history is None:
-            rows = table.rows.find([user])
-            chosen = Users(histories.histories_of(table, rows), rows)
-        else:
-            chosen = Users(histories.parse_history(history, table, self.finder))
-        n = self._list_length(n, 1, table.shape[1])
+        chosen, allowed = self._one_user(user, history), self.allowed_items(allow, deny)
+        n = self._list_length(n, 1, self.table_.shape[1])
         with self.working():
-            top, served = self.top_lists(chosen, n, self.allowed_items(allow, deny), keep_seen)
+            top, served = self.top_lists(chosen, n, allowed, keep_seen, only_seen)
             entries = Entries.of(top)
             numbers = {"score": entries.scores, **self._annotate(chosen, entries)}
         source = {"source": "model" if served[0] else "fallback"}
@@ -156,29 +159,34 @@ class Recommender(Scorer):
     def audience(self, items: Any, n: int = 100, *, keep_seen: bool = False) -> "pd.DataFrame":
         """Return the `n` users most likely to want each item: item, (title,) rank, user, score.
 
-        Those who already have it are left out, unless `keep_seen`.
+        Those who already have it are left out, unless `keep_seen`. A model with a horizon adds the
+        `probability` that the user takes the item within it.
         """
         table, columns = self.table_, self.finder.require(as_list(items))
         top = Top.empty(len(columns), self._list_length(n, len(columns), table.shape[0]))
-        everyone, rows = (
-            np.ones(table.shape[0], np.bool_),
-            np.arange(table.shape[0], dtype=np.int32),
-        )
+        rows = np.arange(table.shape[0], dtype=np.int32)
+        everyone = np.ones(len(rows), np.bool_)
         with self.working():
-            for k, column in enumerate(columns):
-                owners = table.cells.T.take(columns[k : k + 1])
+            sunk = self.sinking(Users(Cells.empty(*table.shape), rows)).T
+            # Log-odds come from a user's whole row, which then serves many items.
+            for span in spans(
+                len(columns), _PAIRS_AT_ONCE // len(rows) + 1 if self.gives_log_odds else 1
+            ):
+                some, owners = columns[span], table.cells.T.take(columns[span])
+                scores = self.score_at(np.tile(rows, len(some)), some.repeat(len(rows)))
+                scores = scores.reshape(owners.shape) + spread(sunk.take(some))
                 hidden = Cells.empty(*owners.shape) if keep_seen else owners
-                scores = self.score_at(rows, np.full_like(rows, column))[None]
-                top.indices[k], top.scores[k] = top_of_scores(scores, top.n, hidden, everyone)
+                top.indices[span], top.scores[span] = top_of_scores(scores, top.n, hidden, everyone)
         entries = Entries.of(top)
-        return to_frame(
-            {
-                **item_fields(table, columns[entries.owners]),
-                "rank": entries.ranks,
-                "user": table.rows.array.take(entries.indices),
-                "score": entries.scores,
-            }
-        )
+        fields = {
+            **item_fields(table, columns[entries.owners]),
+            "rank": entries.ranks,
+            "user": table.rows.array.take(entries.indices),
+            "score": entries.scores,
+        }
+        if self.gives_log_odds:
+            fields["probability"] = np.exp(-np.logaddexp(0, -entries.scores))
+        return to_frame(fields)
 
     @shared
     def similar(
@@ -210,12 +218,14 @@ class Recommender(Scorer):
         The contributions add up to the score. A reason is an item of the history, a neighbour,
         or a named term such as "mean" or "factor 3".
         """
-        if item is None or (user is None and history is None):
+        if item is None:
             raise ParameterError("explain needs an item, and a user or a history.")
-        _, chosen = self._choose_users(None if user is None else [user], history)
-        column = int(self.finder.require([item])[0])
+        chosen, column = self._one_user(user, history), int(self.finder.require([item])[0])
         with self.working():
-            return self.reasons(chosen, column).to_frame(self.table_)
+            reasons, sunk = self.reasons(chosen, column), self.sinking(chosen)
+        for term in sunk.values[sunk.indices == column]:
+            reasons = reasons.plus(Reasons({"returned or disliked": term}))
+        return reasons.to_frame(self.table_)
 
     @shared
     def complete(self, new_rows: Any = None) -> Any:
@@ -236,15 +246,34 @@ class Recommender(Scorer):
         table = self.table_
         return self.add_events(without_strays(new_cells_for(table, new_cells), table.scale))
 
-    def record(self, user: Any, item: Any, value: float | None = None) -> Self:
+    def record(
+        self,
+        user: Any,
+        item: Any,
+        value: float | None = None,
+        *,
+        time: Any = None,
+        event: str | None = None,
+    ) -> Self:
         """`update` with one event, in time that depends on its user and item and not the table.
 
-        With no `value`, the item is bought once, or given the top rating.
+        Parameters
+        ----------
+        user, item
+            Their labels, which may be new.
+        value
+            The rating or the quantity. By default, the top rating or 1.
+        time
+            When it happened: a date, or a number on the table's own clock. By default, now.
+        event
+            Its kind, such as "view", whose weight multiplies the quantity.
         """
+        table = self.table_
         labels = (Labels.of([tidy_label(*named)]) for named in ((user, "user"), (item, "item")))
-        values = np.array([histories.checked_value("value", value, self.table_)])
-        cell = Cells(np.arange(2), np.zeros(1, np.int32), values, 1)
-        return self.add_events(Table(cell, next(labels), next(labels), self.table_.kind))
+        amount = histories.checked_value("value", value, table) * weight_of(event, table)
+        times = None if time is None else Times(np.array([to_time("time", time)]))
+        cell = Cells(np.arange(2), np.zeros(1, np.int32), np.array([amount]), 1, times=times)
+        return self.add_events(Table(cell, next(labels), next(labels), table.kind))
 
     @exclusive
     def add_events(self, events: Table) -> Self:
@@ -275,7 +304,7 @@ class Recommender(Scorer):
 
         It is minus the RMSE for a model that predicts ratings, and nDCG@10 for any other.
         """
-        test = held_out.on_labels_of(self.table_, new_cells_for(self.table_, pairs, values))
+        test = Fold.of(self.table_, new_cells_for(self.table_, pairs, values)).test
         with self.working():
             return held_out.score(self, test)
 
@@ -316,10 +345,16 @@ class Recommender(Scorer):
         return {}
 
     def list_fields(
-        self, labels: pa.Array, users: Users, n: int, allowed: Flags, keep_seen: bool
+        self,
+        labels: pa.Array,
+        users: Users,
+        n: int,
+        allowed: Flags,
+        keep_seen: bool,
+        only_seen: bool = False,
     ) -> dict[str, Any]:
         """Return the fields of `recommend` for some users, as arrays."""
-        top, served = self.top_lists(users, n, allowed, keep_seen)
+        top, served = self.top_lists(users, n, allowed, keep_seen, only_seen)
         entries = Entries.of(top)
         return {
             "user": labels.take(entries.owners),
@@ -349,13 +384,23 @@ class Recommender(Scorer):
         rows, columns = np.broadcast_arrays(self.table_.rows.find(users), self.finder.find(items))
         return rows.copy(), columns.copy()
 
+    def _one_user(self, user: Any, history: Any) -> Users:
+        if user is None and history is None:
+            raise ParameterError("Give a user, a history, or both.")
+        rows = None if user is None else self.table_.rows.find([user])
+        own = None if rows is None else histories.histories_of(self.table_, rows)
+        if history is None and own is not None:
+            return Users(own, rows)
+        return Users(histories.parse_history(history, self.table_, self.finder, own), None, rows)
+
     def _choose_users(self, users: Any, history: Any) -> tuple[pa.Array, Users]:
         table = self.table_
         if history is not None:
-            if users is not None:
-                raise ParameterError("Give users or a history, not both. `update` adds to a user.")
-            cells = histories.parse_history(history, table, self.finder)
-            return pa.nulls(1, pa.large_string()), Users(cells)
+            if users is None:
+                return pa.nulls(1, pa.large_string()), self._one_user(None, history)
+            if len(users := list(as_list(users))) != 1:
+                raise ParameterError(f"A history goes with one user, not {len(users):,}.")
+            return self._choose_users(users, None)[0], self._one_user(users[0], history)
         if users is None:
             return table.rows.array, Users(table.cells, np.arange(table.shape[0], dtype=np.int32))
         rows = table.rows.find(users := as_list(users))

@@ -7,18 +7,22 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
-from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks
+from lacunar.compute.sparse.assemble import from_lines
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.remote_cells import AbsentCells
+from lacunar.compute.sparse.times import Lines
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of
+from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of, returned_by
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map
+
+_RETURNED = -100.0  # A judgement: more than the range of any model's usual scores.
 
 
 @estimator
@@ -115,6 +119,16 @@ class Scorer(Estimator):
         return self.table_.kind == "ratings" and not self.ranks_only
 
     @property
+    def uses_time(self) -> bool:
+        """Whether the fit reads the cells' times."""
+        return False
+
+    @property
+    def gives_log_odds(self) -> bool:
+        """Whether a score is the log-odds that the user takes the item within a horizon."""
+        return False
+
+    @property
     def ranks_by_prediction(self) -> bool:
         """Whether the score in a list is what `predict` gives."""
         return True
@@ -153,22 +167,31 @@ class Scorer(Estimator):
         return scores
 
     def top_lists(
-        self, users: Users, n: int, allowed: Flags, keep_seen: bool = False
+        self, users: Users, n: int, allowed: Flags, keep_seen: bool = False, only_seen: bool = False
     ) -> tuple[Top, Flags]:
         """Return the users' lists, and which came from the model. The rest get popular items."""
-        histories = users.histories
+        histories, served = users.histories, self.is_served(users.histories)
+        if only_seen:
+            return self._top_of_all(users, n, allowed, only_seen=True), served
         hidden = Cells.empty(*histories.shape) if keep_seen else histories
-        served = self.is_served(histories)
-        if len(served) and served.all():
-            return self._top(users, n, hidden, allowed), served
-        top = Top.empty(len(served), n)
-        if (some := np.flatnonzero(served).astype(np.int32)).size:
-            top.indices[some], top.scores[some] = self._top(
-                users.take(some), n, hidden.take(some), allowed
-            )
-        if (rest := np.flatnonzero(~served).astype(np.int32)).size:
-            top.indices[rest], top.scores[rest] = self._most_popular(n, hidden.take(rest), allowed)
+        if (returned := returned_by(self.table_, users)) is None:
+            return self._top_or_popular(users, served, n, hidden, allowed), served
+        both = from_lines(Lines.joined(hidden.lines(), returned.lines()), hidden.shape, add=False)
+        top = self._top_or_popular(users, served, n, both, allowed)
+        is_short = (top.indices[:, -1] == EMPTY) & (returned.counts > 0)
+        if (short := np.flatnonzero(is_short).astype(np.int32)).size:
+            longer = self._top_of_all(users.take(short), n, allowed, hidden.take(short))
+            top.indices[short], top.scores[short] = longer
         return top, served
+
+    def best_items(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        """Rank the `allowed` items that are not `hidden`, for users who are all served."""
+        return self._top(users, n, hidden, allowed)
+
+    def sinking(self, users: Users) -> Cells:
+        """Return what a list adds to the score of each item that a user returned or disliked."""
+        returned = returned_by(self.table_, users) or Cells.empty(*users.histories.shape)
+        return returned.apply(lambda ones: np.full(len(ones), _RETURNED))
 
     def reasons(self, user: Users, column: int) -> Reasons:
         """Split the score that a list gives an item."""
@@ -195,6 +218,42 @@ class Scorer(Estimator):
         self._absorb(rows, new_columns)
         if has_new_items or len(new_columns):
             self._forget_caches()
+
+    def _top_or_popular(
+        self, users: Users, served: Flags, n: int, hidden: Cells, allowed: Flags
+    ) -> Top:
+        if len(served) and served.all():
+            return self._top(users, n, hidden, allowed)
+        top = Top.empty(len(served), n)
+        if (some := np.flatnonzero(served).astype(np.int32)).size:
+            top.indices[some], top.scores[some] = self._top(
+                users.take(some), n, hidden.take(some), allowed
+            )
+        if (rest := np.flatnonzero(~served).astype(np.int32)).size:
+            top.indices[rest], top.scores[rest] = self._most_popular(n, hidden.take(rest), allowed)
+        return top
+
+    def _top_of_all(
+        self,
+        users: Users,
+        n: int,
+        allowed: Flags,
+        hidden: Cells | None = None,
+        only_seen: bool = False,
+    ) -> Top:
+        """Score every item, and sink the returned ones or keep the seen ones alone."""
+
+        def scores(span: slice) -> Floats:
+            out = self.score_rows(part := users.part(span))
+            cells = part.histories if only_seen else self.sinking(part)
+            at = cells.row_indices(), cells.indices
+            kept, out = out[at], np.full_like(out, -np.inf) if only_seen else out
+            out[at] = kept if only_seen else kept + cells.values
+            return out
+
+        if not users.histories.shape[0]:
+            return Top.empty(0, n)
+        return top_in_blocks(scores, n, hidden or Cells.empty(*users.histories.shape), allowed)
 
     def _list_pairs(self, rows: Indices, columns: Indices) -> Floats:
         return self._predict(rows, columns)

@@ -14,13 +14,6 @@ from lacunar.runtime.files import PathLike
 from lacunar.validation.splits import Split
 
 _ERRORS = ("rmse", "mae")
-_SPLITS = {
-    "random": "{test_share:.0%} of each user's cells, at random",
-    "k-fold": "every cell once, in {n_folds} folds",
-    "leave-n-out": "{n_held_out} of each user's cells, at random",
-    "time": "the latest {test_share:.0%} of the cells",
-    "users": "part of the cells of {test_share:.0%} of the users, who were left out of the fit",
-}
 _NAMES = {
     "ndcg": "nDCG",
     "precision": "Precision",
@@ -64,7 +57,7 @@ def write_report(evaluation: Comparison, path: PathLike, title: str) -> None:
     """Write the verdict, the leaderboard and its plots."""
     board = evaluation.leaderboard().sort_values("ndcg", ascending=False, kind="stable")
     table, split = evaluation.table, evaluation.split
-    held_out = _SPLITS[split.method].format(**vars(split)) if split else "a separate test table"
+    held_out = split.describe(table) if split else "a separate test table"
     sizes = {"users": table.shape[0], "items": table.shape[1], table.kind: table.n_cells}
     facts = {
         name: f"{n:,}" for name, n in (sizes | {"test cells": evaluation.n_test_cells}).items()
@@ -88,7 +81,9 @@ def write_report(evaluation: Comparison, path: PathLike, title: str) -> None:
             "Model": board.index,
             "Seconds to fit": board.fit_seconds,
             "Seconds to score": board.score_seconds,
-            "Result": [evaluation.records[name].summary.splitlines()[-1] for name in board.index],
+            "Result": [
+                evaluation.records[name].summary.rpartition("\n")[2] for name in board.index
+            ],
         }
     )
     sections.append(Section("Fits", [Listing.of(fits, dict.fromkeys(fits.columns[1:3], ".2f"))]))
@@ -128,6 +123,9 @@ def _traits(board: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, len(_TRAITS), sharey=True)
     for ax, (metric, (name, meaning)) in zip(panels, _TRAITS.items(), strict=True):
         bars = ax.barh(range(len(board)), board[metric].fillna(0), 0.6, color=BLUE)
+        if metric == "lift" and (active := board.active_lift.max()) > 0:
+            ax.axvline(active, color=ORANGE, linewidth=1.2)
+            meaning = f"The line: the most active users, {active:.1f}"
         pattern = "{:.1%}" if metric == "coverage" else "{:.1f}"
         ax.bar_label(bars, fmt=pattern, padding=3, size=8.5, color=MUTED)
         ax.margins(x=0.2)

@@ -8,16 +8,19 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.ranking.heap import EMPTY
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import ABSENT, locate
+from lacunar.data import interactions
+from lacunar.data.table import Table
 from lacunar.estimator import held_out
 from lacunar.estimator.recommender import Recommender
 from lacunar.validation.bootstrap import Ratio
 
 ERRORS = ("rmse", "mae")
 RANKING = ("precision", "recall", "hit_rate", "ndcg", "map", "mrr")
-METRICS = (*ERRORS, *RANKING, "coverage", "popularity_bias", "lift")
+METRICS = (*ERRORS, *RANKING, "coverage", "popularity_bias", "lift", "active_lift")
+BY_ITEM = ("coverage", "lift", "active_lift")
 
 Ranking = Literal["precision", "recall", "hit_rate", "ndcg", "map", "mrr"]
-Resampled = Literal["rmse", "mae", Ranking, "popularity_bias", "lift"]
+Resampled = Literal["rmse", "mae", Ranking, "popularity_bias", "lift", "active_lift"]
 
 # Lift's definition, a judgement: the best tenth of up to 2,000 users, for each of 100 items.
 _AUDIENCE_ITEMS, _AUDIENCE_USERS, _AUDIENCE_SHARE = 100, 2000, 0.1
@@ -31,19 +34,22 @@ def measure_errors(model: Recommender, test: Cells) -> dict[str, Ratio]:
     return {"rmse": Ratio(squares, counts, 0.5), "mae": Ratio(sizes, counts)}
 
 
-def measure_lists(model: Recommender, test: Cells, lists: held_out.Lists) -> dict[str, Ratio]:
+def measure_lists(train: Table, test: Cells, lists: held_out.Lists) -> dict[str, Ratio]:
     """Return the metrics of the lists. All are by user but coverage, which is by item."""
-    n_rows, n_items, rows = test.shape[0], model.table_.shape[1], lists.rows
+    n_rows, n_items, rows = test.shape[0], train.shape[1], lists.rows
     judged = _by_unit(rows, np.ones(len(rows)), n_rows)
     ratios = {
         name: Ratio(_by_unit(rows, getattr(lists.hits, name), n_rows), judged) for name in RANKING
     }
 
     taken = lists.top.indices != EMPTY
-    shown = np.bincount(lists.top.indices[taken], minlength=n_items) > 0
+    shown = np.bincount(lists.top.indices[taken], minlength=n_items)[:n_items] > 0
     ratios["coverage"] = Ratio(shown.astype(np.float64), np.ones(n_items))
 
-    popularity = np.append(model.popularity_, 0)  # Items that the model has never met come last.
+    # Items that the training table lacks come last.
+    popularity = np.append(
+        interactions.popularity(train.cells, interactions.liking_threshold(train)), 0
+    )
     lengths, relevant = taken.sum(axis=1), lists.relevant
     of_lists = popularity[np.minimum(lists.top.indices, n_items)].sum(axis=1) / np.maximum(
         lengths, 1
@@ -56,32 +62,40 @@ def measure_lists(model: Recommender, test: Cells, lists: held_out.Lists) -> dic
     return ratios
 
 
-def measure_lift(
-    model: Recommender, test: Cells, lists: held_out.Lists, seed: int
-) -> dict[str, Ratio]:
+def measure_lift(model: Recommender, test: Cells, rows: Indices, seed: int) -> dict[str, Ratio]:
     """Return, by item, how many more relevant users its audience holds than a random one would.
 
-    The audience is the best-scored tenth of the judged users who lack the item.
+    The audience is the best-scored tenth of those among `rows` who lack the item. "active_lift" is
+    the same for those who have the most items.
     """
     random, (n_rows, n_items) = np.random.default_rng(seed), model.table_.shape
     # The random order also breaks ties, so that a model which tells no users apart scores 1.
-    sample = random.permutation(np.flatnonzero(lists.rows < n_rows))[:_AUDIENCE_USERS].astype(
-        np.int32
+    sample = random.permutation(rows[rows < n_rows])[:_AUDIENCE_USERS].astype(np.int32)
+    relevant = test.take(sample).where(
+        lambda values: interactions.is_interaction(values, model.liked_)
     )
-    relevant, found, expected = lists.relevant.take(sample), *np.zeros((2, test.shape[1]))
+    histories = model.table_.cells.take(sample)
+    relevant = relevant.keep(locate(histories, relevant.row_indices(), relevant.indices) == ABSENT)
     wanted = relevant.column_counts()[:n_items]
     items = np.argsort(-wanted, kind="stable")[: min(_AUDIENCE_ITEMS, np.count_nonzero(wanted))]
     places = np.tile(np.arange(len(sample), dtype=np.int32), len(items))
-    rows, columns = lists.rows[sample][places], np.repeat(items, len(sample)).astype(np.int32)
-    shape = len(items), len(sample)
-    scores = model.score_at(rows, columns).reshape(shape)
-    lacking = (locate(model.table_.cells, rows, columns) == ABSENT).reshape(shape)
+    columns, shape = np.repeat(items, len(sample)).astype(np.int32), (len(items), len(sample))
+    lacking = (locate(histories, places, columns) == ABSENT).reshape(shape)
     is_relevant = (locate(relevant, places, columns) != ABSENT).reshape(shape)
-    for item, score, candidates, hits in zip(items, scores, lacking, is_relevant, strict=True):
-        ranked = hits[candidates][np.argsort(-score[candidates], kind="stable")]
-        size = int(np.ceil(_AUDIENCE_SHARE * len(ranked)))
-        found[item], expected[item] = ranked[:size].sum(), size * ranked.sum() / max(len(ranked), 1)
-    return {"lift": Ratio(found, expected)}
+
+    def lift(scores: Floats) -> Ratio:
+        found, expected = np.zeros((2, test.shape[1]))
+        for item, own, candidates, hits in zip(items, scores, lacking, is_relevant, strict=True):
+            ranked = hits[candidates][np.argsort(-own[candidates], kind="stable")]
+            size = int(np.ceil(_AUDIENCE_SHARE * len(ranked)))
+            found[item], expected[item] = ranked[:size].sum(), size * ranked.mean()
+        return Ratio(found, expected)
+
+    scores = model.score_at(sample[places], columns).reshape(shape)
+    return {
+        "lift": lift(scores),
+        "active_lift": lift(np.broadcast_to(histories.counts + 0.0, shape)),
+    }
 
 
 def _by_unit(units: Indices, terms: Floats, n_units: int) -> Floats:

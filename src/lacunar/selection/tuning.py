@@ -16,8 +16,10 @@ from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.selection import metrics
 from lacunar.selection.evaluation import Record, as_model, folds_of
+from lacunar.validation.bootstrap import Ratio
+from lacunar.validation.folds import Fold
 from lacunar.validation.search import Search
-from lacunar.validation.splits import Fold, Method, Split
+from lacunar.validation.splits import Method, Split
 
 R = TypeVar("R", bound=Recommender)
 
@@ -48,7 +50,7 @@ def tune(
     metric
         "auto" is RMSE for a model that predicts ratings, and nDCG otherwise.
     split, n
-        As in `lacunar.evaluate`.
+        As in `lacunar.evaluate`. For an error, the split is by default the random one.
     max_trials
         From a larger grid, this many settings are drawn at random.
     """
@@ -70,11 +72,15 @@ def tune(
     sign = -1 if metric in metrics.ERRORS else 1
 
     def pooled_score(fit: Callable[[dict[str, Any]], Recommender], fold: Fold, k: int) -> float:
-        _measure(fit(settings[k]), fold, metric, n, records[k])
+        records[k].add(
+            _measure(fit(settings[k]), fold, metric, n), fold, (table.rows, table.columns)
+        )
         return sign * records[k].ratios[metric].value
 
     with start.working():
-        for fold in folds_of(table, None, split)[1]:  # The last search has all the folds' scores.
+        for fold in folds_of(
+            table, None, split or ("random" if metric in metrics.ERRORS else None)
+        )[1]:  # The last search has all the folds' scores.
             search = Search[int](partial(pooled_score, variants(start, fold.train), fold))
             search.grid(range(len(settings)), f"Tuning {type(start).__name__}")
     values = sign * np.array(list(search.scores.values()))
@@ -107,10 +113,9 @@ def _settings(model: Recommender, table: Any, space: Any, max_trials: int) -> li
     return settings
 
 
-def _measure(model: Recommender, fold: Fold, metric: str, n: int, record: Record) -> None:
+def _measure(model: Recommender, fold: Fold, metric: str, n: int) -> dict[str, Ratio]:
     if fold.known is not None:
         model = copy.deepcopy(model).update(fold.known)
     if metric in metrics.ERRORS:
-        record.add(metrics.measure_errors(model, fold.test))
-    else:
-        record.add(metrics.measure_lists(model, fold.test, held_out.lists(model, fold.test, n)))
+        return metrics.measure_errors(model, fold.test)
+    return metrics.measure_lists(fold.train, fold.test, held_out.lists(model, fold.judged, n))

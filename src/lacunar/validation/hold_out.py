@@ -16,6 +16,8 @@ from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.top_n import top_in_blocks
 from lacunar.compute.sampling import pick_cells
 from lacunar.compute.sparse.cells import Cells
+from lacunar.data.clock import require_clock
+from lacunar.validation.backtest import cut_at, cut_rows_at, last_baskets, period_ends
 from lacunar.validation.metrics import Hits
 
 _SAMPLE_CELLS = 25_000_000
@@ -29,6 +31,13 @@ class HoldOut:
 
     train: Cells
     test: Cells
+    sample: Indices | None = None
+
+    @cached_property
+    def asked(self) -> Indices:
+        """The rows that have training cells, and whose test cells are here if they have any."""
+        known = np.flatnonzero(self.train.counts).astype(np.int32)
+        return known if self.sample is None else np.intersect1d(known, self.sample)
 
     @cached_property
     def rows(self) -> Indices:
@@ -63,7 +72,11 @@ class HoldOutPolicy:
     ----------
     by
         "cells" takes a random `share` of each row's cells, and keeps the table's shape. "rows"
-        takes that share of the rows whole, so that each part has only its own rows.
+        takes that share of the rows whole, so that each part has only its own rows. "periods" cuts
+        the lines at each of the last `max_folds` periods. "last" takes the last basket of `share`
+        of the rows.
+    horizon, adds
+        For a cut by time: the seconds in a period, and whether a pair's lines add up.
     share, max_cells, max_rows
         How much is held out: this share, but at most about so many cells, from so many rows.
     max_folds
@@ -72,8 +85,10 @@ class HoldOutPolicy:
         With fewer test cells, or fewer rows that have one, the table is too small to judge by.
     """
 
-    by: Literal["cells", "rows"] = "cells"
+    by: Literal["cells", "rows", "periods", "last"] = "cells"
     share: float
+    horizon: float = 0.0
+    adds: bool = True
     max_cells: float = np.inf
     max_rows: int | None = None
     max_folds: int = 1
@@ -91,6 +106,9 @@ class HoldOutPolicy:
         n_rows = sum(int(np.count_nonzero(test.counts)) for test in tests)
         return n_rows >= self.min_rows and sum(test.size for test in tests) >= self.min_cells
 
+    def _netted(self, cells: Cells) -> Cells:
+        return cells.where(lambda totals: totals > 0) if self.adds else cells
+
     def _divide(self, cells: Cells, n_folds: int, random: np.random.Generator) -> Iterator[HoldOut]:
         share = min(self.share, self.max_cells / max(cells.size, 1))
         match self.by:
@@ -101,6 +119,19 @@ class HoldOutPolicy:
                 order = random.permutation(cells.shape[0])
                 for fold in range(n_folds):
                     yield _whole_rows(cells, order[fold :: round(1 / share)][: self.max_rows])
+            case "periods":
+                clock = require_clock(cells, "A cut by time")
+                for cut, stop in period_ends(clock, self.horizon, self.max_folds):
+                    if cut >= clock.start + self.horizon / 2:
+                        train, test = map(self._netted, cut_at(cells, cut, stop, adds=self.adds))
+                        sample = random.permutation(np.flatnonzero(train.counts))[: self.max_rows]
+                        yield HoldOut(train, _only(test, sample), sample.astype(np.int32))
+            case "last":
+                cuts = last_baskets(cells, adds=self.adds)
+                ordered = random.permutation(np.flatnonzero(cuts < np.inf))
+                cuts[ordered[min(int(share * len(ordered)), self.max_rows or len(cuts)) :]] = np.inf
+                train, test = map(self._netted, cut_rows_at(cells, cuts, adds=self.adds))
+                yield HoldOut(train, test.gathered())
 
 
 FOR_ERRORS = HoldOutPolicy(share=0.1, max_cells=200_000, max_folds=5)
@@ -141,6 +172,12 @@ def _random_cells(
         )
 
     return HoldOut(part(False), part(True).gathered())
+
+
+def _only(cells: Cells, rows: Offsets) -> Cells:
+    """Bring the cells of some rows to this process, in a table of the same shape."""
+    kept = np.isin(np.arange(cells.shape[0]), rows)
+    return cells.rewrite(lambda block, span: block.keep(kept[span].repeat(block.counts))).gathered()
 
 
 def _whole_rows(cells: Cells, held: Offsets) -> HoldOut:

@@ -42,7 +42,7 @@ Rewrite = Callable[["Cells", slice], "Cells"]
 class Cells:
     """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
 
-    While fitting, use only `run`, `run_pairs`, `rewrite`, `map`, `apply`, `where`, `count`,
+    While fitting, use only `run`, `run_pairs`, `each`, `rewrite`, `map`, `apply`, `where`, `count`,
     `restricted`, `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption
     about where the cells live: this class runs them on the thread pool, and `SparkCells` on a
     cluster. No method changes the cells.
@@ -132,6 +132,10 @@ class Cells:
         """
         rows = slice(0, self.shape[0])
         yield [task(self, rows, self, rows)]
+
+    def each(self, task: Callable[["Cells", slice], Any]) -> list[Any]:
+        """Return `task(block, its rows)` for each large block of rows, in order."""
+        return [task(self, slice(0, self.shape[0]))]
 
     def rewrite(self, step: Rewrite) -> "Cells":
         """Return the cells that `step(block, its rows)` makes of each large block of rows."""

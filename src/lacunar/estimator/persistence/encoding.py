@@ -7,6 +7,7 @@ every shape and position, because kernels check none.
 import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from datetime import timedelta
 from types import NoneType
 from typing import Any, Protocol, get_args, get_origin, runtime_checkable
 
@@ -107,6 +108,8 @@ class Encoder:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(element) for key, element in value.items()}
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
     if isinstance(value, np.generic):
         return _plain(value.item())
     if value is None or isinstance(value, str | int | float):

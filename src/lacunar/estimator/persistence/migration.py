@@ -27,7 +27,7 @@ def from_format_1(description: Any) -> Any:
         return description
     description = {key: from_format_1(value) for key, value in description.items()}
     if "scale" in description and "cells" in description:
-        description["returns"] = None
+        description |= {"returns": None, "event_weights": {}}
         description["notes"] = list(map(_note, description["notes"]))
         description["scale"] |= {"floor": -math.inf, "ceiling": math.inf}
     if "indptr" in description:
@@ -38,6 +38,10 @@ def from_format_1(description: Any) -> Any:
             parameters["damping"] = 0.0
     if description.get("class") == "ItemKNN":  # Its biases hold the aggregation that it used.
         description["state"]["aggregation_"] = None
+    if description.get("class") in ("Popular", "EASE", "ImplicitALS"):
+        description["state"]["clock_"] = None
+    if description.get("class") == "Auto":  # A refit of it uses time, as a new one does.
+        description["state"]["reason_"] = None
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

@@ -31,7 +31,7 @@ def to_ids(field: pa.ChunkedArray, at: Callable[[int], str]) -> Ids:
     if (ids := _small_whole_ids(field)) is not None:
         return ids
     codes, distinct = _tidied(field, at)
-    labels = _in_order(distinct.drop_null().unique())
+    labels = in_order(distinct.drop_null().unique())
     positions = pc.index_in(distinct, labels).fill_null(UNKNOWN).to_numpy()
     return Ids(_recoded(codes, positions), Labels(labels))
 
@@ -133,7 +133,8 @@ def _as_numeric_ids(texts: pa.Array) -> pa.Array:
     return others if _all_match(others, r"^-?\d+$") else texts
 
 
-def _in_order(labels: pa.Array) -> pa.Array:
+def in_order(labels: pa.Array) -> pa.Array:
+    """Sort labels, in numeric order if all are digits."""
     if not is_text(labels) or not pc.all(pc.ascii_is_decimal(labels)).as_py():
         return labels.sort()
     digits = pc.ascii_ltrim(labels, "0")  # By length and then by spelling, no number is too long.

@@ -9,16 +9,17 @@ from lacunar.compute.ranking.heap import Top
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
+from lacunar.estimator.fading import Fading, recent_shares
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
-from lacunar.estimator.recommender import Recommender
 
 
 @estimator
-class Popular(Recommender):
+class Popular(Fading):
     """Score an item by the share of users who bought it, or rated it in the top quarter.
 
-    It is the bar that any personal list must clear. An absent cell is no interaction.
+    It is the bar that any personal list must clear. An absent cell is no interaction. With a
+    `half_life`, it lists recent bestsellers.
 
     Examples
     --------
@@ -29,9 +30,12 @@ class Popular(Recommender):
 
     runs_on_spark: ClassVar[bool] = True
     ranks_only: ClassVar[bool] = True
+    usual_periods: ClassVar[float] = 0.25
 
     def _fit(self, table: Table) -> None:
-        """Every recommender learns `popularity_`, for its fallback."""
+        self._set_clock(table)
+        if self.clock_:  # Otherwise it is the `popularity_` that every recommender learns.
+            self.popularity_ = recent_shares(table.cells, self.clock_, self.liked_)
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         return self.popularity_[columns]

@@ -226,7 +226,8 @@ class SoftImpute(BiasedFactors):
 
         def in_units(fold: HoldOut) -> HoldOut:
             effects, parts = self._fit_effects(fold.train, scale), (fold.train, fold.test)
-            return HoldOut(*(effects.standardise(part, dtype, self.unit_) for part in parts))
+            train, test = (effects.standardise(part, dtype, self.unit_) for part in parts)
+            return HoldOut(train, test)
 
         if not (folds := list(map(in_units, FOR_ERRORS.folds(sample, random)))):
             everything = self.effects_.standardise(cells, dtype, self.unit_)

@@ -15,11 +15,14 @@ from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.row_solvers.regression import Regression
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells
+from lacunar.data.clock import Clock
 from lacunar.data.interactions import interactions
+from lacunar.data.occasions import Occasions
 from lacunar.data.scale import Scale
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
+from lacunar.estimator.fading import Fading, fades
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
@@ -50,7 +53,7 @@ class _Weights:
 
 
 @estimator
-class ImplicitALS(FactorModel):
+class ImplicitALS(FactorModel, Fading):
     """Rank items by factors that minimise `Σ_all cells c (p - x·y)² + penalty (‖X‖² + ‖Y‖²)`.
 
     An interaction has p = 1 and c = 1 + confidence × log2(1 + count). Every other cell has
@@ -104,6 +107,7 @@ class ImplicitALS(FactorModel):
         return {"frequency_exponent": [0.0, 0.5], "n_components": sizes}
 
     def _fit(self, table: Table) -> None:
+        self._set_clock(table)
         cells, rank = self._graded(table.cells), min(self.n_components, *table.shape)
         size = 4 * rank * (3 * sum(table.shape) + 12 * rank)
         require_memory(size, f"ImplicitALS with {rank:,} components", "Lower n_components.")
@@ -170,7 +174,9 @@ class ImplicitALS(FactorModel):
         return weights_at
 
     def _graded(self, cells: Cells) -> Cells:
-        return interactions(cells, self.liked_, graded=True)
+        if self.clock_ is None or not cells.has_times:
+            return interactions(cells, self.liked_, graded=True)
+        return cells.rewrite(partial(_faded_grades, self.clock_, self.liked_))
 
     def _fold_in(self, histories: Cells) -> Floats:
         return self._regress(histories, self.column_factors_, self.item_gram_)
@@ -207,6 +213,12 @@ class ImplicitALS(FactorModel):
     @property
     def _weights(self) -> _Weights:
         return _Weights(self.penalty_, self.confidence_, self.frequency_exponent, self.table_.shape)
+
+
+def _faded_grades(clock: Clock, liked: float | None, block: Cells, _: slice) -> Cells:
+    """Return log2(1 + count), where each occasion counts what is left of it."""
+    occasions = Occasions(block, liked)
+    return occasions.with_values(np.log2(1 + occasions.sums(fades(occasions, clock))))
 
 
 def _diagonalised(factors: Factors, cells: Cells, weights: _Weights) -> tuple[Factors, Regression]:

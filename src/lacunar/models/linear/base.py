@@ -16,7 +16,7 @@ from lacunar.estimator.recommender import Recommender
 
 @estimator
 class LinearModel(Recommender):
-    """Scores are `x W`, for x a row of ones and zeros. A model supplies two ways to read W.
+    """Scores are `x W`, for x a user's interactions. A model supplies two ways to read W.
 
     An absent cell is no interaction. Items that come with an update have no weights, and score 0.
     """
@@ -31,9 +31,13 @@ class LinearModel(Recommender):
         """Return a column of W."""
         raise NotImplementedError
 
+    def _inputs(self, histories: Cells) -> Cells:
+        """Return x. By default it is 1 for each interaction."""
+        return interactions(histories, self.liked_)
+
     def _liked(self, histories: Cells) -> Cells:
-        """Return the interactions with the items that were fitted."""
-        liked = interactions(histories, self.liked_)
+        """Return x over the items that were fitted."""
+        liked = self._inputs(histories)
         if liked.shape[1] > self.n_fitted_items_:
             liked = Cells(
                 *liked.keep(liked.indices < self.n_fitted_items_).arrays, self.n_fitted_items_
@@ -58,8 +62,8 @@ class LinearModel(Recommender):
         return sparse_product(self._liked(self.table_.cells.take(rows)), weights)[:, 0]
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        items = self._liked(user.histories).indices
-        return Reasons({}, items, self._column(column)[items].astype(np.float64))
+        _, items, inputs = self._liked(user.histories).arrays
+        return Reasons({}, items, inputs * self._column(column)[items].astype(np.float64))
 
 
 def gram_cost(cells: Cells) -> float:

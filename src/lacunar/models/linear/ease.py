@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
+from lacunar.estimator.fading import Fading
 from lacunar.estimator.state import learned
 from lacunar.models.linear.base import LinearModel, gram_cost, used_shape
 from lacunar.models.linear.ease_solvers import (
@@ -30,8 +31,9 @@ from lacunar.validation.hold_out import FOR_LISTS
 from lacunar.validation.search import NDCG_GAIN, Axis, Search
 
 # Judgements. An exact solution ranks a little better, in cubic time and 3.6 GB at 30,000 items.
-_MOST_EXACT_ITEMS, _MOST_EXACT_USERS, _MOST_ITEMS = 30_000, 15_000, 100_000
+_MOST_EXACT_ITEMS, _MOST_EXACT_USERS, MOST_ITEMS = 30_000, 15_000, 100_000
 _TUNED_SIDE, _POLICY = 2500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
+_FORGOTTEN = 0.01  # A judgement: a fit gains nothing from what has faded this far.
 _OTHER_MODELS = "Use ImplicitALS or ItemKNN, or set method='local'."
 
 
@@ -57,18 +59,18 @@ class _Setting(NamedTuple):
 
 
 @estimator
-class EASE(LinearModel):
+class EASE(LinearModel, Fading):
     """Predict each item from all the others by ridge regression (Steck 2019).
 
-    With X the interactions as ones and `P = (XᵀX + penalty I)⁻¹`, the scores are X W, where
-    `W = I - P / diag(P)`. The exact solution inverts a matrix as wide as the table's smaller side:
-    time O(side³), and 4 side² bytes.
+    With X the interactions as ones, or fading, and `P = (XᵀX + penalty I)⁻¹`, the scores are X W,
+    where `W = I - P / diag(P)`. The exact solution inverts a matrix as wide as the table's smaller
+    side: time O(side³), and 4 side² bytes.
 
     Parameters
     ----------
     penalty
         "auto" chooses by nDCG@10 on held-out cells, among the 2,500 most popular items if both
-        sides are larger.
+        sides are larger. "usual" is where that search starts, `1.2 sqrt(Σ X²)`.
     method
         "items" and "users" are exact, and invert that side. "local" regresses each item on the
         1,500 or so around it. "auto" is exact up to 30,000 items or 15,000 users and local beyond,
@@ -82,7 +84,7 @@ class EASE(LinearModel):
         exponents to "auto".
     """
 
-    penalty: Positive | Automatic = "auto"
+    penalty: Positive | Literal["auto", "usual"] = "auto"
     method: Method | Automatic = "auto"
     user_exponent: Share | Automatic = 0.0
     frequency_exponent: Share | Automatic = 0.0
@@ -105,18 +107,24 @@ class EASE(LinearModel):
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try penalties, which share one Gram matrix."""
-        return {"penalty": (_usual_penalty(table.cells) * 2.0 ** np.arange(-4, 4)).tolist()}
+        return {
+            "penalty": (
+                _usual_penalty(table.cells.apply(np.ones_like)) * 2.0 ** np.arange(-4, 4)
+            ).tolist()
+        }
 
     def _fit_after(self, table: Table, earlier: Self) -> None:
         self._fit(table, earlier)
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
-        cells, self.used_ = _trimmed(self._liked(table.cells))
+        self._set_clock(table)
+        cells = self._faded(table.cells) if self.clock_ else self._liked(table.cells)
+        cells, self.used_ = _trimmed(cells.where(lambda weights: weights > _FORGOTTEN))
         method = self._method(*cells.shape, table.shape[1])
         setting = self._choose(cells)
         self.penalty_, self.exponents_ = setting.penalty, np.array(setting[1:])
         weighted, self.scales_ = setting.weighted(cells), setting.scales(cells)
-        key = method, setting.user_exponent, setting.frequency_exponent
+        key = method, self.half_life, setting.user_exponent, setting.frequency_exponent
         # Keeping the Gram matrix saves time in a search, and changes no answer.
         if earlier and method != "local" and 12 * min(cells.shape) ** 2 < free_memory():
             kept = earlier._grams.get(key)
@@ -129,10 +137,10 @@ class EASE(LinearModel):
     def _method(self, n_users: int, n_items: int, n_listed: int) -> Method:
         if self.method != "auto":
             method = self.method
-        elif n_listed > _MOST_ITEMS:
+        elif n_listed > MOST_ITEMS:
             raise MemoryLimitError(
                 f"EASE's weights between {n_listed:,} items would take "
-                f"{format_bytes(4 * n_listed**2)}, and it stops at {_MOST_ITEMS:,} items. "
+                f"{format_bytes(4 * n_listed**2)}, and it stops at {MOST_ITEMS:,} items. "
                 + _OTHER_MODELS
             )
         elif n_users <= min(n_items * 2 // 3, _MOST_EXACT_USERS):
@@ -150,6 +158,7 @@ class EASE(LinearModel):
         popularity = Axis([-0.1, 0.0, 0.1, 0.2, 0.3], 2)
         tried = Axis.geometric(usual, 2.0, 7), exponents, exponents, popularity
         given = [getattr(self, name) for name in _Setting._fields]
+        given[0] = usual if self.penalty == "usual" else self.penalty
         axes = list(map(Axis.unless, tried, given))
         first = _Setting(*(float(axis.values[axis.start]) for axis in axes))
         if "auto" not in given:
@@ -178,6 +187,11 @@ class EASE(LinearModel):
             return fold.ndcg_of_scores(partial(_write_scores, solution(*values[:3]), scales))
 
         return _Setting(*map(float, Search(ndcg).climb(*axes, min_gain=NDCG_GAIN)))
+
+    def _inputs(self, histories: Cells) -> Cells:
+        return (
+            self._faded(histories, from_latest=True) if self.clock_ else super()._inputs(histories)
+        )
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
         positions = self._positions[liked.indices]
@@ -222,14 +236,14 @@ class EASE(LinearModel):
         return positions
 
     @cached_property
-    def _grams(self) -> dict[tuple[Method, float, float], Floats]:
+    def _grams(self) -> dict[tuple[Any, ...], Floats]:
         """In a search, the matrix that the next penalty is added to."""
         return {}
 
 
 def _usual_penalty(cells: Cells) -> float:
     """Return where the search starts. The formula is a judgement."""
-    return 1.2 * math.sqrt(max(cells.size, 1))
+    return 1.2 * math.sqrt(max(np.square(cells.values, dtype=np.float64).sum(), 1))
 
 
 def _trimmed(cells: Cells) -> tuple[Cells, Indices]:
@@ -249,6 +263,6 @@ def _relative(counts: Offsets, exponent: float) -> Floats:
 
 def _write_scores(solution: Solution, scales: Floats, liked: Cells, out: Floats) -> None:
     solution.add_scores(
-        Cells(liked.indptr, liked.indices, 1 / scales[liked.indices], len(scales)), out
+        Cells(liked.indptr, liked.indices, liked.values / scales[liked.indices], len(scales)), out
     )
     out *= scales

@@ -94,20 +94,22 @@ def solve(cells: Cells, method: Method, penalty: float, gram: Floats | None = No
     """Return W. A `gram` spares its making, and is left as it is."""
     if method == "local":
         return Local(_local_weights(cells, penalty))
-    inverse = _ridge_inverse(gram_for(cells, method) if gram is None else gram.copy(), penalty)
+    inverse = ridge_inverse(gram_for(cells, method) if gram is None else gram.copy(), penalty)
     if method == "users":
         plain = Cells(*cells.arrays, cells.shape[1])
         return ByUsers(plain, inverse, quadratic_forms(cells.T, inverse))
     return ByItems(_as_weights(inverse))
 
 
-def _ridge_inverse(gram: Floats, penalty: float) -> Floats:
+def ridge_inverse(gram: Floats, penalty: float | Floats) -> Floats:
     """Overwrite a Gram matrix with the inverse of itself plus `penalty` I."""
     gram[np.diag_indices_from(gram)] += penalty
     try:
         invert(gram)
     except np.linalg.LinAlgError:
-        raise ParameterError(f"A penalty of {penalty:g} is lost in rounding. Raise it.") from None
+        raise ParameterError(
+            f"A penalty of {np.min(penalty):g} is lost in rounding. Raise it."
+        ) from None
     return gram
 
 
@@ -137,7 +139,7 @@ def _local_weights(cells: Cells, penalty: float) -> Cells:
 
     def regress(core: Indices) -> None:
         block = np.concatenate([core, _context(core, near)])
-        inverse = _ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty)
+        inverse = ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty)
         towards = _as_weights(inverse)[:, : len(core)].T
         largest = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
         sources[core, : largest.shape[1]] = block[largest]

@@ -10,6 +10,7 @@ import numpy as np
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.sparse.cells import Cells
+from lacunar.data.clock import Duration
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import FactorModel
@@ -20,6 +21,8 @@ from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
 from lacunar.selection.auto.blending import DEPTH
 from lacunar.selection.auto.leaderboard import Result, for_lists, for_ratings
+from lacunar.selection.auto.time_mix import TimeMix
+from lacunar.validation.backtest import Task, check_horizon
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,11 +35,16 @@ _NO_MEMORY = "too little memory"
 class Auto(Recommender):
     """Choose, blend and tune models on held-out cells, so that the user need know none of them.
 
-    Lists come from the blend of models of ranking with the best nDCG@30. On ratings, predictions
-    come from the model with the least RMSE, and `recommend` shows them beside its scores.
+    Where the table has times, lists come from a `TimeMix`, which learns what users take next.
+    Otherwise they come from the blend of models of ranking with the best nDCG@30. On ratings,
+    predictions come from the model with the least RMSE, and `recommend` shows them too.
 
     Parameters
     ----------
+    horizon
+        What lists predict: what users take within a duration such as "28d", or with "next" their
+        next item or basket. None ignores time. "auto" takes a duration where there are dates and
+        returning users, "next" where there is an order, and says which in the summary.
     goal
         "lists" or "ratings" compares models for that alone, and leaves the other to a baseline.
     budget
@@ -55,6 +63,7 @@ class Auto(Recommender):
 
     runs_on_spark: ClassVar[bool] = True
 
+    horizon: Duration | None = "auto"
     goal: Literal["both", "lists", "ratings"] = "both"
     budget: Positive = 1.0
     blend: bool = True
@@ -63,6 +72,7 @@ class Auto(Recommender):
     weights_: Floats = learned("rankers")
     rater_: Recommender | None = learned()
     results_: list[Result] = learned()
+    reason_: str | None = learned()
 
     @property
     def leaderboard_(self) -> "pd.DataFrame":
@@ -77,21 +87,38 @@ class Auto(Recommender):
 
     def summary(self) -> str:
         """Show the leaderboards, and what was kept."""
-        lines = []
+        lines = [self.reason_] if self.reason_ else []
+        mixes = [model for model in self.rankers_ if isinstance(model, TimeMix)]
+        lines += [mix.summary() for mix in mixes]
         for metric, title in _TITLES.items():
-            if results := [result for result in self.results_ if result.metric == metric]:
+            results = [result for result in self.results_ if result.metric == metric]
+            if results := [] if mixes and metric == "ndcg" else results:
                 lines.append(title)
             for result in results:
                 value = _NO_MEMORY if result.value is None else f"{result.value:.4f}"
                 mark = {0.0: "", 1.0: "  chosen"}.get(result.share, f"  {result.share:.0%}")
                 lines.append(f"  {result.model:15}{value}{mark}")
-        return "\n".join([*lines, *(model.summary() for model in self.members)])
+        return "\n".join(
+            [*lines, *(model.summary() for model in self.members if model not in mixes)]
+        )
 
     def _fit(self, table: Table) -> None:
         plain, seed = self.table_, self.random_state
         budget = 0 if self.goal == "ratings" == table.kind else self.budget
-        rankers, self.weights_, self.results_ = for_lists(plain, budget, seed, blend=self.blend)
-        self.rankers_, self.rater_ = [model.fit_table(plain) for model in rankers], None
+        task, self.rater_ = Task.of(plain, self.horizon if budget else None), None
+        self.reason_ = task.reason if plain.cells.has_times and budget else None
+        if task.horizon is None:
+            rankers, self.weights_, self.results_ = for_lists(plain, budget, seed, blend=self.blend)
+            self.rankers_ = [model.fit_table(plain) for model in rankers]
+        else:
+            mix = TimeMix(horizon=self.horizon, random_state=seed).fit_table(plain)
+            self.rankers_, self.weights_, self.popularity_ = (
+                [mix],
+                np.ones(1),
+                mix.popularity_.copy(),
+            )
+            figures = [] if mix.backtest_ is None else mix.backtest_.figures()
+            self.results_ = [Result(*line, share=float(line[0] == "TimeMix")) for line in figures]
         if table.kind == "ratings":
             rater, results = for_ratings(plain, 0 if self.goal == "lists" else self.budget, seed)
             self.rater_, self.results_ = rater.fit_table(plain), self.results_ + results
@@ -108,6 +135,26 @@ class Auto(Recommender):
     def ranks_by_prediction(self) -> bool:
         """Whether the score in a list is what `predict` gives."""
         return self.rater_ is None
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether the fit reads the cells' times."""
+        return self.horizon is not None
+
+    @property
+    def gives_log_odds(self) -> bool:
+        """Whether a score is the log-odds that the user takes the item within a horizon."""
+        return self.rankers_[0].gives_log_odds
+
+    def check_params(self) -> None:
+        """Also refuse a horizon that is no duration."""
+        super().check_params()
+        check_horizon(self.horizon)
+
+    def score_at(self, rows: Indices, columns: Indices) -> Floats:
+        """Score pairs of known users and items as lists do."""
+        score = self.rankers_[0].score_at if self.gives_log_odds else super().score_at
+        return score(rows, columns)
 
     def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
         """Take `table` as the histories, and pass it on to the members."""
@@ -141,7 +188,7 @@ class Auto(Recommender):
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if len(self.rankers_) == 1:
-            return self.rankers_[0].top_lists(users, n, allowed, keep_seen=not hidden.size)[0]
+            return self.rankers_[0].best_items(users, n, hidden, allowed)
         return super()._top(users, n, hidden, allowed)
 
     def _explain(self, user: Users, column: int) -> Reasons:

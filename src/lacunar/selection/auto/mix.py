@@ -1,0 +1,74 @@
+"""The weights by which signals add up to a score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.estimator.state import shaped
+from lacunar.selection.auto.signals import (
+    ITEM_SIGNALS,
+    MODEL_PRIORS,
+    N_ACTIVITIES,
+    REPEAT_PRIORS,
+    UserSignals,
+)
+
+N_ITEM_SIGNALS = len(ITEM_SIGNALS)
+N_SIGNALS = N_ITEM_SIGNALS + len(MODEL_PRIORS)
+
+
+@dataclass(frozen=True)
+class Mix:
+    """A pair's score, from its signals x.
+
+        s = x · (new[0] + new[1] log(the user's number of items / 20)) + [x, repeats] · seen
+        score = slope (s - log Σ_items exp s) + activities · levels
+
+    The term in `seen` is for items of the history alone. Once `slope` and `levels` are learned, the
+    score is the log-odds that the user takes the item within the horizon.
+    """
+
+    new: Floats = shaped(2, N_SIGNALS)
+    seen: Floats = shaped(N_SIGNALS + len(REPEAT_PRIORS))
+    levels: Floats = shaped(N_ACTIVITIES)
+    slope: float = 1.0
+
+    @classmethod
+    def prior(cls) -> "Mix":
+        """Return the mix of a table that is too small to learn one from."""
+        new = [*(signal.prior for signal in ITEM_SIGNALS.values()), *MODEL_PRIORS]
+        seen = np.append(np.zeros(N_SIGNALS), list(REPEAT_PRIORS.values()))
+        return cls(np.array([new, np.zeros(N_SIGNALS)]), seen, np.zeros(N_ACTIVITIES))
+
+    def weights(self, users: UserSignals) -> Floats:
+        """Return each user's weights of the signals, for an item that is new to them."""
+        return (users.activities[:, :2] @ self.new).astype(np.float32)
+
+    def sums(self, users: UserSignals, items: Floats) -> Floats:
+        """Return s for every item."""
+        weights, histories = self.weights(users), users.histories
+        sums = weights[:, :N_ITEM_SIGNALS] @ items.T
+        for weight, scores in zip(weights[:, N_ITEM_SIGNALS:].T, users.models, strict=True):
+            sums += weight[:, None] * scores
+        sums[histories.row_indices(), histories.indices] += users.of_seen(items) @ self.seen
+        return sums
+
+    def shifts(self, users: UserSignals, sums: Floats) -> Floats:
+        """Return what each user adds to `slope s`."""
+        return users.activities @ self.levels - self.slope * log_totals(sums)
+
+    def scores(self, users: UserSignals, items: Floats) -> Floats:
+        """Return every item's score."""
+        sums = self.sums(users, items)
+        shifts = self.shifts(users, sums)
+        sums *= np.float32(self.slope)
+        sums += shifts[:, None].astype(np.float32)
+        return sums
+
+
+def log_totals(sums: Floats) -> Floats:
+    """Return `log Σ exp` along each row."""
+    highest = sums.max(axis=1)
+    totals: Floats = highest + np.log(np.exp(sums - highest[:, None]).sum(axis=1))
+    return totals

@@ -1,0 +1,182 @@
+"""Learning a mix from what users took after a cut."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lacunar.compute.kernel import Flags, Floats, Offsets
+from lacunar.compute.linalg.dense import spread
+from lacunar.compute.ranking.top_n import row_blocks
+from lacunar.compute.sparse.cells import Cells
+from lacunar.runtime.threads import parallel_map
+from lacunar.selection.auto.mix import N_SIGNALS, Mix, log_totals
+from lacunar.selection.auto.signals import ITEM_SIGNALS, N_ACTIVITIES, REPEAT_PRIORS, UserSignals
+from lacunar.selection.auto.softmax import Choices, fit_softmax
+
+# Chosen on the same periods as the signals. A loss over few candidates looks at the top of a list,
+# and a few drawn at random keep it from raising the rest of the catalogue unseen.
+_POOLED, _SEEN, _RANDOM, _JUDGED = 150, 100, 30, 60
+_RIDGE, _OLDER = 3.0, 0.7
+_NEGATIVES = 40
+
+BESTSELLERS = np.isin(np.arange(N_SIGNALS), [0, list(ITEM_SIGNALS).index("buyers, fading in 1/8")])
+"""The weights of the signals that rank by recent buyers alone."""
+
+MOST_FREQUENT = np.append(
+    np.zeros(N_SIGNALS), [{"seen": 20, "times": 20}.get(k, 0) for k in REPEAT_PRIORS]
+)
+"""The weights that put a user's own items first, by how often they took them."""
+
+
+class Outcome(NamedTuple):
+    """What some users took after a cut, and how to work out their signals before it."""
+
+    histories: Cells
+    taken: Cells
+    signals: Callable[[Cells], UserSignals]
+    items: Floats
+    is_listed: Flags
+
+
+class Pool(NamedTuple):
+    """For each user: candidates among the new items, then among the seen, with what they took."""
+
+    activities: Floats
+    new: Floats
+    new_offsets: Floats
+    new_taken: Floats
+    seen: Floats
+    seen_offsets: Floats
+    seen_taken: Floats
+
+    @classmethod
+    def of(cls, outcome: Outcome, seed: int) -> "Pool":
+        """Gather the items that the prior mix or recent sales rank high, and a few at random."""
+        prior, items = Mix.prior(), outcome.items
+        recent = items @ BESTSELLERS[: items.shape[1]].astype(np.float32)
+        is_bestseller = recent >= np.sort(recent)[-min(_JUDGED, len(recent))]
+
+        def pool(span: slice) -> Pool:
+            users = outcome.signals(histories := outcome.histories.part(span))
+            sums, taken = prior.sums(users, items), spread(outcome.taken.part(span))
+            positions = np.full(sums.shape, -1)
+            positions[histories.row_indices(), histories.indices] = np.arange(histories.size)
+            closed = np.where((positions < 0) & outcome.is_listed, 0, -np.inf).astype(np.float32)
+            drawn = np.random.default_rng([seed, span.start]).integers(
+                0, len(items), (len(sums), _RANDOM)
+            )
+            new = np.hstack([drawn, _best(sums + closed + 100 * is_bestseller, _POOLED)])
+            seen, rows = (
+                _best(np.where(positions < 0, -np.inf, sums), _SEEN),
+                np.arange(len(sums))[:, None],
+            )
+            is_seen = positions[rows, seen] >= 0
+            return cls(
+                users.activities[:, 1],
+                users.of_pairs(items, rows, new),
+                closed[rows, new],
+                np.where(np.arange(new.shape[1]) < _RANDOM, 0, taken[rows, new])
+                * (closed[rows, new] == 0),
+                users.of_seen(items)[positions[rows, seen]],
+                np.where(is_seen, 0, -np.inf),
+                taken[rows, seen] * is_seen,
+            )
+
+        return cls.joined(parallel_map(pool, row_blocks(*outcome.histories.shape)))
+
+    @classmethod
+    def joined(cls, pools: Sequence["Pool"]) -> "Pool":
+        """Return the users of all the pools."""
+        return cls(*(np.concatenate(part, dtype=np.float32) for part in zip(*pools, strict=True)))
+
+    def sums(self, mix: Mix, signals: Floats) -> Floats:
+        """Return the part of the candidates' scores that `mix.new` gives."""
+        weights = (mix.new[0] + self.activities[:, None] * mix.new[1]).astype(np.float32)
+        sums: Floats = (signals[..., :N_SIGNALS] @ weights[..., None])[..., 0]
+        return sums
+
+
+def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
+    """Learn the weights of new items, and then with those held, what a repeat adds.
+
+    `pools` go back in time. The candidates are chosen anew by the weights so far.
+    """
+    pool, prior, mix = Pool.joined(pools), Mix.prior(), start
+    sizes = [len(own.activities) for own in pools]
+    rows, fades = np.arange(sum(sizes))[:, None], (_OLDER ** np.arange(len(pools))).repeat(sizes)
+    for _ in range(2):
+        sums = pool.sums(mix, pool.new) + pool.new_offsets
+        sums[:, :_RANDOM] = np.inf
+        places = _best(sums, _JUDGED + _RANDOM)
+        signals = pool.new[rows, places]
+        features = np.concatenate([signals, signals * pool.activities[:, None, None]], axis=-1)
+        taken = _weighed(pool.new_taken[rows, places], fades)
+        choices = Choices(features, pool.new_offsets[rows, places], taken)
+        ridges = np.repeat([_RIDGE, 10 * _RIDGE], N_SIGNALS)
+        new = fit_softmax(choices, prior.new.ravel(), ridges, mix.new.ravel())
+        mix = replace(mix, new=new.reshape(2, -1))
+    return learn_repeats(pool, mix, fades)
+
+
+def learn_repeats(pool: Pool, mix: Mix, fades: Floats) -> Mix:
+    """Learn `mix.seen`, among the seen items and the best new ones."""
+    rows = np.arange(len(fades))[:, None]
+    new = pool.sums(mix, pool.new) + pool.new_offsets
+    new[:, :_RANDOM] = -np.inf
+    offsets = np.hstack([pool.sums(mix, pool.seen) + pool.seen_offsets, new])
+    taken, n_seen = np.hstack([pool.seen_taken, pool.new_taken]), pool.seen.shape[1]
+    for _ in range(2):
+        added = np.pad(pool.seen @ mix.seen.astype(np.float32), [(0, 0), (0, new.shape[1])])
+        places = _best(offsets + added, _JUDGED)
+        features = pool.seen[rows, np.minimum(places, n_seen - 1)] * (places < n_seen)[..., None]
+        choices = Choices(features, offsets[rows, places], _weighed(taken[rows, places], fades))
+        ridges = np.full(len(mix.seen), _RIDGE / 3)
+        mix = replace(mix, seen=fit_softmax(choices, Mix.prior().seen, ridges, mix.seen))
+    return mix
+
+
+def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
+    """Fit the logistic curve that makes scores log-odds, on users who may have taken nothing.
+
+    It takes every pair that was taken, and a weighted sample of the others.
+    """
+
+    def sample(span: slice) -> tuple[Floats, Floats]:
+        users = outcome.signals(outcome.histories.part(span))
+        sums, taken = mix.sums(users, outcome.items), outcome.taken.part(span)
+        sums -= log_totals(sums)[:, None]
+        chances = (np.exp(sums / 2) * outcome.is_listed).astype(np.float64)
+        chances /= chances.sum(axis=1, keepdims=True)
+        draws = np.random.default_rng([seed, span.start]).multinomial(_NEGATIVES, chances)
+        draws[taken.row_indices(), taken.indices] = 0
+        i, j = np.nonzero(draws)
+        is_listed = outcome.is_listed[taken.indices]
+        rows: Offsets = np.append(i, taken.row_indices()[is_listed]).astype(np.int64)
+        columns: Offsets = np.append(j, taken.indices[is_listed]).astype(np.int64)
+        weights = np.zeros((len(rows), 2))
+        weights[: len(i), 0], weights[len(i) :, 1] = draws[i, j] / (_NEGATIVES * chances[i, j]), 1
+        return np.column_stack([sums[rows, columns], users.activities[rows]]), weights
+
+    parts = parallel_map(sample, row_blocks(*outcome.histories.shape))
+    inputs, weights = (np.concatenate(side, dtype=np.float64) for side in zip(*parts, strict=True))
+    choices = Choices(np.stack([0 * inputs, inputs], axis=1), np.zeros(weights.shape), weights)
+    prior = np.eye(1 + N_ACTIVITIES)[0]
+    start = prior + np.log((weights[:, 1].sum() + 1) / outcome.histories.shape[0]) * np.roll(
+        prior, 1
+    )
+    found = fit_softmax(choices, prior, np.array([10, 0.01, *np.ones(N_ACTIVITIES - 1)]), start)
+    return replace(mix, slope=max(float(found[0]), 0.01), levels=found[1:])
+
+
+def _best(scores: Floats, n: int) -> Offsets:
+    """Return the places of each row's `n` highest scores, in no order."""
+    n = min(n, scores.shape[1])
+    return np.argpartition(-scores, n - 1, axis=1)[:, :n]
+
+
+def _weighed(taken: Floats, fades: Floats) -> Floats:
+    """A user who took many items counts for more than one who took few, but not in proportion."""
+    counts = np.maximum(np.count_nonzero(taken, axis=1), 1)
+    return np.multiply(taken, (fades / counts**0.85)[:, None], dtype=np.float32)

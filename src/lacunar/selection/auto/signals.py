@@ -1,0 +1,205 @@
+"""What is known at a cut of each item, user and pair, as numbers that a mix can weigh."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.linalg.dense import reciprocal
+from lacunar.compute.sparse.cells import Cells
+from lacunar.data.clock import Clock
+from lacunar.data.occasions import Occasions
+from lacunar.estimator.histories import Users
+from lacunar.estimator.recommender import Recommender
+
+
+class Signal(NamedTuple):
+    """What an explanation calls a signal, and its weight before any is learned."""
+
+    reason: str
+    prior: float = 0.0
+
+
+# Half-lives are in periods. The signals and their constants were chosen on the fourth to sixth last
+# periods of the tables in the benchmark `next-period`. The priors are round figures from there.
+ITEM_SIGNALS = {
+    "buyers": Signal("popular", 0.6),
+    "buyers, fading in 1/8": Signal("trending", 0.3),
+    "buyers, fading in 1/2": Signal("trending", 0.5),
+    "buyers, fading in 2": Signal("trending"),
+    "new buyers, fading in 1/8": Signal("trending"),
+    "new buyers, fading in 1": Signal("trending"),
+    "light buyers, fading in 1/2": Signal("trending"),
+    "anyone, fading in 1/2": Signal("trending"),
+    "repeats": Signal("popular"),
+    "age": Signal("trending", -0.2),
+    "idle": Signal("trending"),
+    "stopped": Signal("no longer selling", -1.5),
+}
+MODEL_PRIORS = 1.0, 0.2, 0.0
+"""Of the model's scores from the history as it is, with its times ignored, and from its end."""
+REPEAT_PRIORS = {
+    "seen": 1.0,
+    "times": 1.0,
+    "times, fading in 1/2": 0.0,
+    "times, fading in 2": 0.0,
+    "times, fading in 8": 0.5,
+    "since": 0.0,
+    "user's baskets": 0.0,
+    "user's repeats": 0.0,
+}
+N_ACTIVITIES = 6
+
+_PRIOR_BUYERS, _PRIOR_PAIRS = 0.3, 3.0  # Keep the logarithms of rare items and users finite.
+_LATEST = 0.25  # The end of a history is what came within this many periods of its last line.
+_CHANCE_LULL = 3.0  # An item has stopped once more sales than this have failed to come.
+_USUAL_ITEMS = 20.0
+
+
+def item_signals(cells: Cells, clock: Clock | None, liked: float | None) -> Floats:
+    """Return a row of `ITEM_SIGNALS` for each item, and one for a new item with one buyer.
+
+    That of a typical purchase is 0.
+    """
+    sums, firsts, lasts = zip(
+        *cells.each(lambda block, _: _item_sums(block, clock, liked)), strict=True
+    )
+    buyers, *faded, n_occasions = np.pad(np.sum(sums, axis=0), [(0, 0), (0, 1)], constant_values=1)
+    age, idle = np.append(np.max(firsts, axis=0), 0), np.append(np.min(lasts, axis=0), 0)
+    age, idle = (np.where(buyers > 0, side, age.max(initial=0)) for side in (age, idle))
+    if clock is None or clock.in_steps:  # Each user then has a time of their own.
+        age = idle = np.zeros(len(buyers))
+    missed = buyers * idle / (age - idle + 1)
+    log_buyers, usual = np.log(buyers + _PRIOR_BUYERS), n_occasions.sum() / (buyers.sum() or 1)
+    signals = np.column_stack(
+        [
+            log_buyers,
+            *(np.log(recent + _PRIOR_BUYERS) - log_buyers for recent in faded),
+            np.log((n_occasions + _PRIOR_PAIRS * (usual or 1)) / (buyers + _PRIOR_PAIRS)),
+            np.log(age + 0.1),
+            np.log(idle + 0.05),
+        ]
+    )
+    signals -= buyers @ signals / (buyers.sum() or 1)
+    stopped = np.log1p(np.maximum(missed - _CHANCE_LULL, 0))
+    return np.column_stack([signals, stopped]).astype(np.float32)
+
+
+def _item_sums(
+    block: Cells, clock: Clock | None, liked: float | None
+) -> tuple[Floats, Floats, Floats]:
+    taken, n_items = Occasions(block, liked), block.shape[1]
+    ages, anyone = _ages(taken, clock), taken if liked is None else Occasions(block, -np.inf)
+
+    def left(occasions: Occasions, ages: Floats, half_life: float) -> Floats:
+        return occasions.maxima(occasions.weights * np.exp2(-ages / half_life))
+
+    def by_item(terms: Floats, occasions: Occasions = taken) -> Floats:
+        return np.bincount(occasions.cells.indices, terms, n_items).astype(np.float64)
+
+    weights, first = taken.maxima(taken.weights), taken.maxima(ages)
+    lightness = np.sqrt(_USUAL_ITEMS / np.maximum(taken.cells.counts, 1)).repeat(taken.cells.counts)
+    sums = [
+        by_item(weights),
+        *(by_item(left(taken, ages, half_life)) for half_life in (1 / 8, 1 / 2, 2)),
+        *(by_item(weights * np.exp2(-first / half_life)) for half_life in (1 / 8, 1)),
+        by_item(lightness * left(taken, ages, 1 / 2)),
+        by_item(left(anyone, _ages(anyone, clock), 1 / 2), anyone),
+        by_item(taken.sums(taken.weights)),
+    ]
+    oldest, newest = np.zeros(n_items), np.full(n_items, np.inf)
+    np.maximum.at(oldest, taken.columns, ages)
+    np.minimum.at(newest, taken.columns, ages)
+    return np.array(sums), oldest, newest
+
+
+@dataclass(frozen=True)
+class UserSignals:
+    """The signals of a few users.
+
+    Attributes
+    ----------
+    histories, views
+        Their histories, and the forms of them that the model scores.
+    models
+        For each view, `asinh(score / its spread within the user)`.
+    repeats
+        A row of `REPEAT_PRIORS` for each cell of the histories.
+    activities
+        For each user: 1, and the logarithms of their number of items, of their recent baskets and
+        purchases, and of the time since the last.
+    """
+
+    histories: Cells
+    views: list[Users]
+    models: list[Floats]
+    repeats: Floats
+    activities: Floats
+
+    @classmethod
+    def of(
+        cls, histories: Cells, model: Recommender, clock: Clock | None, liked: float | None
+    ) -> "UserSignals":
+        """Work them out from the histories alone, so that an event counts at once."""
+        seen = Occasions(histories, None if liked is None else -np.inf)
+        ages, n_users = _ages(seen, clock), histories.shape[0]
+        since, is_recent = -seen.maxima(-ages), -seen.maxima(-seen.since_latest(ages)) < _LATEST
+        forms = histories, histories.without_times(), histories.keep(is_recent)
+        views, models = list(map(Users, forms)), []
+        for view in views:
+            scores = model.score_rows(view).astype(np.float32, copy=False)
+            scores *= reciprocal(scores.std(axis=1)).astype(np.float32)[:, None]
+            models.append(_asinh(scores))
+
+        def by_user(terms: Floats) -> Floats:
+            return np.bincount(seen.rows, terms, n_users).astype(np.float64)
+
+        rows, n_items = histories.row_indices(), histories.counts
+        shares = 1 / seen.basket_sizes
+        rates = (by_user(seen.weights) + _PRIOR_PAIRS) / (n_items + _PRIOR_PAIRS)
+        repeats = [
+            np.ones(histories.size),
+            np.log1p(seen.sums(seen.weights)),
+            *(np.log1p(3 * seen.sums(seen.weights * np.exp2(-ages / h))) for h in (1 / 2, 2, 8)),
+            np.log(since + 0.1),
+            np.log1p(by_user(shares))[rows],
+            np.log(rates)[rows],
+        ]
+        latest = np.full(n_users, ages.max(initial=1.0))
+        np.minimum.at(latest, rows, since)
+        activities = [
+            np.ones(n_users),
+            np.log((n_items + 1) / _USUAL_ITEMS),
+            *(np.log1p(by_user(shares * np.exp2(-ages / h))) for h in (1, 4)),
+            np.log1p(by_user(seen.weights * np.exp2(-ages / 2))),
+            np.log(np.where(n_items, latest, 1) + 0.05),
+        ]
+        arrays = (np.column_stack(part).astype(np.float32) for part in (repeats, activities))
+        return cls(histories, views, models, *arrays)
+
+    def of_pairs(
+        self, items: Floats, rows: Indices | Offsets, columns: Indices | Offsets
+    ) -> Floats:
+        """Return the item's and the model's signals for some pairs, along a last axis."""
+        models = np.stack([scores[rows, columns] for scores in self.models], axis=-1)
+        return np.concatenate([items[columns], models], axis=-1)
+
+    def of_seen(self, items: Floats) -> Floats:
+        """Return `of_pairs` and the repeats, for each cell of the histories."""
+        pairs = self.of_pairs(items, self.histories.row_indices(), self.histories.indices)
+        return np.hstack([pairs, self.repeats])
+
+
+def _asinh(values: Floats) -> Floats:
+    """NumPy's own is several times slower than its vectorised root and logarithm."""
+    out = np.square(values)
+    out += 1
+    np.sqrt(out, out=out)
+    out += np.abs(values)
+    np.copysign(np.log(out, out=out), values, out=out)
+    return out
+
+
+def _ages(occasions: Occasions, clock: Clock | None) -> Floats:
+    return np.zeros(len(occasions.times)) if clock is None else clock.ages(occasions)
