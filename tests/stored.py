@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from samples import purchases, star_ratings
+from samples import orders, purchases, star_ratings
 
 import lacunar as lc
 from lacunar.estimator.base import Estimator
@@ -12,7 +12,8 @@ from lacunar.online.policies.policy import Policy
 
 CONTEXT = [1.0, -0.5]
 OTHER_FORMS = {"ease-by-users": lc.EASE(method="users"), "ease-local": lc.EASE(method="local")}
-NAMES = [*registered(Estimator), *OTHER_FORMS]
+DATED = {"auto-dated": lc.Auto(), "popular-fading": lc.Popular(half_life="7d")}
+NAMES = [*registered(Estimator), *OTHER_FORMS, *DATED]
 
 
 def holed():
@@ -22,6 +23,10 @@ def holed():
 def make(name):
     size = {"n_users": 40, "n_items": 12, "density": 0.6}
     ratings = lc.read(star_ratings(**size), titles={"i001": "Amélie (2001)"})
+    if name in DATED:
+        model = DATED[name].fit(lc.read(orders(n_users=90), titles={"i001": "Amélie (2001)"}))
+        events = ("newcomer", "i001", 1), ("u002", "novelty", 1), ("u001", "i050", -9)
+        return model.update([(*event, "2023-10-09") for event in events])
     cls = registered(Estimator).get(name)
     if cls is None or issubclass(cls, Recommender):
         model = OTHER_FORMS[name] if cls is None else cls()

@@ -327,8 +327,8 @@ def test_ratings_of_zero_or_less_are_observed(case):
 
 
 def test_two_groups_get_different_lists(case):
-    if case.cls in (lc.Popular, lc.Baseline):
-        pytest.skip("it ranks alike for everyone")
+    if case.cls in (lc.Popular, lc.Baseline, lc.BuyAgain):
+        pytest.skip("it ranks new items alike for everyone")
     cells = [
         (f"{group}{user}", f"{shelf}{item}", 5 if group == shelf else 1)
         for group in "ab"

@@ -41,6 +41,9 @@ def test_singly_in_a_batch_after_a_save_and_from_a_file_agree(lines, cut, tmp_pa
 
     expected = totals[totals > 0].to_dict()
     assert histories(singly) == histories(batch.update(frame(lines))) == expected
+    if (frame(lines).groupby(["user", "item"]).sum() > 0).any().item():
+        read = lc.read(frame(lines), kind="counts")
+        assert histories(lc.Popular().fit(frame(START)).update(read)) == expected
     if expected:
         assert histories(lc.Popular().fit(frame(START + lines))) == expected
 

@@ -69,11 +69,11 @@ def test_a_new_item_is_learned_event_by_event_also_after_loading(cls, tmp_path):
     assert model.explain(user, "i001").contribution.sum() == pytest.approx(score, abs=1e-4)
 
 
-def test_numbers_stay_numbers_until_a_label_cannot_be_one():
+def test_numbers_stay_numbers_beside_a_label_that_cannot_be_one():
     model = lc.Popular().fit(np.eye(3)).record("7", 0)
     assert model.table_.rows == [0, 1, 2, 7]
 
-    assert model.record("007", 0).table_.rows == ["0", "1", "2", "7", "007"]
+    assert model.record("007", 0).table_.rows == [0, 1, 2, 7, "007"]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_a_test_cell_that_is_also_in_the_training_table_does_not_leak():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"split": "time"}, "needs times"),
+        ({"split": "time"}, "needs the table's times"),
         ({"split": "kfold"}, "Did you mean 'k-fold'"),
         ({"split": lc.Split("leave-n-out", n_held_out=99)}, "nothing to test"),
         ({"split": "random", "test": FRAME}, "not both"),

@@ -61,7 +61,7 @@ def as_kind(table: Table, kind: Kind, reason: str) -> Table:
                 f"{table.guess.first_unknown} is missing, but a count must be known. Write 0 "
                 f"there, or pass {option('missing', 'NA')} to take every missing cell as 0."
             )
-        table = without_zeros(table)
+        table = table.without_zeros()
     else:
         if table.zeros_observed:
             n_cells = table.shape[0] * table.shape[1]
@@ -90,8 +90,3 @@ def sparse_as_counts(table: Table) -> Table:
     if is_bare_sparse(table) and kind_of_values(table.cells.gathered().values) != "ratings":
         return as_kind(table, "counts", "as in a sparse matrix")
     return table
-
-
-def without_zeros(table: Table) -> Table:
-    """Return `table` without its stored zeros."""
-    return table.keep(table.cells.values != 0)

@@ -129,6 +129,13 @@ class Table:
         note_returns(returns, spent.gathered(), self.rows, self.columns)
         return replace(self, cells=self.cells.where(lambda totals: totals > 0), returns=returns)
 
+    def without_zeros(self) -> "Table":
+        """Return a table of counts without those of 0. A full return's lines become `returns`."""
+        kept = self.keep(self.cells.values != 0)
+        if not self.cells.has_times:
+            return kept
+        return replace(kept, returns=self.keep(self.cells.values == 0).netted().returns)
+
     def without_times(self) -> "Table":
         """Return the table without its times."""
         if not self.cells.has_times:

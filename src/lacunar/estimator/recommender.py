@@ -17,6 +17,7 @@ from lacunar.data.event_kinds import weight_of
 from lacunar.data.growing import add_cells, settled
 from lacunar.data.interactions import liking_threshold, popularity
 from lacunar.data.labels import UNKNOWN, Labels, typed_array
+from lacunar.data.returns import with_returns
 from lacunar.data.strays import without_strays
 from lacunar.data.table import Kind, Table
 from lacunar.estimator import completion, held_out, histories
@@ -243,8 +244,8 @@ class Recommender(Scorer):
         A rating replaces an earlier one, and counts add up. What was learned about items stays
         until the next `fit`, except that a factor model folds in a new item.
         """
-        table = self.table_
-        return self.add_events(without_strays(new_cells_for(table, new_cells), table.scale))
+        events = with_returns(new_cells_for(self.table_, new_cells))
+        return self.add_events(without_strays(events, self.table_.scale))
 
     def record(
         self,

@@ -9,7 +9,6 @@ from lacunar.compute.kernel import Indices
 from lacunar.compute.sparse.assemble import assemble, from_lines
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import ABSENT, locate
-from lacunar.compute.sparse.times import Lines
 from lacunar.data.labels import UNKNOWN, Labels, uniform
 from lacunar.data.table import Table
 from lacunar.runtime.errors import TableError, counted, warn
@@ -91,33 +90,6 @@ def backtest_fold(whole: Table, before: Cells, after: Cells) -> Fold:
         t.restricted(t.cells.counts > 0, t.cells.column_counts() > 0) for t in (train, test)
     )
     return Fold.of(_sorted(train) if train.cells.is_local else train, test, is_backtest=True)
-
-
-def with_returns(table: Table) -> Table:
-    """Return a table that has the lines of `table.returns` too, which a cut may part."""
-    pairs = [(user, *pair) for user, own in table.returns.items() for pair in own.items()]
-    found = [(user, item, *line) for user, item, lines in pairs for line in lines]
-    if not found:
-        return table
-    users, items, amounts, times = map(list, zip(*found, strict=True))
-    rows, columns, titles = table.rows, table.columns, table.titles
-    if table.cells.is_local:  # On Spark the shape is fixed, so labels with no other line stay out.
-        rows = rows.extended(Labels.of(dict.fromkeys(users)))
-        columns = columns.extended(Labels.of(dict.fromkeys(items)))
-    i, j = rows.find(users), columns.find(items)
-
-    def joined(block: Cells, span: slice) -> Cells:
-        n_rows = len(rows) if table.cells.is_local else block.shape[0]
-        own = (i >= span.start) & (i < span.start + n_rows) & (j != UNKNOWN)
-        more = Lines(
-            i[own] - np.int32(span.start), j[own], np.array(amounts)[own], np.array(times)[own]
-        )
-        return from_lines(Lines.joined(block.lines(), more), (n_rows, len(columns)), add=True)
-
-    if titles is not None:
-        titles = titles.take([*range(len(titles)), *[None] * (len(columns) - len(titles))])
-    cells = table.cells.rewrite(joined)
-    return replace(table, cells=cells, rows=rows, columns=columns, titles=titles, returns={})
 
 
 def _sorted(table: Table) -> Table:

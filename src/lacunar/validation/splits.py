@@ -10,6 +10,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.data.clock import Clock, Duration, require_clock, spelled, spelled_time, to_time
+from lacunar.data.returns import with_returns
 from lacunar.data.table import Table
 from lacunar.runtime.docstrings import documented
 from lacunar.runtime.errors import ParameterError, TableError, counted, warn
@@ -22,7 +23,7 @@ from lacunar.validation.backtest import (
     period_ends,
     time_spans,
 )
-from lacunar.validation.folds import Fold, backtest_fold, with_returns
+from lacunar.validation.folds import Fold, backtest_fold
 from lacunar.validation.hold_out import pick, share_of_rows
 
 Method = Literal["random", "k-fold", "leave-n-out", "time", "last", "users"]

@@ -146,8 +146,9 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
     def sample(span: slice) -> tuple[Floats, Floats]:
         users = outcome.signals(outcome.histories.part(span))
         sums, taken = mix.sums(users, outcome.items), outcome.taken.part(span)
+        sums[:, ~outcome.is_listed] = -np.inf
         sums -= log_totals(sums)[:, None]
-        chances = (np.exp(sums / 2) * outcome.is_listed).astype(np.float64)
+        chances = np.exp(sums / 2, dtype=np.float64)
         chances /= chances.sum(axis=1, keepdims=True)
         draws = np.random.default_rng([seed, span.start]).multinomial(_NEGATIVES, chances)
         draws[taken.row_indices(), taken.indices] = 0
