@@ -15,6 +15,7 @@ nav:
   - index.md
   - Guides:
       - recommending.md
+      - time.md
       - correspondence-analysis.md
       - completion.md
       - online.md
@@ -28,6 +29,7 @@ nav:
       - equivalents.md
   - Methods:
       - methods/recommenders.md
+      - methods/time.md
       - methods/correspondence-analysis.md
       - methods/factorization.md
       - methods/online.md

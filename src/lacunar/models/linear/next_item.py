@@ -88,7 +88,8 @@ class NextItem(LinearModel):
         squares = np.bincount(prefixes.indices, prefixes.data**2, n_items)
         ridges = self.penalty * np.sqrt((squares + 1e-3) / (squares.mean() + 1e-3))
         order = np.argsort(-squares, kind="stable")
-        head, tail = np.sort(order[:_MOST_INVERTED]), order[_MOST_INVERTED:]
+        n_inverted = np.clip(np.count_nonzero(squares), 1, _MOST_INVERTED)
+        head, tail = np.sort(order[:n_inverted]), order[n_inverted:]
         inverse = ridge_inverse(gram_of_columns(_cells(prefixes[:, head])), ridges[head])
         # Wᵀ is this chain times the inverse. With few items, its product is the shorter.
         chain = [baskets[:, head], pairs.T, baskets.T]
