@@ -83,7 +83,11 @@ def test_a_doubt_names_the_option(read_text, content, options, message):
             ("A", "B", 4),
         ),
         ("User-ID,ISBN,Book-Rating", "1,034545104X,0", ("1", "034545104X", 0)),
-        ("timestamp,visitorid,event,itemid", "1433221332117,1,view,2", ("1", "2", 1)),
+        (
+            "timestamp,visitorid,event,itemid",
+            "1433221332117,1,view,2",
+            ("1", "2", pytest.approx(0.2)),
+        ),
         ("order_id,user_id,product_id,product_name,price", "9,1,2,Tea,3.5", ("1", "2", 1)),
         ("Member_number,Date,itemDescription", "1,21-07-2015,tea", ("1", "tea", 1)),
         ("user,title,rating", "ann,Heat,4", ("ann", "Heat", 4)),

@@ -47,3 +47,16 @@ def test_published_size(data, name, options, kind, shape, n_cells):
     assert (table.kind, table.shape) == (kind, shape)
     assert n_cells in (None, table.n_cells)
     assert "titles" not in options or table.titles.null_count == 0
+    assert table.times is None or not name.startswith(("gowalla", "groceries"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape"),
+    [
+        ("ta-feng/baskets.csv.gz", {}, (13858, 11997)),
+        ("amazon-beauty/sequences.txt.gz", {"layout": "baskets", "row": 1}, (22363, 12101)),
+    ],
+)
+def test_an_order_without_dates(data, name, options, shape):
+    table = lc.read(data / name, **options)
+    assert (table.kind, table.shape, table.times.min()) == ("counts", shape, 0)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from lacunar.cli.escaping import printable
@@ -21,7 +20,6 @@ Fact = tuple[str, str, str]
 """A section, what was found, and the option that overrides it, without its dashes."""
 
 _BAR = 24
-_CALENDAR = 1e8, 1e10  # Times in this range are seconds since 1970, and not plain numbers.
 
 
 def describe(
@@ -64,8 +62,7 @@ def _facts(table: "Table") -> Iterator[Fact]:
     yield "Table", _side("Rows", table.rows, table.cells.counts), ""
     by_column = np.bincount(table.cells.indices, minlength=n_columns)
     yield "Table", _side("Columns", table.columns, by_column), ""
-    if table.times is not None and table.n_cells and not np.isnan(table.times).all():
-        yield "Table", _period(float(np.nanmin(table.times)), float(np.nanmax(table.times))), ""
+    yield from (("Table", line, "") for line in _period(table))
     for note in table.notes:
         if isinstance(note, Decision):
             yield "Decisions", note.finding, flag(note.topic)
@@ -82,12 +79,26 @@ def _side(name: str, labels: "Labels", counts: "NDArray[Any]") -> str:
     return f"{name}: {listed(labels, 3)}; {cells}{empty}"
 
 
-def _period(first: float, last: float) -> str:
-    if _CALENDAR[0] < first and last < _CALENDAR[1]:
-        return "Times: {:%Y-%m-%d} to {:%Y-%m-%d}".format(
-            *(datetime.fromtimestamp(time, UTC) for time in (first, last))
+def _period(table: "Table") -> Iterator[str]:
+    import numpy as np
+
+    from lacunar.data.clock import Clock, spelled_time
+
+    rows, columns, _, times = table.cells.lines()
+    if times is None or np.isnan(times).all():
+        return
+    clock = Clock.of(table.cells)
+    now = clock.now if clock else float(np.nanmax(times))
+    yield f"Times: {spelled_time(float(np.nanmin(times)))} to {spelled_time(now)}"
+    if len(late := np.flatnonzero(times > now)):
+        first = late[:3]
+        sides = table.rows.take(rows[first]), table.columns.take(columns[first])
+        named = "; ".join(
+            f"{spelled_time(time)} in row {row!r}, column {column!r}"
+            for time, row, column in zip(times[first], *sides, strict=True)
         )
-    return f"Times: {first:.15g} to {last:.15g}"
+        more = "; ..." * (len(late) > 3)
+        yield f"{counted(len(late), 'line')} dated long after the rest: {named}{more}"
 
 
 def _distribution(table: "Table") -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The options with which every command reads its data."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -58,6 +59,10 @@ class ReadOptions(FormatOptions):
         The field with the ratings or counts, or "none" to count each line once.
     time_field
         The field with the times, or "none".
+    event_field
+        The field with each line's kind of event, such as view or purchase, or "none".
+    event_weight
+        What a kind of event weighs, such as view=0.2. Repeat it for several. 0 drops its lines.
     kind
         Whether an absent cell is unknown (ratings) or zero (counts).
     layout
@@ -77,6 +82,8 @@ class ReadOptions(FormatOptions):
     column_field: str | None = None
     value_field: str | None = None
     time_field: str | None = None
+    event_field: str | None = None
+    event_weight: _Repeatable = None
     kind: Literal["ratings", "counts"] | None = None
     layout: Literal["long", "wide", "baskets"] | None = None
     titles: str | None = None
@@ -88,7 +95,8 @@ class ReadOptions(FormatOptions):
         """Return the options that were given, as `lacunar.read` names them."""
         if self.spark is not None:
             raise ParameterError("This job needs its data on one machine. Leave out --spark.")
-        given = asdict(self).items()
+        weights = self.event_weight and dict(map(_kind_and_weight, self.event_weight))
+        given = (asdict(self) | {"event_weight": None, "event_weights": weights}).items()
         return {name.removesuffix("_field"): value for name, value in given if value is not None}
 
     def read(
@@ -106,3 +114,14 @@ class ReadOptions(FormatOptions):
         from lacunar.io.read import as_table
 
         return as_table(data, expected, net_returns=net_returns, **self.keywords())
+
+
+def _kind_and_weight(text: str) -> tuple[str, float]:
+    kind, _, weight = text.rpartition("=")
+    with suppress(ValueError):
+        if kind and "=" not in kind:
+            return kind, float(weight)
+    raise ParameterError(
+        f"--event-weight takes one kind and its weight, such as view=0.2, not {text!r}. "
+        "Repeat it for several."
+    )

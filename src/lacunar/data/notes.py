@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 _FIELD_OPTIONS = (
-    *("row", "column", "value", "time"),
+    *("row", "column", "value", "time", "event"),
     *("arm", "reward", "probability", "context", "target_arm", "target_probability"),
 )
 _OMISSIONS = {"margin": "Left out", "unused": "Left out", "skipped": "Skipped"}
@@ -82,6 +82,8 @@ def from_record(record: dict[str, Any]) -> Note:
 
 def flag(name: str) -> str:
     """Return the command's spelling of an option, without its dashes."""
+    if name == "event_weights":
+        return "event-weight"
     return name.replace("_", "-") + "-field" * (name in _FIELD_OPTIONS)
 
 

@@ -47,7 +47,8 @@ def new_cells_for(fitted: Table, source: Any, values: Any = None) -> Table:
     if values is not None:
         return table_from_pairs(source, values, fitted.kind)
     if not isinstance(source, Table):
-        return as_table(source, fitted.kind, net_returns=False, kind=fitted.kind)
+        kind, weights = fitted.kind, fitted.event_weights
+        return as_table(source, kind, net_returns=False, kind=kind, fitted_weights=weights)
     table = as_table(source, fitted.kind)
     if table.kind != fitted.kind:
         raise TableError(

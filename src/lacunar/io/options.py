@@ -1,7 +1,8 @@
 """The options of the reader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 from lacunar.data.notes import option as option
@@ -27,12 +28,18 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the user has settled. `lacunar.read` documents each; None leaves it to the reader."""
+    """What the user has settled. `lacunar.read` documents each; None leaves it to the reader.
+
+    `fitted_weights` are a model's `event_weights`, for new lines that may or may not have kinds.
+    """
 
     row: FieldName | None = None
     column: FieldName | None = None
     value: FieldName | None = None
     time: FieldName | None = None
+    event: FieldName | None = None
+    event_weights: Mapping[str, float] | None = None
+    fitted_weights: Mapping[str, float] | None = None
     kind: Literal["ratings", "counts"] | None = None
     layout: Layout | None = None
     titles: Any = None
@@ -60,7 +67,30 @@ class Options:
             if name in ("missing", "skip"):
                 many = isinstance(value, Iterable) and not isinstance(value, str)
                 given[name] = tuple(value) if many else (value,)
+            if name == "event_weights":
+                given[name] = _checked_weights(value)
         return cls(**given)
+
+    @property
+    def asks_for_events(self) -> bool:
+        """Whether the user said that the lines have kinds of event."""
+        return self.event not in (None, NO_FIELD) or bool(self.event_weights)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The weights that override the usual ones."""
+        return dict(self.event_weights or self.fitted_weights or {})
+
+
+def _checked_weights(weights: Any) -> dict[str, float]:
+    if not hasattr(weights, "items") or not all(
+        isinstance(weight, Real) and abs(float(weight)) < 1e15 for _, weight in weights.items()
+    ):
+        raise ParameterError(
+            f"{option('event_weights')} must give a finite number for each kind of event, such as "
+            f"{{'view': 0.2}}, not {listed([weights])}."
+        )
+    return {str(kind): float(weight) for kind, weight in weights.items()}
 
 
 class LayoutError(TableError):

@@ -1,6 +1,6 @@
 """From anything that holds a table to a `Table`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from lacunar.io.examples import example_source
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.layouts.baskets import basket_triples
 from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.events import event_roles
 from lacunar.io.layouts.long import Triples, to_table, to_triples
 from lacunar.io.layouts.matrix import from_matrix
 from lacunar.io.layouts.wide import read_wide
@@ -27,6 +28,8 @@ def read(
     column: FieldName | None = None,
     value: FieldName | None = None,
     time: FieldName | None = None,
+    event: FieldName | None = None,
+    event_weights: Mapping[str, float] | None = None,
     kind: Kind | None = None,
     layout: Layout | None = None,
     titles: Any = None,
@@ -54,6 +57,11 @@ def read(
     row, column, value, time
         The field for each role, by name or by position from 1. "none" means that there is none.
         In a wide table or in baskets, `row` is the field with the row labels.
+    event
+        The field with each line's kind of event, such as a view or a purchase, or "none".
+    event_weights
+        What each kind weighs, such as `{"view": 0.2, "dislike": -1}`. A line counts its quantity
+        times its weight, and 0 drops it. Usual kinds that are not named keep their usual weights.
     kind
         "ratings": an absent cell is unknown, and of duplicates the latest wins.
         "counts": an absent cell is zero, and duplicates add up.
@@ -129,6 +137,10 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     if isinstance(source, Table):
         _refuse_field_options(options, "a table that has been read", "missing")
         return source
+    if options.asks_for_events:
+        if options.layout not in (None, "long"):
+            raise ParameterError(f"Kinds of event need one a line: {option('layout', 'long')}.")
+        options = replace(options, layout="long")
     opened = open_source(source, options, numbers=options.layout in (None, "long"))
     if isinstance(opened, Matrix):
         _refuse_field_options(options, "a bare matrix")
@@ -140,7 +152,7 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     fields = Fields(opened, replace(options, row=None) if len(opened.fields) == 1 else options)
     match fields.layout():
         case "long":
-            roles = fields.roles()
+            roles = event_roles(fields)
             grid = opened.spelled({roles.row, roles.column})
             return to_triples(grid, roles, options, expected, strict=strict)
         case "wide":
@@ -150,6 +162,6 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
 
 
 def _refuse_field_options(options: Options, what: str, *others: str) -> None:
-    for name in (*ROLES, "skip", *others):
+    for name in (*ROLES, "event", "event_weights", "skip", *others):
         if getattr(options, name) not in (None, ()):
             raise ParameterError(f"{option(name)} does not apply to {what}. Leave it out.")

@@ -36,6 +36,7 @@ def recommend(
     allow: Any = None,
     deny: Any = None,
     keep_seen: bool = False,
+    only_seen: bool = False,
     output: PathLike | None = None,
     session: SparkSession | None = None,
 ) -> DataFrame:
@@ -48,7 +49,7 @@ def recommend(
     table
         From `lacunar.spark.read`. Its users are folded in from their histories there, and need
         not have been fitted. By default, the users are the model's own.
-    n, allow, deny, keep_seen
+    n, allow, deny, keep_seen, only_seen
         As in the model's `recommend`.
     session
         By default, the one that is running.
@@ -70,9 +71,9 @@ def recommend(
         if columns is None:
             users = Users(block, np.arange(rows.start, rows.stop, dtype=np.int32))
         else:
-            triples = block.row_indices(), columns[block.indices], block.values
-            users = Users(on_columns(fitted, *triples, n_rows=block.shape[0]))
-        fields = model.list_fields(labels[rows], users, n, allowed, keep_seen)
+            i, j, amounts, times = block.lines()
+            users = Users(on_columns(fitted, i, columns[j], amounts, block.shape[0], times=times))
+        fields = model.list_fields(labels[rows], users, n, allowed, keep_seen, only_seen)
         return pa.table({name: uniform(field) for name, field in fields.items()})
 
     def of_line(line: list[Any]) -> Iterator[pa.RecordBatch]:

@@ -1,7 +1,7 @@
 """From a Spark DataFrame or Parquet files to a table whose cells stay on the cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -19,7 +19,7 @@ from pyspark.sql.types import AtomicType, StringType, VariantType
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import UNKNOWN, Labels, label_array
-from lacunar.data.notes import Decision, Place
+from lacunar.data.notes import Decision, Place, topic_of
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import tidy_text, to_ids
@@ -28,7 +28,8 @@ from lacunar.io.formats.folders import refuse_logged
 from lacunar.io.formats.frames import from_arrow
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import Fields, Roles
-from lacunar.io.layouts.long import CANCELLED, to_triples
+from lacunar.io.layouts.events import event_roles, to_weights, weighed, weights_note
+from lacunar.io.layouts.long import CANCELLED, times_left_out, to_triples
 from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import NO_FIELD, FieldName, Options
 from lacunar.io.titles import with_titles
@@ -58,6 +59,8 @@ def read(
     column: FieldName | None = None,
     value: FieldName | None = None,
     time: FieldName | None = None,
+    event: FieldName | None = None,
+    event_weights: Mapping[str, float] | None = None,
     kind: Kind | None = None,
     titles: Any = None,
     date_order: Literal["day-first", "month-first"] | None = None,
@@ -74,6 +77,11 @@ def read(
         A Spark DataFrame, or the path of a Parquet file or folder that the cluster can reach.
     row, column, value, time
         The field for each role, by name or by position from 1. "none" means that there is none.
+    event
+        The field with each line's kind of event, such as a view or a purchase, or "none".
+    event_weights
+        What each kind weighs, such as `{"view": 0.2, "dislike": -1}`. A line counts its quantity
+        times its weight, and 0 drops it. Usual kinds that are not named keep their usual weights.
     kind
         "ratings", where an absent cell is unknown, or "counts", where it is zero.
     titles
@@ -83,8 +91,10 @@ def read(
     session
         The session that opens a path. By default, the active one.
     """
-    fields = {"row": row, "column": column, "value": value, "time": time}
-    options = Options.of(**fields, kind=kind, titles=titles, date_order=date_order)
+    fields = {"row": row, "column": column, "value": value, "time": time, "event": event}
+    options = Options.of(
+        **fields, event_weights=event_weights, kind=kind, titles=titles, date_order=date_order
+    )
     return as_table(source, options, None, session=session)
 
 
@@ -99,11 +109,13 @@ def as_table(
     """As `read`, for a job that works on the `expected` kind."""
     frame = _open(source, session)
     sample = _sample(frame)
-    roles = Fields(sample, options).roles()
+    roles = event_roles(Fields(sample, options))
     # Lines outside the sample may settle the order of dates, so a doubt is no error yet.
     first = to_triples(sample, roles, replace(options, time=None), expected)
     if first.times is None and not first.date_doubt and options.time not in (None, NO_FIELD):
         first = to_triples(sample, roles, options, expected)
+    if first.event_weights is None:
+        roles = replace(roles, event=None)
     used = {role: k for role, k in vars(roles).items() if k is not None}
     if first.times is None and not first.date_doubt:
         used.pop("time", None)
@@ -117,7 +129,9 @@ def as_table(
     finally:
         snapshot.unpersist()
     decisions = [note for note in first.notes if isinstance(note, Decision)]
-    table = replace(table, notes=(*decisions, *table.notes))
+    unused = ["unweighed"] if first.date_doubt else ["unweighed", "untimed"]
+    omissions = [note for note in first.notes if topic_of(note) in unused]
+    table = replace(table, notes=(*decisions, *omissions, *table.notes))
     return table if options.titles is None else with_titles(table, options.titles)
 
 
@@ -159,21 +173,33 @@ def _read_lines(
         except DateOrderError as error:
             doubt = error
 
+    notes, weights = [times_left_out(doubt)] if doubt else [], {}
+    if roles.event is not None:
+        where = f"In {_SOURCE}, {sample.called(roles.event)}"
+        weigh = partial(to_weights, at=lambda _: where, options=options)
+        weights = weigh(lines.select("event").distinct().toArrow()[0])[1]
+        notes.append(weights_note(sample.called(roles.event), weights))
+
     def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[Triples]:
         for chunk in _chunks(batches):
             i, j = rows.find(chunk["row"]), columns.find(chunk["column"])
             values = values_of(chunk["value"]) if values_of else np.ones(len(i), np.float32)
+            if weights:
+                factors = weigh(chunk["event"])[0]
+                values = np.where(factors == 0, np.nan, weighed(values, factors))
             kept = (i != UNKNOWN) & (j != UNKNOWN) & ~np.isnan(values)
             times = times_of(chunk["time"])[kept] if times_of else None
             places = chunk["place"].to_numpy()[kept] if "place" in chunk.column_names else None
             yield Triples(i[kept], j[kept], values[kept], times, places)
 
-    complete = lines.dropna(subset=[r for r in ("row", "column", "value") if r in lines.columns])
+    needed = "row", "column", "event" if weights else "value"
+    complete = lines.dropna(subset=[role for role in needed if role in lines.columns])
     blocks = Blocks(complete.drop("title", "status"), convert, sizes, len(columns.labels), add=add)
     cells = SparkCells.of(blocks, (len(rows.labels), len(columns.labels)), times_of is not None)
     if doubt and (options.time is not None or (not add and cells.size < complete.count())):
         raise doubt
-    table = Table(cells, rows.labels, columns.labels, options.kind)
+    table = Table(cells, rows.labels, columns.labels, options.kind, tuple(notes))
+    table = replace(table, event_weights=weights and options.weights | weights)
     if add and net_returns:
         table = table.netted()
     elif add:
@@ -187,7 +213,7 @@ def _read_lines(
         return table
     return table.noting(
         f"{counted(n_lines, 'line')} gave {counted(table.n_cells, 'cell')}. The others repeat "
-        "a pair, lack an id or a value, or cancel out."
+        "a pair, lack an id or a value, weigh 0, or cancel out."
     )
 
 

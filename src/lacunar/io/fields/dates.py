@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Floats
+from lacunar.data.clock import DAY, in_seconds
 from lacunar.io.fields.numbers import cast_numbers
 from lacunar.io.grid import encode, flags, is_text
 from lacunar.io.options import option
@@ -24,6 +25,7 @@ _DATE = (
 )
 _MATCH_DATE = re.compile(_DATE, re.ASCII | re.IGNORECASE).match
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_ENOUGH_DAYS = 5  # A judgement: fewer may be in order, or evenly spaced, by chance.
 
 
 class DateOrderError(TableError):
@@ -36,7 +38,7 @@ def is_date(text: str) -> bool:
 
 
 def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floats:
-    """Return seconds since 1970, or a numeric field's own numbers. What is unreadable is NaN.
+    """Return seconds since 1970, or numbers that are only an order. What is unreadable is NaN.
 
     A time without a zone is taken as UTC, so the result does not depend on the machine.
     """
@@ -47,7 +49,7 @@ def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floa
         return seconds
     if (numbers := cast_numbers(field, None)) is not None:
         infinite = np.isinf(numbers)
-        return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
+        return _from_numbers(np.where(infinite, np.nan, numbers) if infinite.any() else numbers)
     if not is_text(field):
         return np.full(len(field), np.nan)
     for iso in pa.timestamp("us"), pa.timestamp("us", "UTC"):
@@ -62,7 +64,44 @@ def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floa
         grouped = pc.match_substring_regex(texts, r"^\d{1,3}([ ,.']\d{3}){2,}$")
         digits = pc.replace_substring_regex(texts, r"\D", "")
         times = _numbers(pc.if_else(grouped, digits, pc.replace_substring(texts, ",", ".")))
+        return _from_numbers(times[codes])
     return times[codes]
+
+
+def evident_order(field: pa.ChunkedArray) -> str | None:
+    """Return the `date_order` that the order of the lines or the dates' spacing shows, if one."""
+    readings = {order: to_times(field, "", order) // DAY for order in ("day-first", "month-first")}
+    unknown, other = map(np.isnan, readings.values())
+    lines = {order: days[~unknown] for order, days in readings.items()}
+    if (unknown != other).any() or len(np.unique(lines["day-first"])) < _ENOUGH_DAYS:
+        return None
+    turns = {o: min((np.diff(d) > 0).sum(), (np.diff(d) < 0).sum()) for o, d in lines.items()}
+    if min(turns.values()) == 0 and max(turns.values()) > 1:
+        return min(turns, key=turns.__getitem__)
+    gaps = {order: np.diff(np.unique(days)).max() for order, days in lines.items()}
+    dense, sparse = sorted(gaps, key=gaps.__getitem__)
+    dates = lines[sparse].astype(np.int64).astype("M8[D]")
+    could_be_months = (dates == dates.astype("M8[M]")).all()  # Months go by their first day.
+    is_daily, is_monthly = gaps[dense] <= 3 and not could_be_months, 28 <= gaps[dense] <= 31
+    return dense if (is_daily or is_monthly) and gaps[sparse] > 9 * gaps[dense] else None
+
+
+def _from_numbers(numbers: Floats) -> Floats:
+    """Turn 20240131, 20240131143000 and small units since 1970 into seconds."""
+    sample = numbers[:: len(numbers) // 1000 + 1]
+    sample = sample[sample > 0]
+    for scale in 1, 10**6:
+        if np.isfinite(_from_digits(sample, scale)).sum() > 0.7 * len(sample):
+            return _from_digits(numbers, scale)
+    return in_seconds(numbers)
+
+
+def _from_digits(numbers: Floats, scale: int) -> Floats:
+    date, clock = np.divmod(numbers, scale)
+    date = np.where((date > 1900_00_00) & (date < 2200_00_00), date, np.nan)
+    seconds = clock // 10_000 * 3600 + clock // 100 % 100 * 60 + clock % 100
+    midnights = _midnights(date // 10_000, date // 100 % 100, date % 100)
+    return np.where((seconds < DAY) & (clock % 1 == 0), midnights + seconds, np.nan)
 
 
 def _dates(texts: pa.Array, where: str, date_order: str | None) -> Floats:
@@ -87,10 +126,14 @@ def _dates(texts: pa.Array, where: str, date_order: str | None) -> Floats:
     year, month = np.where(year_first, a, c), np.where(month_first, a, b)
     day = np.where(year_first, c, np.where(month_first, b, a))
     year += np.where(year < 69, 2000, np.where(year < 100, 1900, 0))  # As POSIX reads %y.
+    return _midnights(year, month, day) + _time_of_day(parts)
+
+
+def _midnights(year: Floats, month: Floats, day: Floats) -> Floats:
     months = np.nan_to_num((year - 1970) * 12 + month - 1).astype(np.int64)
     start, end = ((months + k).astype("M8[M]").astype("M8[D]").astype(np.int64) for k in (0, 1))
     is_real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-    return np.where(is_real, (start + day - 1) * 86400 + _time_of_day(parts), np.nan)
+    return np.where(is_real, (start + day - 1) * DAY, np.nan)
 
 
 def _time_of_day(parts: dict[str, pa.Array]) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lacunar.compute.kernel import Offsets
+from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.kinds import kind_note
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import decided, option
@@ -17,6 +17,9 @@ from lacunar.io.layouts.wide import row_note
 from lacunar.io.options import NO_FIELD, Options
 from lacunar.runtime.errors import TableError
 
+# A judgement. Of the neighbours that recur, sorted lines reverse none, and histories about half.
+_FEWEST_REVERSED = 0.02
+
 
 def basket_triples(grid: Grid, options: Options) -> Triples:
     """Count each item once for each time that a line lists it."""
@@ -28,14 +31,38 @@ def basket_triples(grid: Grid, options: Options) -> Triples:
     if not kept.any():
         raise TableError(f"{grid.source} lists no items.")
     kind = options.kind or "counts"
-    notes = (
+    notes = [
         *grid.notes,
         decided("The layout is baskets: one row's items a line", "layout"),
         row_note(origin),
         kind_note(kind, "each item counts once"),
-    )
+    ]
     rows, columns = Ids(owners[kept], rows.labels), Ids(columns.codes[kept], columns.labels)
-    return Triples(grid.source, rows, columns, np.ones(len(rows.codes), np.float32), kind, notes)
+    times = None
+    may_have_order = options.time != NO_FIELD and any(map(is_list, grid.fields))
+    if may_have_order and _has_order(lines[kept], columns.codes):
+        times = _steps(rows.codes)
+        notes.append(decided("The times are the order of each line's items", "time"))
+    values = np.ones(len(rows.codes), np.float32)
+    return Triples(grid.source, rows, columns, values, kind, tuple(notes), times)
+
+
+def _has_order(lines: Offsets, items: Indices) -> bool:
+    """Tell whether neighbours also come the other way round, as they never do in sorted lines."""
+    is_pair = (np.diff(lines) == 0) & (np.diff(items) != 0)
+    first, second = items[:-1][is_pair].astype(np.int64), items[1:][is_pair]
+    pairs = np.minimum(first, second) << 31 | np.maximum(first, second)
+    keys = np.sort(pairs << 1 | (first < second))
+    repeats = np.diff(keys >> 1) == 0
+    n_reversed = np.sum(repeats & (np.diff(keys) != 0))
+    return bool(n_reversed > _FEWEST_REVERSED * len(np.unique(keys[1:][repeats] >> 1)))
+
+
+def _steps(rows: Indices) -> Floats:
+    """Number each row's items from 0. A row's later lines go on from its earlier ones."""
+    order, steps = np.argsort(rows, kind="stable"), np.empty(len(rows))
+    steps[order] = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
+    return steps
 
 
 def _bare_lists(grid: Grid, options: Options) -> tuple[Ids, Offsets, pa.ChunkedArray, str | None]:

@@ -30,6 +30,7 @@ class Roles:
     time: int | None = None
     title: int | None = None
     status: int | None = None
+    event: int | None = None
 
 
 class Fields:

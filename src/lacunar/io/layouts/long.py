@@ -1,7 +1,7 @@
 """Long tables: one cell a line."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,15 @@ from lacunar.compute.kernel import Flags, Floats
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.data.kinds import kind_note, kind_of_values
 from lacunar.data.labels import UNKNOWN, Labels
-from lacunar.data.notes import decided, option
+from lacunar.data.notes import Note, decided, option
 from lacunar.data.table import Kind, Table
-from lacunar.io.fields.dates import DateOrderError, to_times
+from lacunar.io.fields.dates import DateOrderError, evident_order, to_times
 from lacunar.io.fields.ids import Ids, field_ids, tidy_text
 from lacunar.io.fields.names import meaning_of
 from lacunar.io.fields.numbers import Numbers, to_numbers
 from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.io.layouts.detection import Roles
+from lacunar.io.layouts.events import weighed, weights_in
 from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import Options
 from lacunar.runtime.errors import TableError, counted, listed
@@ -42,6 +43,7 @@ class Triples:
     titles: pa.Array | None = None
     date_doubt: DateOrderError | None = None
     are_all_used: bool = False  # Every label is on some line.
+    event_weights: dict[str, float] | None = None
 
 
 def to_triples(
@@ -54,6 +56,12 @@ def to_triples(
     grid = _without_headers(grid, roles)
     grid = without_total_line(grid, grid.usable(()), partial(_ends_in_sum, grid, roles, options))
     grid = _without_cancelled(grid, roles)
+    weights, event_note = weights_in(grid, roles, options)
+    grid = grid.noting(event_note) if event_note else grid
+    if weights is None:
+        roles = replace(roles, event=None)
+    else:
+        grid, weights = _dropping(grid, weights == 0, "of weight 0"), weights[weights != 0]
     tasks: list[Callable[[], Any]] = [
         partial(_ids, grid, roles.row),
         partial(_ids, grid, roles.column),
@@ -62,6 +70,8 @@ def to_triples(
     ]
     converted = grid.map(lambda task: task(), tasks)
     rows, columns, (values, unknown), (times, date_doubt, time_notes) = converted
+    if weights is not None:
+        values, unknown = weighed(values, weights), None
     kept, drops = _complete_lines(grid, roles, rows, columns, values)
     titles = None if roles.title is None else _titles(grid.fields[roles.title], columns, kept)
     if not kept.all():
@@ -77,7 +87,8 @@ def to_triples(
         )
     notes = (*grid.notes, *_role_notes(grid, roles), kind_note(kind, reason), *time_notes, *drops)
     extras = times, titles, date_doubt, bool(kept.all())
-    return Triples(grid.source, rows, columns, values, kind, notes, *extras)
+    used = options.weights | event_note.value if event_note and weights is not None else None
+    return Triples(grid.source, rows, columns, values, kind, notes, *extras, used)
 
 
 def to_table(triples: Triples, *, net_returns: bool) -> Table:
@@ -86,6 +97,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
     shape = len(rows.labels), len(columns.labels)
     cells = assemble(rows.codes, columns.codes, triples.values, shape, add=add, times=triples.times)
     table = Table(cells, rows.labels, columns.labels, triples.kind, triples.notes, triples.titles)
+    table = replace(table, event_weights=triples.event_weights or {})
     if merged := len(triples.values) - cells.size:
         if triples.date_doubt and not add:
             raise triples.date_doubt
@@ -100,7 +112,7 @@ def to_table(triples: Triples, *, net_returns: bool) -> Table:
 
 
 def _netted(table: Table, source: str, net_returns: bool) -> Table:
-    netted = table.netted() if net_returns else table.keep(table.cells.values != 0)
+    netted = table.netted() if net_returns else table.without_zeros()
     if netted.n_cells == table.n_cells or not net_returns:
         return netted
     if not netted.n_cells:
@@ -185,26 +197,38 @@ def _values(grid: Grid, roles: Roles, options: Options) -> Numbers:
 def _times(
     grid: Grid, roles: Roles, options: Options
 ) -> tuple[Floats | None, DateOrderError | None, list[str]]:
-    """Convert the times. Few jobs need them, so a field that nobody asked for may fail."""
+    """Convert the times. A field that nobody asked for may fail, with a note."""
     if roles.time is None:
         return None, None, []
     where = f"{grid.source}, {grid.called(roles.time)},"
+    field, notes = grid.fields[roles.time], []
     try:
-        times = to_times(grid.fields[roles.time], where, options.date_order)
+        times = to_times(field, where, options.date_order)
     except DateOrderError as doubt:
-        if options.time is not None:
-            raise
-        return None, doubt.with_traceback(None), [f"The times are left out: {doubt}"]
+        if (order := evident_order(field)) is None:
+            if options.time is not None:
+                raise
+            return None, doubt.with_traceback(None), [times_left_out(doubt)]
+        times = to_times(field, where, order)
+        notes.append(
+            f"The dates are read {order}, by their order or spacing. If that is wrong, pass "
+            f"{option('date_order')}."
+        )
     unknown = np.isnan(times)
     if unknown.all():
         fault = f"{where} holds no dates or numbers. Write dates as 2024-01-31 14:30."
         if options.time is not None:
             raise TableError(fault)
-        return None, None, [f"The times are left out: {fault}"]
+        return None, None, [times_left_out(fault)]
     if not unknown.any():
-        return times, None, []
+        return times, None, notes
     lines = f"{counted(int(unknown.sum()), 'line')}, from {grid.place(int(unknown.argmax()))}"
-    return times, None, [f"The time is missing or unreadable on {lines}."]
+    return times, None, [*notes, f"The time is missing or unreadable on {lines}."]
+
+
+def times_left_out(fault: object) -> Note:
+    """Record why a field of times is not used."""
+    return Note(f"The times are left out: {fault}", "untimed")
 
 
 def _complete_lines(
@@ -214,7 +238,7 @@ def _complete_lines(
     for field, absent in (
         (roles.row, rows.codes == UNKNOWN),
         (roles.column, columns.codes == UNKNOWN),
-        (roles.value, np.isnan(values)),
+        (roles.value if roles.event is None else roles.event, np.isnan(values)),
     ):
         absent &= kept
         if field is not None and absent.any():
@@ -243,6 +267,8 @@ def _titles(field: pa.ChunkedArray, columns: Ids, kept: Flags) -> pa.Array:
 def _kind(
     grid: Grid, roles: Roles, values: Floats, given: Kind | None, expected: Kind | None
 ) -> tuple[Kind, str]:
+    if roles.event is not None:
+        return "counts", "each event counts its weight"
     if given:
         return given, "as given"
     if roles.value is None:
@@ -261,7 +287,7 @@ def _kind(
 
 def _role_notes(grid: Grid, roles: Roles) -> list[str]:
     notes: list[str] = [decided("The layout is long: one cell a line", "layout")]
-    for role in "row", "column", "value", "time", "title":
+    for role in "row", "column", "value", "time", "event", "title":
         if (field := getattr(roles, role)) is not None:
             override = "titles" if role == "title" else role
             notes.append(decided(f"The {role}s come from {grid.called(field)}", override))
