@@ -45,3 +45,11 @@ def serving(model, *options, **variables):
             process.terminate()
             said = process.stderr.read()
     assert "Traceback" not in said, said
+
+
+def timed_lines(model):
+    """The user, item, value and time of every line in a model's histories."""
+    table = model.table_
+    rows, columns, values, times = table.cells.lines()
+    users, items = table.rows.take(rows).tolist(), table.columns.take(columns).tolist()
+    return sorted(zip(users, items, values.tolist(), times.tolist(), strict=True))

@@ -4,6 +4,7 @@ import re
 from contextlib import contextmanager
 
 import pytest
+from samples import orders
 from serving import serving
 
 import lacunar as lc
@@ -74,3 +75,32 @@ def test_a_shop_with_a_token_and_long_numeric_ids(browser, tmp_path):
         page.locator("#found").get_by_label(f"Add: {first}").click()
 
         expect(page.locator("#list li").first).to_contain_text(f"{second}AddBecause of {first}.")
+
+
+def test_a_dated_shop_gives_reasons_in_a_shoppers_words(browser, tmp_path):
+    model = lc.Auto().fit(orders()).set_titles({f"i{k:03}": f"Thing {k}" for k in range(60)})
+    model.save(path := tmp_path / "shop.lacunar")
+    with serving(path, "--policy", "none") as server, opened(browser, server.url) as page:
+        page.fill("#search", "thing 51")
+        page.locator("#found").get_by_label("Add: Thing 51").click()
+
+        expect(page.locator("#list .name")).to_have_text(names(model.list_for(history=["i051"])))
+        expect(page.locator("#list")).to_contain_text("Goes with Thing 51.")
+        said = set(page.locator("#list .why").all_inner_texts())
+        assert all(
+            re.fullmatch(r"(Goes with Thing 51\.)? ?(Trending\.|Popular\.)?", s) for s in said
+        )
+
+
+def test_the_page_cites_neither_activity_nor_an_item_rated_low(browser, path):
+    terms = ["how active the user is", "i005", "goes with Film number 5", "trending", "i006"]
+    reasons = [{"reason": term, "contribution": 9 - k} for k, term in enumerate(terms)]
+    with serving(path, "--policy", "none") as server, opened(browser, server.url) as page:
+        page.route("**/explain", lambda route: route.fulfill(json={"reasons": reasons}))
+        for number, stars in (5, 1), (6, 5):
+            page.fill("#search", f"number {number}")
+            page.locator("#found").get_by_label(f"Rate {stars}: Film number {number}").click()
+
+        expect(page.locator("#list .why").first).to_have_text(
+            re.compile(r"^(Predicted \S+ )?Because of Film number 6\. Trending\.$")
+        )

@@ -18,7 +18,7 @@ from fastapi import FastAPI
 from hypothesis import settings, stateful
 from hypothesis import strategies as st
 from samples import purchases, star_ratings
-from serving import eventually, ok, serving
+from serving import eventually, ok, serving, timed_lines
 from starlette.testclient import TestClient
 
 import lacunar as lc
@@ -38,7 +38,7 @@ def served(monkeypatch):
     monkeypatch.setattr(
         service.Service, "__init__", lambda s, *a: services.append(s) or start(s, *a)
     )
-    return lambda: histories(services[-1].loaded.model)
+    return lambda view=histories: view(services[-1].loaded.model)
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def log(shop):
 
 
 def histories(model):
-    return {(user, item): value for user, item, value in model.table_.to_frame().to_numpy()}
+    return {(user, item): value for user, item, value, *_ in model.table_.to_frame().to_numpy()}
 
 
 def buy(client, name, **changes):
@@ -328,27 +328,33 @@ def test_a_refused_list_is_worked_out_once(client, monkeypatch):
 
 def reference(lines, kind):
     totals = {}
-    for user, item, value in lines:
+    for user, item, value, _ in sorted(lines, key=lambda line: line[3]):
         totals[user, item] = value + (totals.get((user, item), 0) if kind == "counts" else 0)
     return {pair: total for pair, total in totals.items() if total > 0}
 
 
+@pytest.mark.parametrize("start_of_table", [1.6e9, 4e9, 0], ids=["past", "future", "order"])
 @pytest.mark.parametrize("kind", ["counts", "ratings"])
-def test_any_sequence_of_steps_gives_the_histories_of_the_reference(start, served, tmp_path, kind):
+def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
+    start, served, tmp_path, kind, start_of_table
+):
     values = st.sampled_from([-2, -1, 1, 2] if kind == "counts" else [1, 3, 5])
-    lines = st.tuples(st.sampled_from(["ann", "new"]), st.sampled_from(["a", "Mug", "z"]), values)
+    times = st.sampled_from([None, None, start_of_table - 5, start_of_table + 1, 1.7e9])
+    users, items = st.sampled_from(["ann", "new"]), st.sampled_from(["a", "Mug", "z"])
+    lines = st.tuples(users, items, values, times)
 
     class Shop(stateful.RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
             self.path = Path(tempfile.mkdtemp(dir=tmp_path)) / "shop.lacunar"
             self.log, self.sent, self.running = self.path.with_suffix(".events.db"), [], ExitStack()
-            self.lines = [("ann", "a", 1), ("bob", "b", 5), ("bob", "a", 3), ("cy", "c", 2)]
+            first = [("ann", "a", 1), ("bob", "b", 5), ("bob", "a", 3), ("cy", "c", 2)]
+            self.lines = [(*line, start_of_table + 3.0 - k) for k, line in enumerate(first)]
             self.exported().save(self.path)
             self.restart()
 
         def exported(self):
-            frame = pd.DataFrame(self.lines, columns=["user", "item", "value"])
+            frame = pd.DataFrame(self.lines, columns=["user", "item", "value", "time"])
             return lc.Popular().fit(lc.read(frame, kind=kind)).set_titles({"b": "Mug"})
 
         def refitted(self, model, **options):
@@ -357,11 +363,26 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(start, serve
         @stateful.rule(batch=st.lists(lines, min_size=1, max_size=3))
         def post(self, batch):
             body = [
-                {"id": len(self.lines) + k, "user": user, "item": item, "value": value}
-                for k, (user, item, value) in enumerate(batch)
+                {
+                    "id": len(self.lines) + k,
+                    "user": user,
+                    "item": item,
+                    "value": value,
+                    "time": when,
+                }
+                for k, (user, item, value, when) in enumerate(batch)
             ]
             assert ok(self.client.post("/events", json=body))["stored"] == len(body)
-            self.lines += [(user, item.replace("Mug", "b"), value) for user, item, value in batch]
+            with EventLog(self.log) as log:
+                stamps = [event.time for _, event in log.events()][-len(batch) :]
+            before, baskets = reference(self.lines, kind), {}
+            known = [line for line in self.lines if line[:2] in before]
+            for (user, item, value, when), stamp in zip(batch, stamps, strict=True):
+                if when is None:
+                    assert baskets.setdefault(user, stamp) == stamp
+                    assert all(stamp > line[3] for line in known if line[0] == user)
+                assert when in (None, stamp)
+                self.lines.append((user, item.replace("Mug", "b"), value, stamp))
             self.sent.append(body)
 
         @stateful.precondition(lambda self: self.sent)
@@ -399,11 +420,16 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(start, serve
 
         @stateful.invariant()
         def histories_are_right(self):
-            assert served() == reference(self.lines, kind)
+            totals = reference(self.lines, kind)
+            assert served() == totals
+            # An export that agrees with the log is replayed onto, which repeats a rating's line.
+            gathered = set if kind == "ratings" else sorted
+            kept = [line for line in self.lines if line[:2] in totals]
+            assert gathered(served(timed_lines)) == gathered(kept)
 
         def teardown(self):
             self.running.close()
             shutil.rmtree(self.path.parent)
 
-    quick = settings(max_examples=10, stateful_step_count=15)
+    quick = settings(max_examples=4, stateful_step_count=15)
     stateful.run_state_machine_as_test(Shop, settings=quick)

@@ -23,6 +23,9 @@ def event(**changes):
 BODIES = [
     *(("/events", event(value=v)) for v in (float("nan"), float("inf"), 1e300, "4", True, [4], 50)),
     *(("/events", event(user=u)) for u in (None, "", " ", 1.5, {}, "x" * 10_001, "\ud800", True)),
+    *(("/events", event(time=t)) for t in ("soon", "", "2999-01-01", 9e9, 10**400, True, "\ud800")),
+    *(("/events", event(time=t)) for t in (float("nan"), -1e300, [1], "x" * 10_000)),
+    ("/events", event(event="view")),
     ("/events", event(rating=5)),
     ("/events", event(**{"\udfff": 1})),
     ("/events", event().replace("1}", "1e999}")),
@@ -36,7 +39,6 @@ BODIES = [
     ("/events", ""),
     ("/events", b"\xff\xfe{"),
     ("/recommend", "{}"),
-    ("/recommend", '{"user": 1, "history": []}'),
     ("/recommend", '{"history": {"i001": NaN}}'),
     ("/recommend", '{"user": 1, "n": 1001}'),
     ("/explain", '{"item": "i001"}'),

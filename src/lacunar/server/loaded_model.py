@@ -2,16 +2,18 @@
 
 import math
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lacunar.data.clock import DAY, Clock, just_now, to_time
 from lacunar.data.labels import UNKNOWN, spelling
 from lacunar.data.table import Table
 from lacunar.estimator.persistence.model_file import load
 from lacunar.estimator.recommender import Recommender
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_replay import LiveModel
-from lacunar.runtime.errors import ParameterError, UnknownLabelError
+from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
 from lacunar.server.list_cache import ListCache
 from lacunar.server.messages import LARGEST_VALUE
 from lacunar.server.replies import Json, records
@@ -58,16 +60,24 @@ class LoadedModel:
         allow: list[str] | None = None,
         deny: list[str] | None = None,
         keep_seen: bool = False,
+        only_seen: bool = False,
     ) -> Json | bytes:
         """Return one list, which may be encoded already."""
-        if user is not None and not keep_seen and (history, allow, deny) == (None,) * 3:
+        is_plain = not (keep_seen or only_seen) and (history, allow, deny) == (None,) * 3
+        if user is not None and is_plain:
             return self._ready.get(user, n)
         for items, name in (allow, "allow"), (deny, "deny"):
             self.model.finder.checked_list(items or [], name)
         unknown: list[str] = []
         history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
         best = self.model.list_for(
-            user, n, history=history, allow=allow, deny=deny, keep_seen=keep_seen
+            user,
+            n,
+            history=history,
+            allow=allow,
+            deny=deny,
+            keep_seen=keep_seen,
+            only_seen=only_seen,
         )
         return {"items": best, "unknown": unknown}
 
@@ -84,8 +94,6 @@ class LoadedModel:
 
     def explain(self, user: str | None, item: str, history: Any = None) -> Json:
         """Split one score into its reasons."""
-        if (user is None) == (history is None):
-            raise ParameterError("Give either a user or a history.")
         unknown: list[str] = []
         reasons = self.model.explain(user, item, history=self._known(history, unknown))
         score = float(reasons["contribution"].sum())
@@ -102,6 +110,28 @@ class LoadedModel:
         except UnknownLabelError as ambiguous:
             raise ParameterError(str(ambiguous)) from None
         return item if column == UNKNOWN else str(spelling(self.model.table_.columns[column]))
+
+    def next_time(self, user: str) -> float:
+        """Return the present, or a moment after the user's history if that reaches further."""
+        table = self.model.table_
+        rows = table.rows.find([user])
+        is_timed = table.cells.has_times and rows[0] != UNKNOWN
+        return just_now(table.cells.take(rows) if is_timed else None)
+
+    def checked_time(self, given: str | float) -> float:
+        """Return an event's time. A day's grace allows for a missing zone, or a fast clock."""
+        when = to_time("time", given)
+        if when > time.time() + DAY and when > self._end_of_table + DAY:
+            raise ParameterError(
+                f"time is {listed([given])}, more than a day ahead of the server's clock and of "
+                "the model's data. Correct it, or leave it out to mean now."
+            )
+        return when
+
+    @cached_property
+    def _end_of_table(self) -> float:
+        clock = Clock.of(self.model.table_.cells)
+        return -math.inf if clock is None else clock.now
 
     def title_of(self, label: str) -> Json:
         """Return `{"title": ...}` for an item of a model with titles, and otherwise nothing."""

@@ -24,6 +24,12 @@ def _label(value: Any) -> str:
     return label
 
 
+def _time(value: Any) -> str | float:
+    if not (isinstance(value, str) or (type(value) in (int, float) and abs(value) < 1e19)):
+        raise ValueError("a time must be ISO 8601 text, or a number such as seconds since 1970")
+    return value if isinstance(value, str) else float(value)
+
+
 _TEXT = {"type": "string", "minLength": 1, "maxLength": LONGEST_LABEL}
 
 Label = Annotated[
@@ -35,6 +41,7 @@ Length = Annotated[int, Field(ge=1, le=LONGEST_LIST)]
 Value = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE, allow_inf_nan=False)]
 Feature = Annotated[float, Field(ge=-LARGEST_FEATURE, le=LARGEST_FEATURE, allow_inf_nan=False)]
 Features = Annotated[list[Feature], Field(min_length=1, max_length=MOST_FEATURES, fail_fast=True)]
+Time = Annotated[str | float, PlainValidator(_time), WithJsonSchema({"type": ["string", "number"]})]
 History = (
     Annotated[dict[TextLabel, Value | None], Field(max_length=LONGEST_HISTORY)]
     | Annotated[list[Label], Field(max_length=LONGEST_HISTORY, fail_fast=True)]
@@ -70,6 +77,7 @@ class ListQuery(Query):
     allow: list[TextLabel] = Field(default_factory=list)
     deny: list[TextLabel] = Field(default_factory=list)
     keep_seen: bool = False
+    only_seen: bool = False
 
 
 class PairQuery(Query):
@@ -90,7 +98,9 @@ class SearchQuery(Query):
 class Someone(Body):
     user: Label | None = None
     history: History | None = Field(
-        default=None, description="In place of a user: items and their values."
+        default=None,
+        description="A list of items, oldest first, or one basket of items and their values. "
+        "With a user, it follows that user's own, as a cart does. It is not stored.",
     )
 
 
@@ -99,6 +109,7 @@ class ListRequest(Someone):
     allow: Items | None = None
     deny: Items | None = None
     keep_seen: bool = False
+    only_seen: bool = False
 
 
 class ExplainRequest(Someone):
@@ -117,6 +128,12 @@ class PredictRequest(Body):
 class EventRequest(Pair):
     value: Value | None = Field(
         default=None, description="By default one purchase, or the top rating."
+    )
+    time: Time | None = Field(
+        default=None, description="ISO 8601, or a number on the data's clock. By default, now."
+    )
+    event: TextLabel | None = Field(
+        default=None, description='Its kind, such as "view", whose weight multiplies the value.'
     )
     id: Label | None = Field(default=None, description="Give one, so that a retry counts once.")
 
@@ -210,6 +227,7 @@ class Health(BaseModel):
     kind: Literal["ratings", "counts"]
     lowest: float
     highest: float
+    liked: float | None = Field(description="The lowest rating that counts as a liking.")
     users: int
     items: int
     events: int

@@ -58,12 +58,8 @@ def routes_of(service: Service) -> APIRouter:
 
     async def recommend_for_user(query: Annotated[m.ListQuery, Query()]) -> Reply:
         """A user's best unseen items. An unknown user gets the popular ones."""
-        allow, deny = query.allow or None, query.deny or None
-        return Reply(
-            service.loaded.recommend(
-                query.user, query.n, allow=allow, deny=deny, keep_seen=query.keep_seen
-            )
-        )
+        lists: dict[str, Any] = {"allow": query.allow or None, "deny": query.deny or None}
+        return Reply(service.loaded.recommend(**vars(query) | lists))
 
     router.add_api_route(
         "/recommend",
@@ -74,7 +70,7 @@ def routes_of(service: Service) -> APIRouter:
 
     @router.post("/recommend", response_model=m.ListReply)
     async def recommend(request: m.ListRequest) -> Reply:
-        """The best items for a user or for a history. Nothing is stored."""
+        """The best items for a user, a history, or a user with a cart. Nothing is stored."""
         return Reply(service.loaded.recommend(**dict(request)))
 
     @router.get("/predict", response_model=m.Prediction)
@@ -100,7 +96,7 @@ def routes_of(service: Service) -> APIRouter:
 
     @router.post("/explain", response_model=m.ExplainReply)
     async def explain(request: m.ExplainRequest) -> Reply:
-        """The same for a user or for a history."""
+        """The same for a user, a history, or a user with a cart."""
         return Reply(service.loaded.explain(request.user, request.item, request.history))
 
     @router.get("/items", response_model=m.SearchReply)

@@ -4,15 +4,15 @@ import json
 import secrets
 from collections.abc import Sequence
 
+from lacunar.data.event_kinds import kind_key, weight_of
 from lacunar.data.labels import spelling
 from lacunar.estimator.persistence.registry import command_name
 from lacunar.online.log.event_log import (
     ConflictError,
-    Entry,
     Event,
     LoggedChoice,
+    PostedEvent,
     Reward,
-    TitledEvent,
 )
 from lacunar.online.log.log_replay import table_of
 from lacunar.online.policies.collaborative import CollaborativeBandit
@@ -38,6 +38,7 @@ class Service(ServerState):
             "kind": table.kind,
             "lowest": loaded.lowest,
             "highest": loaded.highest,
+            "liked": loaded.model.liked_,
             "users": table.shape[0],
             "items": table.shape[1],
             "events": loaded.live.position,
@@ -47,20 +48,11 @@ class Service(ServerState):
 
     async def add_events(self, requests: Sequence[EventRequest]) -> Json:
         """Log events, and fold them in."""
-        usual = self.loaded.highest if self._log.kind == "ratings" else 1.0
-        entries, events = list[Entry](), list[Event]()
         self._require_log()
-        for request in requests:
-            name, value = request.item, usual if request.value is None else request.value
-            self._check_value(value)
-            # A retry means what it meant the first time, even if the titles have changed since.
-            item = request.id and self._log.item_called(name, request.id)
-            item = item or self.loaded.label_of(name)
-            event = Event(request.id or _new_id(), request.user, item, value)
-            entries.append(event if item == name else TitledEvent(event, name))
-            events.append(event)
-        if events:
-            self.loaded.model.check_events(table_of(events, self._log.kind))
+        earliest = {user: self.loaded.next_time(user) for user in {r.user for r in requests}}
+        entries = [self._posted(request, earliest[request.user]) for request in requests]
+        if entries:
+            self.loaded.model.check_events(table_of([e.event for e in entries], self._log.kind))
         return await self._store(entries)
 
     async def choose(self, request: ChooseRequest) -> Json:
@@ -97,6 +89,19 @@ class Service(ServerState):
             if isinstance(policy, CollaborativeBandit):
                 self._check_value(request.reward)
         return await self._store([Reward(request.id, request.reward) for request in requests])
+
+    def _posted(self, request: EventRequest, earliest: float) -> PostedEvent:
+        loaded, name = self.loaded, request.item
+        usual = loaded.highest if self._log.kind == "ratings" else 1.0
+        self._check_value(quantity := usual if request.value is None else request.value)
+        # A retry means what it meant the first time, even if titles or weights have changed since.
+        item = (request.id and self._log.item_called(name, request.id)) or loaded.label_of(name)
+        is_retry = request.id is not None and self._log.has_event(request.id)
+        weight = 1.0 if is_retry else weight_of(request.event, loaded.model.table_)
+        when = None if request.time is None else loaded.checked_time(request.time)
+        event = Event(request.id or _new_id(), request.user, item, quantity * weight, when)
+        kind = request.event and kind_key(request.event)
+        return PostedEvent(event, quantity, kind, None if item == name else name, earliest)
 
     def _check_value(self, value: float) -> None:
         low, high = self._range or self.loaded.plausible

@@ -18,7 +18,7 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.online.log.event_log import (
     Entry,
     EventLog,
-    TitledEvent,
+    PostedEvent,
 )
 from lacunar.online.log.log_file import LogError
 from lacunar.online.log.log_replay import OverlapError
@@ -95,7 +95,7 @@ class ServerState:
             self._report("writing", str(error))
             raise
         self._report("writing", None)
-        ids = [(e.event if isinstance(e, TitledEvent) else e).id for e in entries]
+        ids = [(e.event if isinstance(e, PostedEvent) else e).id for e in entries]
         return {"ids": ids, "stored": n_new, "duplicates": len(entries) - n_new}
 
     async def _poll_forever(self) -> None:

@@ -32,7 +32,7 @@ def count(model, user="ann", item="i001"):
 
 
 def test_a_retry_counts_once_and_a_conflict_undoes_only_its_own_request(log):
-    a, b, c = (Event(name, "ann", "mug", 1.0) for name in "abc")
+    a, b, c = (Event(name, "ann", "mug", 1.0, 1.7e9) for name in "abc")
     outcomes = log.append([[a, a], [b, a._replace(value=2.0)], [c, a]])
 
     assert (outcomes[0], outcomes[2]) == ([True, False], [True, False])
@@ -131,7 +131,8 @@ def test_a_log_in_format_1_opens(tmp_path):
         database.executescript((Path(__file__).parents[1] / "log_format_1.sql").read_text())
     model, rounds = lc.fit_with_events(lc.Popular(), path), lc.read_log(path, unrewarded="zero")
 
-    assert model.table_.to_frame().to_numpy().tolist() == [["ann", "007", 4], ["bob", "7", 0]]
+    expected = [["ann", "007", 4, 1_700_000_002.5], ["bob", "7", 0, 1_700_000_001.5]]
+    assert model.table_.to_frame().to_numpy().tolist() == expected
     assert model.last_event_ == "0123456789abcdef/3/1700000002.5"
     assert (list(rounds.labels), rounds.rewards.tolist()) == (["a", "b"], [1, 0])
     assert rounds.contexts.tolist() == [[0.5, 1], [2, 3]]

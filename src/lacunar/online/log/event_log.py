@@ -1,6 +1,7 @@
 """The entries of the server's log: events, choices and rewards. See docs/server.md."""
 
 import json
+import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,19 +16,33 @@ class ConflictError(LacunarError, ValueError):
 
 
 class Event(NamedTuple):
-    """A user rated or bought an item."""
+    """A user rated or bought an item. With no `time`, the log gives it one."""
 
     id: str
     user: str
     item: str
     value: float
+    time: float | None = None
 
 
-class TitledEvent(NamedTuple):
-    """An event whose request named the item by title. The title is kept to recognise a retry."""
+class PostedEvent(NamedTuple):
+    """An event with what its request said, which is kept to recognise a retry.
+
+    Attributes
+    ----------
+    quantity, kind
+        The event's value is the quantity times the weight that the kind had then.
+    title
+        The request's name for the item, if that was not its label.
+    earliest
+        An event with no time happens no sooner than this.
+    """
 
     event: Event
-    title: str
+    quantity: float
+    kind: str | None = None
+    title: str | None = None
+    earliest: float = -math.inf
 
 
 class LoggedChoice(NamedTuple):
@@ -63,10 +78,12 @@ class Round(NamedTuple):
     reward_time: float
 
 
-Row = Event | LoggedChoice | Reward
-Entry = Row | TitledEvent
+Row = LoggedChoice | Reward
+Entry = Row | Event | PostedEvent
 
-_TABLES = {Event: "events", LoggedChoice: "choices", Reward: "rewards"}
+_TABLES = {LoggedChoice: "choices", Reward: "rewards"}
+_EVENTS = "events JOIN occasions USING (id, user)"
+_MOMENT = 1e-3  # The seconds that keep two requests of one user apart.
 
 
 class EventLog(LogFile):
@@ -83,7 +100,8 @@ class EventLog(LogFile):
         """Write several requests with one sync to disk. Each is taken whole or not at all.
 
         For each entry, say whether it is new. A retry has an id that is there already, and adds
-        nothing. A retried choice may differ in its outcome, and the first stands.
+        nothing. A retried choice may differ in its outcome, and the first stands. A user's events
+        that have no time share one in each request, which is after all of that user's others.
         """
         outcomes: list[list[bool] | ConflictError] = []
         self.verify()
@@ -91,7 +109,7 @@ class EventLog(LogFile):
             for entries in requests:
                 self._database.execute("SAVEPOINT request")
                 try:
-                    outcomes.append(list(map(self._insert, entries)))
+                    outcomes.append(self._insert_all(entries))
                 except ConflictError as conflict:
                     self._database.execute("ROLLBACK TO request")
                     outcomes.append(conflict)
@@ -102,8 +120,18 @@ class EventLog(LogFile):
 
     def events(self, after: int = 0) -> Iterator[tuple[int, Event]]:
         """Yield the events beyond a position, in order, each with its own."""
-        query = "SELECT position, id, user, item, value FROM events WHERE position > ? ORDER BY 1"
-        return ((row[0], Event(*row[1:])) for row in self._rows(query, after))
+        query = f"SELECT position, id, user, item, value, happened FROM {_EVENTS} "
+        rows = self._rows(query + "WHERE position > ? ORDER BY 1", after)
+        return ((row[0], Event(*row[1:])) for row in rows)
+
+    def outdated(self, after: int = 0) -> set[str]:
+        """Return the ids of the ratings beyond a position that came after a later-dated one."""
+        query = f"SELECT id FROM {_EVENTS} WHERE position > ? AND is_outdated"
+        return {event_id for (event_id,) in self._rows(query, after)}
+
+    def has_event(self, event_id: str) -> bool:
+        """Say whether an event has this id."""
+        return bool(list(self._rows("SELECT 1 FROM events WHERE id = ?", event_id)))
 
     def choices(self, after: int = 0) -> Iterator[tuple[int, LoggedChoice]]:
         """Yield the choices beyond a position, in order, each with its own."""
@@ -185,29 +213,60 @@ class EventLog(LogFile):
         )
         return (Round(LoggedChoice(*row[:5]), *row[5:]) for row in self._rows(query, after))
 
-    def _insert(self, entry: Entry) -> bool:
-        if isinstance(entry, TitledEvent):
-            if is_new := self._insert(entry.event):
-                row = entry.event.id, entry.title
-                self._database.execute("INSERT INTO titles VALUES (?, ?)", row)
-            return is_new
+    def _insert_all(self, entries: Sequence[Entry]) -> list[bool]:
+        posted = [PostedEvent(e, e.value) if isinstance(e, Event) else e for e in entries]
+        now, baskets = time.time(), dict[str, float]()
+        for entry in posted:
+            if isinstance(entry, PostedEvent) and (user := entry.event.user) not in baskets:
+                [(last,)] = self._rows("SELECT max(happened) FROM occasions WHERE user = ?", user)
+                baskets[user] = max(now, entry.earliest, (last or 0) + _MOMENT)
+        return [
+            self._insert_event(entry, now, baskets[entry.event.user])
+            if isinstance(entry, PostedEvent)
+            else self._insert(entry, now)
+            for entry in posted
+        ]
+
+    def _insert_event(self, posted: PostedEvent, now: float, basket: float) -> bool:
+        event, run = posted.event, self._database.execute
+        query = f"SELECT user, item, quantity, kind, happened FROM {_EVENTS} WHERE id = ?"
+        if (earlier := run(query, [event.id]).fetchone()) is not None:
+            when = earlier[-1] if event.time is None else event.time
+            if earlier != (event.user, event.item, posted.quantity, posted.kind, when):
+                raise _conflict(event.id, [part for part in earlier if part is not None])
+            return False
+        when = basket if event.time is None else event.time
+        later = f"SELECT 1 FROM {_EVENTS} WHERE user = ? AND item = ? AND happened > ?"
+        is_outdated = self.kind == "ratings" and any(run(later, (event.user, event.item, when)))
+        row = event.id, event.user, when, posted.kind, posted.quantity, is_outdated
+        run("INSERT INTO occasions VALUES (?, ?, ?, ?, ?, ?)", row)
+        run("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", (now, *event[:4]))
+        if posted.title is not None:
+            run("INSERT INTO titles VALUES (?, ?)", (event.id, posted.title))
+        return True
+
+    def _insert(self, entry: Row, now: float) -> bool:
         cls = type(entry)
         if (earlier := self._find(cls, entry.id)) is None:
             slots = "?" + ", ?" * len(entry)
             statement = f"INSERT INTO {_TABLES[cls]} (time, {_columns(cls)}) VALUES ({slots})"
-            self._database.execute(statement, (time.time(), *entry))
+            self._database.execute(statement, (now, *entry))
             return True
         if cls is not LoggedChoice and earlier != entry:
-            raise ConflictError(
-                f"The id {listed([entry.id])} is already in the log, with {listed(earlier[1:])}. "
-                "A retry must repeat the request, and a new request needs a new id."
-            )
+            raise _conflict(entry.id, earlier[1:])
         return False
 
     def _find(self, cls: type[Row], entry_id: str) -> tuple[Any, ...] | None:
         query = f"SELECT {_columns(cls)} FROM {_TABLES[cls]} WHERE id = ?"
         rows = list(self._rows(query, entry_id))
         return rows[0] if rows else None
+
+
+def _conflict(entry_id: str, content: Sequence[Any]) -> ConflictError:
+    return ConflictError(
+        f"The id {listed([entry_id])} is already in the log, with {listed(content, 5)}. "
+        "A retry must repeat the request, and a new request needs a new id."
+    )
 
 
 def _columns(cls: type[Row]) -> str:

@@ -38,6 +38,13 @@ _FORMAT_2_TABLES = (
     "bases (digest TEXT PRIMARY KEY, position INTEGER NOT NULL)",
     "titles (id TEXT PRIMARY KEY, title TEXT NOT NULL)",
     "windows (policy TEXT PRIMARY KEY, seconds REAL NOT NULL)",
+    """occasions (
+        id TEXT PRIMARY KEY, user TEXT NOT NULL, happened REAL NOT NULL, kind TEXT,
+        quantity REAL NOT NULL, is_outdated INTEGER NOT NULL)""",
+)
+_FORMAT_2_ROWS = (
+    "INSERT INTO occasions SELECT id, user, time, NULL, value, 0 FROM events",
+    "CREATE INDEX occasions_by_user ON occasions (user, happened)",
 )
 
 
@@ -162,6 +169,8 @@ class LogFile:
             if version == 1:
                 for table in _FORMAT_2_TABLES:  # A reader leaves the file as it is.
                     run(f"CREATE {'' if kind else 'TEMP'} TABLE {table}")
+                for statement in _FORMAT_2_ROWS:
+                    run(statement)
                 if kind is not None:
                     run("PRAGMA user_version = 2")
         if kind is not None:

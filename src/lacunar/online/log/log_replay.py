@@ -74,13 +74,15 @@ class LiveModel:
         model = self.model
         while lines := list(islice(log.events(self.position), _AT_ONCE)):
             events = _unambiguous([event for _, event in lines], model.finder)
+            n_skipped = len(lines) - len(events)
+            events = _current(events, model.table_, log, self.position)
             self.is_broken = True
             for part in [events] if len(events) > _WORTH_A_BATCH else [[e] for e in events]:
                 model.add_events(table_of(part, log.kind))
             if changed is not None:
                 changed({event.user for event in events})
             self.position, self.is_broken = lines[-1][0], False
-            self.n_skipped += len(lines) - len(events)
+            self.n_skipped += n_skipped
             model.last_event_ = log.marked(model.last_event_, self.position)
 
 
@@ -126,12 +128,14 @@ def fit_with_events(
                 position = _last_included(table, _digest(table), opened)
         lines = list(opened.events(position := position or 0))
         marks = opened.marked(marks, lines[-1][0] if lines else position)
-    events = [event for _, event in lines]
+        events = [event for _, event in lines]
+        if table is not None:
+            events = _unambiguous(events, ItemFinder(table.columns, table.titles))
+        current = _current(events, table, opened, position)
     if table is not None:
-        events = _unambiguous(events, ItemFinder(table.columns, table.titles))
-        table = with_events(table, table_of(events, opened.kind)) if events else table
-    elif events:
-        table = table_of(events, opened.kind)
+        table = with_events(table, table_of(current, opened.kind)) if current else table
+    elif current:
+        table = table_of(current, opened.kind)
         table = table.netted() if opened.kind == "counts" else table
     else:
         raise TableError(f"{log} holds no events yet.")
@@ -207,9 +211,19 @@ def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
     return [event for event in events if event.item in usable]
 
 
+def _current(events: list[Event], table: Table | None, log: EventLog, after: int) -> list[Event]:
+    """Drop counts of 0, and outdated ratings if the table has no times by which to tell them."""
+    if log.kind == "counts":
+        return [event for event in events if event.value]
+    if table is None or table.cells.has_times:
+        return events
+    outdated = log.outdated(after)
+    return [event for event in events if event.id not in outdated]
+
+
 def table_of(events: Sequence[Event], kind: Kind) -> Table:
     """Return events as a table. It bypasses the reader, so that labels stay exactly as logged."""
-    _, users, items, values = zip(*events, strict=True)
+    _, users, items, values, times = zip(*events, strict=True)
     rows, columns = (
         pa.array(side, pa.large_string()).dictionary_encode() for side in (users, items)
     )
@@ -219,5 +233,6 @@ def table_of(events: Sequence[Event], kind: Kind) -> Table:
         np.array(values, np.float64),
         (len(rows.dictionary), len(columns.dictionary)),
         add=kind == "counts",
+        times=np.array(times, np.float64),
     )
     return Table(cells, Labels(rows.dictionary), Labels(columns.dictionary), kind)

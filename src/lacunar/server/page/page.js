@@ -5,7 +5,17 @@ const history = new Map(); // From an item's id to { entry, value }.
 let token = "";
 let values = [];
 let isRatings = true;
+let liked = null;
 let shown = null;
+
+// What to say of an explanation's named terms. The empty ones are no reason to want an item.
+const TERMS = new Map([
+  ["trending", "Trending."],
+  ["popular", "Popular."],
+  ["popularity", "Popular."],
+  ["how active the user is", ""],
+  ["no longer selling", ""],
+]);
 
 async function ask(path, body) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
@@ -41,7 +51,7 @@ function latest(fetchData, draw) {
 }
 
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-const nameOf = (entry) => entry.title ?? entry.item;
+const nameOf = (entry) => entry.title || entry.item;
 const rounded = (number) => String(Number(number.toPrecision(3)));
 
 function line(entry) {
@@ -79,21 +89,38 @@ function historyChanged() {
   recommend();
 }
 
+/** The visitor's own entries that a reason names, by their id or as "goes with" their name. */
+function named({ reason }) {
+  const isNamed = ({ entry }) => reason === entry.item || reason === `goes with ${nameOf(entry)}`;
+  return [...history.values()].filter(isNamed);
+}
+
 function why(entry, reasons) {
   if (entry.source === "fallback") return "";
-  const helping = reasons.filter((reason) => reason.contribution > 0);
-  const own = helping.filter((reason) => history.has(reason.reason));
-  const leading = (own.length ? own : helping).slice(0, 2);
+  const isLiked = ({ value }) => liked === null || value >= liked;
+  const helping = reasons.filter(
+    (r) => r.contribution > 0 && TERMS.get(r.reason) !== "" && named(r).every(isLiked),
+  );
+  const own = helping.filter((reason) => named(reason).length);
+  const term = helping.find((reason) => TERMS.has(reason.reason));
+  const leading = (own.length || term ? own : helping).slice(0, 2);
   const parts = leading
     .filter((reason) => reason.contribution >= leading[0].contribution / 3)
-    .map((reason) => reason.title ?? reason.reason);
-  const predicted = entry.prediction == null ? "" : `Predicted ${entry.prediction.toFixed(1)}. `;
-  return predicted + (parts.length ? `Because of ${parts.join(" and ")}.` : "");
+    .map((reason) => (own.length ? nameOf(named(reason)[0].entry) : reason.reason));
+  const opening = own.length && !history.has(own[0].reason) ? "Goes with" : "Because of";
+  const isTermLarge = term && !(term.contribution < own[0]?.contribution / 3);
+  const sentences = [
+    entry.prediction != null && `Predicted ${entry.prediction.toFixed(1)}.`,
+    parts.length && `${opening} ${parts.join(" and ")}.`,
+    isTermLarge && TERMS.get(term.reason),
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 const recommend = latest(
   async () => {
-    const rated = Object.fromEntries([...history].map(([item, { value }]) => [item, value]));
+    const pairs = [...history].map(([item, { value }]) => [item, value]);
+    const rated = isRatings ? Object.fromEntries(pairs) : [...history.keys()]; // A list is in order.
     const { items } = await ask("recommend", { history: rated });
     const explained = async (entry) => {
       const body = { history: rated, item: entry.item };
@@ -141,6 +168,7 @@ const start = latest(
   () => ask("health"),
   (health) => {
     isRatings = health.kind === "ratings";
+    liked = health.liked;
     values = isRatings ? steps(health.lowest, health.highest) : [1];
     const [users, items] = [health.users, health.items].map((n) => n.toLocaleString("en"));
     byId("about").textContent =
