@@ -93,9 +93,27 @@ class ModelOptions(RunOptions):
     model
         The model to fit, such as ease, implicit-als, soft-impute or item-knn. By default, auto
         chooses on held-out cells.
+    horizon
+        What lists should predict: what users take within a duration such as 28d, their next item
+        or basket (next), or none to ignore time. By default, auto follows the data.
     """
 
     model: str | None = None
+    horizon: str | None = None
+
+    def configured(self, model: "Recommender") -> "Recommender":
+        """Return `model` with what --set and --horizon gave."""
+        settings = self.parameters()
+        if self.horizon is not None:
+            if "horizon" not in (known := model.get_params()):
+                fading = ", or let old lines fade with --set half_life=7d" * ("half_life" in known)
+                raise ParameterError(
+                    f"--horizon cannot apply to {type(model).__name__}, which has none. "
+                    f"Use --model auto, or leave --horizon out{fading}."
+                )
+            settings["horizon"] = parse_value(self.horizon)
+        model.set_params(**settings).check_params()
+        return model
 
     def fit(self, data: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
         """Read `data` and fit the chosen model to it. `Auto` races only for the `goal`."""
@@ -113,9 +131,9 @@ class ModelOptions(RunOptions):
 
         if not is_model_file(source):
             return self.fit(source, reading, goal)
-        if self.model or self.set:
+        if self.model or self.set or self.horizon:
             raise ParameterError(
-                f"{source} is already fitted, so --model and --set cannot apply. "
+                f"{source} is already fitted, so --model, --set and --horizon cannot apply. "
                 "Give the data instead, to fit again."
             )
         model = load(source)
@@ -129,17 +147,19 @@ class ModelOptions(RunOptions):
 
         model = find_class(self.model or "auto", Recommender)()
         needs = {"goal": goal} if "goal" in model.get_params() else {}
-        model.set_params(**needs | self.parameters())
-        model.check_params()
-        return model
+        return self.configured(model.set_params(**needs))
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in setting.partition("="))
     if not equals:
         raise ParameterError(f"--set takes NAME=VALUE, such as penalty=10, not {setting!r}.")
+    return name.replace("-", "_"), parse_value(text)
+
+
+def parse_value(text: str) -> Any:
+    """Return a number, a list, true, false or none as such, and anything else as text."""
     try:
-        value = ast.literal_eval(text)
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
-        value = _WORDS.get(text.lower(), text)
-    return name.replace("-", "_"), value
+        return _WORDS.get(text.lower(), text)

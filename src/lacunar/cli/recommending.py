@@ -1,5 +1,6 @@
 """The commands that fit a recommender and ask it questions."""
 
+from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -86,7 +87,7 @@ def _fit_with_events(
     if data is not None and is_model_file(data):
         base = ModelOptions().obtain(data, reading)
         model = model if modelling.model else base.clone()
-    model.set_params(**modelling.parameters()).check_params()
+    modelling.configured(model)
     if data is not None and base is None:
         modelling.tell_of(base := reading.read(data, kind))
     fit_with_events(model, log, base, holds=holds)
@@ -107,6 +108,7 @@ def recommend(
     allow_file: Path | None = None,
     deny_file: Path | None = None,
     keep_seen: Flag = False,
+    only_seen: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
     writing: OutputOptions = OutputOptions(),
@@ -118,7 +120,8 @@ def recommend(
     user
         A user's id. Repeat it for more. By default, everyone.
     history
-        ITEM=VALUE, or ITEM alone for one that was liked. Repeat it for more. A title serves too.
+        ITEM=VALUE, or ITEM alone for one that was liked. Repeat it for more, oldest first. A title
+        serves too. With one --user, it follows that user's own history, as a cart does.
     allow
         Recommend only this item. Repeat it for more.
     deny
@@ -129,11 +132,13 @@ def recommend(
         A file of the items to deny, one a line.
     keep_seen
         Also recommend items that the user already has.
+    only_seen
+        Recommend only those: what to buy again.
     """
     from lacunar.io.pairs import read_labels
 
-    if user and history:
-        raise ParameterError("Give --user or --history, not both.")
+    if history and len(user) > 1:
+        raise ParameterError(f"--history goes with one --user, not {len(user)}.")
     writing.check(source, reading.titles, allow_file, deny_file)
     is_spread = reading.spark is not None and not user and not history
     if is_spread and (writing.output is None or writing.output.suffix != ".parquet"):
@@ -141,23 +146,25 @@ def recommend(
     with modelling.working():
         in_files = [read_labels(path) if path else None for path in (allow_file, deny_file)]
         model = modelling.obtain(source, reading)
-        allowed = _items(allow, in_files[0], allow_file, model, "allow")
-        denied = _items(deny, in_files[1], deny_file, model, "deny")
+        options: dict[str, Any] = {
+            "allow": _items(allow, in_files[0], allow_file, model, "allow"),
+            "deny": _items(deny, in_files[1], deny_file, model, "deny"),
+            "keep_seen": keep_seen,
+            "only_seen": only_seen,
+        }
         if is_spread and reading.spark:
             from lacunar import spark
 
-            options: dict[str, Any] = {"allow": allowed, "deny": denied, "keep_seen": keep_seen}
             spark.recommend(
                 model, n=n, output=writing.output, session=spark.start(reading.spark), **options
             )
             return
-        visitor = _parse_history(history, model)
-        lists = model.recommend(
-            user or None, n, history=visitor, allow=allowed, deny=denied, keep_seen=keep_seen
-        )
+        lists = model.recommend(user or None, n, history=_parse_history(history, model), **options)
     if unknown := [label for label in user if label not in model.table_.rows]:
-        modelling.tell(f"Popular items stand in for users not in the data: {listed(unknown)}.")
-    writing.write(lists.drop(columns="user") if history else lists)
+        stand_in = "The history stands" if history else "Popular items stand"
+        outcome = "Nothing is listed" if only_seen and not history else f"{stand_in} in"
+        modelling.tell(f"{outcome} for users not in the data: {listed(unknown)}.")
+    writing.write(lists.drop(columns="user") if history and not user else lists)
 
 
 def predict(
@@ -239,6 +246,8 @@ def audience(
 ) -> None:
     """List the users most likely to want an item.
 
+    A model with a horizon adds the probability that each user takes it within that time.
+
     Parameters
     ----------
     item
@@ -272,10 +281,10 @@ def explain(
     item
         An id or a title.
     history
-        In place of a user: ITEM=VALUE, or ITEM alone. Repeat it for more.
+        ITEM=VALUE, or ITEM alone. Repeat it for more, oldest first. With a user, it is a cart.
     """
-    if item is None or (user is None) != bool(history):
-        raise ParameterError("explain needs --item, and either --user or --history.")
+    if item is None or (user is None and not history):
+        raise ParameterError("explain needs --item, and --user or --history, or both.")
     writing.check(source, reading.titles)
     with modelling.working():
         model = modelling.obtain(source, reading, "lists")
@@ -305,17 +314,28 @@ def _items(
     return [*named, *lines]
 
 
-def _parse_history(entries: tuple[str, ...], model: "Recommender") -> dict[str, Any] | None:
-    history: dict[str, Any] = {}
-    for entry in entries:
-        item, equals, value = entry.rpartition("=")
-        if not equals or entry in model.table_.columns:
-            history[entry] = None
-            continue
-        try:
-            history[item] = float(value.replace(",", "."))
-        except ValueError:
-            raise ParameterError(
-                f"--history takes ITEM=VALUE, and {value!r} in {entry!r} is not a number."
-            ) from None
-    return history or None
+def _parse_history(entries: tuple[str, ...], model: "Recommender") -> Any:
+    """Return the entries in order. Among values, a repeated item takes its last place."""
+    pairs = [_parse_entry(entry, model) for entry in entries]
+    if all(value is None for _, value in pairs):
+        return list(entries) or None
+    history = OrderedDict[str, float | None]()
+    for item, value in pairs:
+        if item in history and model.table_.kind == "counts":
+            history[item] = sum(1 if part is None else part for part in (history[item], value))
+        else:
+            history[item] = value
+        history.move_to_end(item)
+    return history
+
+
+def _parse_entry(entry: str, model: "Recommender") -> tuple[str, float | None]:
+    item, equals, value = entry.rpartition("=")
+    if not equals or entry in model.table_.columns:
+        return entry, None
+    try:
+        return item, float(value.replace(",", "."))
+    except ValueError:
+        raise ParameterError(
+            f"--history takes ITEM=VALUE, and {value!r} in {entry!r} is not a number."
+        ) from None
