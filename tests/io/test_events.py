@@ -161,6 +161,7 @@ def test_lists_keep_their_order_unless_it_is_a_fixed_one(read_text):
         (20240131, JAN_31),
         (20240131000130, JAN_31 + 90),
         (20241399, 20241399),
+        (45322.5, JAN_31 + 12 * 3600),
         (17, 17),
     ],
 )

@@ -21,7 +21,7 @@ from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.data.labels import UNKNOWN, Labels, label_array
 from lacunar.data.notes import Decision, Place, topic_of
 from lacunar.data.table import Kind, Table
-from lacunar.io.fields.dates import DateOrderError, to_times
+from lacunar.io.fields.dates import DateOrderError, from_serials, to_times
 from lacunar.io.fields.ids import tidy_text, to_ids
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.folders import refuse_logged
@@ -169,7 +169,7 @@ def _read_lines(
         values_of = _values(lines, f"In {_SOURCE}, {sample.called(roles.value)}", options)
     if roles.time is not None and "time" in lines.columns:
         try:
-            times_of = _times(lines, f"In {_SOURCE}, {sample.called(roles.time)}", options)
+            times_of = _times(lines, sample, roles.time, options)
         except DateOrderError as error:
             doubt = error
 
@@ -329,8 +329,12 @@ def _values(lines: DataFrame, where: str, options: Options) -> Converter:
     return _agreed(convert, lines, "value", functions.regexp_replace("value", _ANY_DIGIT, "1"))
 
 
-def _times(lines: DataFrame, where: str, options: Options) -> Converter:
-    convert = partial(to_times, where=where, date_order=options.date_order)
+def _times(lines: DataFrame, sample: Grid, position: int, options: Options) -> Converter:
+    where, name = f"In {_SOURCE}, {sample.called(position)}", sample.names[position]
+
+    def convert(field: pa.ChunkedArray) -> Floats:
+        return from_serials(to_times(field, where, options.date_order), name)
+
     return _agreed(convert, lines, "time", functions.regexp_extract("time", _DAY_AND_MONTH, 0))
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Floats
 from lacunar.data.clock import DAY, in_seconds
+from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import cast_numbers
 from lacunar.io.grid import encode, flags, is_text
 from lacunar.io.options import option
@@ -25,6 +26,7 @@ _DATE = (
 )
 _MATCH_DATE = re.compile(_DATE, re.ASCII | re.IGNORECASE).match
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SERIAL_OF_1970 = 25_569
 _ENOUGH_DAYS = 5  # A judgement: fewer may be in order, or evenly spaced, by chance.
 
 
@@ -66,6 +68,12 @@ def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floa
         times = _numbers(pc.if_else(grouped, digits, pc.replace_substring(texts, ",", ".")))
         return _from_numbers(times[codes])
     return times[codes]
+
+
+def from_serials(times: Floats, name: str) -> Floats:
+    """Turn a spreadsheet's day numbers, from 1982 to 2064, into seconds if `name` says "date"."""
+    is_serial = "date" in key_of(name) and not ((times < 30_000) | (times > 60_000)).any()
+    return np.round((times - _SERIAL_OF_1970) * DAY) if is_serial else times
 
 
 def evident_order(field: pa.ChunkedArray) -> str | None:

@@ -15,7 +15,7 @@ from lacunar.data.kinds import kind_note, kind_of_values
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Note, decided, option
 from lacunar.data.table import Kind, Table
-from lacunar.io.fields.dates import DateOrderError, evident_order, to_times
+from lacunar.io.fields.dates import DateOrderError, evident_order, from_serials, to_times
 from lacunar.io.fields.ids import Ids, field_ids, tidy_text
 from lacunar.io.fields.names import meaning_of
 from lacunar.io.fields.numbers import Numbers, to_numbers
@@ -214,7 +214,7 @@ def _times(
             f"The dates are read {order}, by their order or spacing. If that is wrong, pass "
             f"{option('date_order')}."
         )
-    unknown = np.isnan(times)
+    times, unknown = from_serials(times, grid.names[roles.time]), np.isnan(times)
     if unknown.all():
         fault = f"{where} holds no dates or numbers. Write dates as 2024-01-31 14:30."
         if options.time is not None:
