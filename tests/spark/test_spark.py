@@ -6,15 +6,17 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from samples import purchases, star_ratings
+from samples import orders, purchases, star_ratings
 
 import lacunar as lc
+from lacunar.data.notes import topic_of
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java, which is absent"),
@@ -57,11 +59,11 @@ def test_reading_merges_and_drops_as_the_local_reader_does(spark, tmp_path):
     lines = [("007", "x", 5, 2), ("7", "x", 3, 1), ("007", "x", 1, 1), (None, "y", 2, 1)]
     lines += [("gone", "z", None, 1), (" 7", "y", 4, 1), ("7", "y", 2, 1)]
     frame = pd.DataFrame(lines, columns=["user", "item", "rating", "timestamp"])
-    orders = frame.rename(columns={"rating": "quantity"}).assign(
+    sales = frame.rename(columns={"rating": "quantity"}).assign(
         quantity=[1, 3, -1, 2, 1, 4, 2], title=list("XXXYZYY")
     )
 
-    for number, given in enumerate([frame, orders]):
+    for number, given in enumerate([frame, sales]):
         given.to_parquet(path := tmp_path / f"{number}.parquet")
         spread, local = lc.spark.read(path), lc.read(path)
 
@@ -72,7 +74,7 @@ def test_reading_merges_and_drops_as_the_local_reader_does(spark, tmp_path):
 def assert_same_table(spread, local):
     assert (spread.rows, spread.columns, spread.kind) == (local.rows, local.columns, local.kind)
     assert (spread.cells.gathered().to_scipy() != local.to_scipy()).nnz == 0
-    assert spread.titles == local.titles
+    assert (spread.titles, spread.event_weights) == (local.titles, local.event_weights)
 
 
 PIECEMEAL = {
@@ -89,6 +91,12 @@ PIECEMEAL = {
         "user": list("abab"),
         "item": list("xxyy"),
         "status": ["void", "Cancelled", "paid", None],
+    },
+    "events": {
+        "user": list("aaabbb"),
+        "item": list("xxyxyy"),
+        "event": ["View", "buy", "view", None, "buy", "return"],
+        "quantity": [None, 2, None, 1, 3, 1],
     },
     "total": {"user": ["a", "Total", "b", "Total"], "item": list("xyyz"), "count": [1, 1, 3, 9]},
     "sum": {"user": ["a", "b", "b", "Total"], "item": list("xxyz"), "count": [1, 1, 3, 5]},
@@ -360,3 +368,74 @@ def test_times_follow_their_cells_through_shuffles(spark):
 
     np.testing.assert_array_equal(remote.values, local.values)
     assert sorted(zip(*remote.lines(), strict=True)) == sorted(zip(*local.lines(), strict=True))
+
+
+def test_dated_events_are_weighed_and_what_is_left_out_is_told(spark):
+    lines = [("a", "x", "view", "01/02/2024"), ("a", "x", "rent", "02/01/2024")]
+    frame = spark.createDataFrame(
+        [*lines, ("b", "y", "ping", None)], ["user", "item", "how", "date"]
+    )
+
+    table = lc.spark.read(frame, event="how", event_weights={"rent": 2, "ping": 0})
+
+    assert table.cells.gathered().values.tolist() == pytest.approx([2.2])
+    assert {"untimed", "event_weights"} <= set(map(topic_of, table.notes))
+
+
+@pytest.fixture(scope="module")
+def dated(spark):
+    frame = orders(n_users=150)
+    return lc.read(frame), lc.spark.read(spark.createDataFrame(frame))
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lc.Popular(half_life="7d"), {}),
+        (lc.ImplicitALS(half_life="30d", penalty=5, confidence=3, **FEW), {"keep_seen": True}),
+        (lc.BuyAgain(), {"only_seen": True}),
+    ],
+    ids=repr,
+)
+def test_a_dated_model_matches_the_local_one(dated, model, options):
+    local, spread = (model.clone().fit(table) for table in dated)
+    expected = local.recommend(n=3, **options)
+
+    assert_same_lists(lc.spark.recommend(spread, n=3, **options), expected)
+
+
+def test_dated_users_are_folded_in_with_their_times(dated):
+    model = lc.Auto().fit(dated[0])
+
+    lists = lc.spark.recommend(model, dated[1], keep_seen=True)
+
+    assert_same_lists(lists, model.recommend(keep_seen=True))
+
+
+def test_auto_learns_from_a_dated_table_and_is_saved_with_its_times(dated, tmp_path, monkeypatch):
+    # Both fits get one model of tastes, and a quick one.
+    quick = partial(lc.ImplicitALS, penalty=5, confidence=3, **FEW | {"max_iter": 1})
+    monkeypatch.setattr("lacunar.selection.auto.time_mix.ImplicitALS", quick)
+    monkeypatch.setattr("lacunar.selection.auto.time_mix.MOST_ITEMS", 0)
+    local, spread = (lc.Auto().fit(table) for table in dated)
+    spread.save(tmp_path / "model")
+    loaded = lc.load(tmp_path / "model")
+
+    assert_same_lines(loaded.table_.cells, dated[0].cells)
+    assert_same_lists(lc.spark.recommend(spread), loaded.recommend())
+    assert loaded.gives_log_odds
+    np.testing.assert_allclose(loaded.recommend().score, local.recommend().score, atol=0.01)
+
+
+def test_a_dated_table_is_cut_and_judged_as_it_is_locally(dated):
+    split = lc.Split("time", horizon="28d")
+    (local,), (spread,) = (split.folds(table) for table in dated)
+
+    assert_same_lines(spread.train.cells.gathered(), local.train.cells)
+    assert (spread.test.to_scipy() != local.test.to_scipy()).nnz == 0
+    boards = (lc.evaluate(lc.Popular(), table, split=split) for table in dated)
+    pd.testing.assert_frame_equal(*(board.loc[:, :"active_lift"] for board in boards), atol=1e-5)
+
+
+def assert_same_lines(spread, local):
+    assert sorted(zip(*spread.lines(), strict=True)) == sorted(zip(*local.lines(), strict=True))
