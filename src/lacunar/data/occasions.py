@@ -48,7 +48,8 @@ class Occasions:
         """Return the occasions' ages, counted from their user's latest occasion."""
         latest = np.full(self.cells.shape[0], np.inf)
         np.minimum.at(latest, self.rows, ages)
-        return np.subtract(ages, latest[self.rows], dtype=np.float64)
+        since: Floats = ages - latest[self.rows]
+        return since
 
     def with_values(self, values: Floats) -> Cells:
         """Return the interactions with these values, and no times."""

@@ -169,9 +169,9 @@ class Recommender(Scorer):
         everyone = np.ones(len(rows), np.bool_)
         with self.working():
             sunk = self.sinking(Users(Cells.empty(*table.shape), rows)).T
-            # Log-odds come from a user's whole row, which then serves many items.
+            # Such a model scores a user's whole row, which then serves many items.
             for span in spans(
-                len(columns), _PAIRS_AT_ONCE // len(rows) + 1 if self.gives_log_odds else 1
+                len(columns), _PAIRS_AT_ONCE // len(rows) + 1 if self.gives_probabilities else 1
             ):
                 some, owners = columns[span], table.cells.T.take(columns[span])
                 scores = self.score_at(np.tile(rows, len(some)), some.repeat(len(rows)))
@@ -185,8 +185,8 @@ class Recommender(Scorer):
             "user": table.rows.array.take(entries.indices),
             "score": entries.scores,
         }
-        if self.gives_log_odds:
-            fields["probability"] = np.exp(-np.logaddexp(0, -entries.scores))
+        if self.gives_probabilities:
+            fields["probability"] = self.probabilities(entries.scores, columns[entries.owners])
         return to_frame(fields)
 
     @shared

@@ -124,8 +124,8 @@ class Scorer(Estimator):
         return False
 
     @property
-    def gives_log_odds(self) -> bool:
-        """Whether a score is the log-odds that the user takes the item within a horizon."""
+    def gives_probabilities(self) -> bool:
+        """Whether the model knows how likely a user is to take an item within a horizon."""
         return False
 
     @property
@@ -153,6 +153,10 @@ class Scorer(Estimator):
         """Bring predicted ratings within the observed range."""
         low, high = self.table_.scale.lowest, self.table_.scale.highest
         return np.clip(predictions, low, high) if self.predicts_ratings else predictions
+
+    def probabilities(self, scores: Floats, columns: Indices) -> Floats:
+        """Turn some scores of these items into probabilities, if the model gives them."""
+        raise NotImplementedError
 
     def score_at(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs of known users and items as lists do."""

@@ -195,7 +195,7 @@ class Evaluation:
             spans = self.intervals(metric).dropna().sort_values(metric, ascending=metric in ERRORS)
             if len(spans) > 1:
                 best, rest = spans.index[0], spans.iloc[1:]
-                level = rest.index[(rest.gap_low <= 0) & (rest.gap_high >= 0)]
+                level = rest.index[(rest.gap_low.round(12) <= 0) & (rest.gap_high.round(12) >= 0)]
                 tail = f"not clearly ahead of {', '.join(level)}" if len(level) else "clearly ahead"
                 sentences.append(f"Best {prize}: {best}, {tail}.")
         return self._against_hand() + sentences

@@ -25,13 +25,14 @@ class Mix:
         s = x · (new[0] + new[1] log(the user's number of items / 20)) + [x, repeats] · seen
         score = slope (s - log Σ_items exp s) + activities · levels
 
-    The term in `seen` is for items of the history alone. Once `slope` and `levels` are learned, the
-    score is the log-odds that the user takes the item within the horizon.
+    The term in `seen` is for items of the history alone. Once `slope` and the levels are learned,
+    `score + item's signals · item_levels` is the log-odds that the user takes it in the horizon.
     """
 
     new: Floats = shaped(2, N_SIGNALS)
     seen: Floats = shaped(N_SIGNALS + len(REPEAT_PRIORS))
     levels: Floats = shaped(N_ACTIVITIES)
+    item_levels: Floats = shaped(N_ITEM_SIGNALS)
     slope: float = 1.0
 
     @classmethod
@@ -39,7 +40,12 @@ class Mix:
         """Return the mix of a table that is too small to learn one from."""
         new = [*(signal.prior for signal in ITEM_SIGNALS.values()), *MODEL_PRIORS]
         seen = np.append(np.zeros(N_SIGNALS), list(REPEAT_PRIORS.values()))
-        return cls(np.array([new, np.zeros(N_SIGNALS)]), seen, np.zeros(N_ACTIVITIES))
+        return cls(
+            np.array([new, np.zeros(N_SIGNALS)]),
+            seen,
+            np.zeros(N_ACTIVITIES),
+            np.zeros(N_ITEM_SIGNALS),
+        )
 
     def weights(self, users: UserSignals) -> Floats:
         """Return each user's weights of the signals, for an item that is new to them."""

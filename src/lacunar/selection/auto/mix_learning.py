@@ -158,17 +158,20 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
         columns: Offsets = np.append(j, taken.indices[is_listed]).astype(np.int64)
         weights = np.zeros((len(rows), 2))
         weights[: len(i), 0], weights[len(i) :, 1] = draws[i, j] / (_NEGATIVES * chances[i, j]), 1
-        return np.column_stack([sums[rows, columns], users.activities[rows]]), weights
+        return np.column_stack(
+            [sums[rows, columns], users.activities[rows], outcome.items[columns]]
+        ), weights
 
     parts = parallel_map(sample, row_blocks(*outcome.histories.shape))
     inputs, weights = (np.concatenate(side, dtype=np.float64) for side in zip(*parts, strict=True))
     choices = Choices(np.stack([0 * inputs, inputs], axis=1), np.zeros(weights.shape), weights)
-    prior = np.eye(1 + N_ACTIVITIES)[0]
+    prior = np.eye(inputs.shape[1])[0]
     start = prior + np.log((weights[:, 1].sum() + 1) / outcome.histories.shape[0]) * np.roll(
         prior, 1
     )
-    found = fit_softmax(choices, prior, np.array([10, 0.01, *np.ones(N_ACTIVITIES - 1)]), start)
-    return replace(mix, slope=max(float(found[0]), 0.01), levels=found[1:])
+    found = fit_softmax(choices, prior, np.array([10, 0.01, *np.ones(len(prior) - 2)]), start)
+    levels, item_levels = np.split(found[1:], [N_ACTIVITIES])
+    return replace(mix, slope=max(float(found[0]), 0.01), levels=levels, item_levels=item_levels)
 
 
 def _best(scores: Floats, n: int) -> Offsets:
@@ -180,4 +183,5 @@ def _best(scores: Floats, n: int) -> Offsets:
 def _weighed(taken: Floats, fades: Floats) -> Floats:
     """A user who took many items counts for more than one who took few, but not in proportion."""
     counts = np.maximum(np.count_nonzero(taken, axis=1), 1)
-    return np.multiply(taken, (fades / counts**0.85)[:, None], dtype=np.float32)
+    weights: Floats = taken * (fades / counts**0.85).astype(np.float32)[:, None]
+    return weights

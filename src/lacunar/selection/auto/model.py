@@ -142,18 +142,22 @@ class Auto(Recommender):
         return self.horizon is not None
 
     @property
-    def gives_log_odds(self) -> bool:
-        """Whether a score is the log-odds that the user takes the item within a horizon."""
-        return self.rankers_[0].gives_log_odds
+    def gives_probabilities(self) -> bool:
+        """Whether the model knows how likely a user is to take an item within a horizon."""
+        return self.rankers_[0].gives_probabilities
 
     def check_params(self) -> None:
         """Also refuse a horizon that is no duration."""
         super().check_params()
         check_horizon(self.horizon)
 
+    def probabilities(self, scores: Floats, columns: Indices) -> Floats:
+        """Turn some scores of these items into probabilities, if the model gives them."""
+        return self.rankers_[0].probabilities(scores, columns)
+
     def score_at(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs of known users and items as lists do."""
-        score = self.rankers_[0].score_at if self.gives_log_odds else super().score_at
+        score = self.rankers_[0].score_at if self.gives_probabilities else super().score_at
         return score(rows, columns)
 
     def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:

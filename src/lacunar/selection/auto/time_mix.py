@@ -50,8 +50,8 @@ class TimeMix(Recommender):
 
     It cuts the table at each of the last three periods, or before some users' last baskets, and
     learns by a softmax regression which signals foretold what came after. Then it works the
-    signals out again on everything. With a horizon, a score is the log-odds that the user takes
-    the item within it.
+    signals out again on everything. With a horizon, `audience` gives the probability that a user
+    takes the item within it.
 
     Parameters
     ----------
@@ -89,8 +89,8 @@ class TimeMix(Recommender):
         return self.horizon is not None
 
     @property
-    def gives_log_odds(self) -> bool:
-        """Whether a score is the log-odds that the user takes the item within a horizon."""
+    def gives_probabilities(self) -> bool:
+        """Whether the model knows how likely a user is to take an item within a horizon."""
         return self.is_calibrated_
 
     def check_params(self) -> None:
@@ -106,6 +106,13 @@ class TimeMix(Recommender):
     def is_served(self, histories: Cells) -> Flags:
         """Flag the users who have a history. Even one of dislikes tells when they came."""
         return histories.counts > 0
+
+    def probabilities(self, scores: Floats, columns: Indices) -> Floats:
+        """Turn some scores of these items into the chances that they are taken in the horizon."""
+        chances: Floats = np.exp(
+            -np.logaddexp(0, -scores - self.items_[columns] @ self.mix_.item_levels)
+        )
+        return chances
 
     def score_at(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs on one scale, even for users with no history, as an audience needs."""
