@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse.assemble import assemble, from_dense
-from lacunar.data.kinds import kind_note, kind_of_values, without_zeros
+from lacunar.data.kinds import kind_note, kind_of_values
 from lacunar.data.labels import Labels
 from lacunar.data.table import Guess, Kind, Table
 from lacunar.io.fields.numbers import declares_na, without_codes
@@ -45,7 +45,7 @@ def dense_table(values: Floats, rows: Labels, columns: Labels, first_unknown: st
         is_counts = bool(present.all()) and kind_of_values(present) == "counts"
     if not is_counts or first_unknown:
         return _assumed(table, "ratings", Guess(first_unknown))
-    table = without_zeros(table)
+    table = table.without_zeros()
     return _assumed(table, "counts", Guess(n_nonzero=table.n_cells if is_full else None))
 
 
