@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Flags, Floats
 from lacunar.estimator.state import shaped
 from lacunar.selection.auto.signals import (
     ITEM_SIGNALS,
     MODEL_PRIORS,
     N_ACTIVITIES,
+    N_TRAITS,
     REPEAT_PRIORS,
     UserSignals,
 )
@@ -22,14 +23,14 @@ N_SIGNALS = N_ITEM_SIGNALS + len(MODEL_PRIORS)
 class Mix:
     """A pair's score, from its signals x.
 
-        s = x · (new[0] + new[1] log(the user's number of items / 20)) + [x, repeats] · seen
+        s = traitsᵀ new x + [x, repeats] · seen
         score = slope (s - log Σ_items exp s) + activities · levels
 
     The term in `seen` is for items of the history alone. Once `slope` and the levels are learned,
     `score + item's signals · item_levels` is the log-odds that the user takes it in the horizon.
     """
 
-    new: Floats = shaped(2, N_SIGNALS)
+    new: Floats = shaped(N_TRAITS, N_SIGNALS)
     seen: Floats = shaped(N_SIGNALS + len(REPEAT_PRIORS))
     levels: Floats = shaped(N_ACTIVITIES)
     item_levels: Floats = shaped(N_ITEM_SIGNALS)
@@ -41,19 +42,19 @@ class Mix:
         new = [*(signal.prior for signal in ITEM_SIGNALS.values()), *MODEL_PRIORS]
         seen = np.append(np.zeros(N_SIGNALS), list(REPEAT_PRIORS.values()))
         return cls(
-            np.array([new, np.zeros(N_SIGNALS)]),
+            for_everyone(np.array(new)),
             seen,
             np.zeros(N_ACTIVITIES),
             np.zeros(N_ITEM_SIGNALS),
         )
 
-    def weights(self, users: UserSignals) -> Floats:
+    def weights(self, users: UserSignals, items: Floats) -> Floats:
         """Return each user's weights of the signals, for an item that is new to them."""
-        return (users.activities[:, :2] @ self.new).astype(np.float32)
+        return (users.traits(items) @ self.new).astype(np.float32)
 
     def sums(self, users: UserSignals, items: Floats) -> Floats:
         """Return s for every item."""
-        weights, histories = self.weights(users), users.histories
+        weights, histories = self.weights(users, items), users.histories
         sums = weights[:, :N_ITEM_SIGNALS] @ items.T
         for weight, scores in zip(weights[:, N_ITEM_SIGNALS:].T, users.models, strict=True):
             sums += weight[:, None] * scores
@@ -71,6 +72,11 @@ class Mix:
         sums *= np.float32(self.slope)
         sums += shifts[:, None].astype(np.float32)
         return sums
+
+
+def for_everyone(weights: Floats | Flags) -> Floats:
+    """Return the `Mix.new` that gives these weights whatever the user's traits."""
+    return np.outer(np.eye(N_TRAITS)[0], weights)
 
 
 def log_totals(sums: Floats) -> Floats:

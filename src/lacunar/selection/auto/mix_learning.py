@@ -12,7 +12,13 @@ from lacunar.compute.ranking.top_n import row_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map
 from lacunar.selection.auto.mix import N_SIGNALS, Mix, log_totals
-from lacunar.selection.auto.signals import ITEM_SIGNALS, N_ACTIVITIES, REPEAT_PRIORS, UserSignals
+from lacunar.selection.auto.signals import (
+    ITEM_SIGNALS,
+    N_ACTIVITIES,
+    N_TRAITS,
+    REPEAT_PRIORS,
+    UserSignals,
+)
 from lacunar.selection.auto.softmax import Choices, fit_softmax
 
 # Chosen on the same periods as the signals. A loss over few candidates looks at the top of a list,
@@ -43,7 +49,7 @@ class Outcome(NamedTuple):
 class Pool(NamedTuple):
     """For each user: candidates among the new items, then among the seen, with what they took."""
 
-    activities: Floats
+    traits: Floats
     new: Floats
     new_offsets: Floats
     new_taken: Floats
@@ -74,7 +80,7 @@ class Pool(NamedTuple):
             )
             is_seen = positions[rows, seen] >= 0
             return cls(
-                users.activities[:, 1],
+                users.traits(items),
                 users.of_pairs(items, rows, new),
                 closed[rows, new],
                 np.where(np.arange(new.shape[1]) < _RANDOM, 0, taken[rows, new])
@@ -93,7 +99,7 @@ class Pool(NamedTuple):
 
     def sums(self, mix: Mix, signals: Floats) -> Floats:
         """Return the part of the candidates' scores that `mix.new` gives."""
-        weights = (mix.new[0] + self.activities[:, None] * mix.new[1]).astype(np.float32)
+        weights = (self.traits @ mix.new).astype(np.float32)
         sums: Floats = (signals[..., :N_SIGNALS] @ weights[..., None])[..., 0]
         return sums
 
@@ -104,19 +110,19 @@ def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
     `pools` go back in time. The candidates are chosen anew by the weights so far.
     """
     pool, prior, mix = Pool.joined(pools), Mix.prior(), start
-    sizes = [len(own.activities) for own in pools]
+    sizes = [len(own.traits) for own in pools]
     rows, fades = np.arange(sum(sizes))[:, None], (_OLDER ** np.arange(len(pools))).repeat(sizes)
     for _ in range(2):
         sums = pool.sums(mix, pool.new) + pool.new_offsets
         sums[:, :_RANDOM] = np.inf
         places = _best(sums, _JUDGED + _RANDOM)
         signals = pool.new[rows, places]
-        features = np.concatenate([signals, signals * pool.activities[:, None, None]], axis=-1)
+        features = (pool.traits[:, None, :, None] * signals[:, :, None]).reshape(*places.shape, -1)
         taken = _weighed(pool.new_taken[rows, places], fades)
         choices = Choices(features, pool.new_offsets[rows, places], taken)
-        ridges = np.repeat([_RIDGE, 10 * _RIDGE], N_SIGNALS)
+        ridges = np.repeat([_RIDGE] + [10 * _RIDGE] * (N_TRAITS - 1), N_SIGNALS)
         new = fit_softmax(choices, prior.new.ravel(), ridges, mix.new.ravel())
-        mix = replace(mix, new=new.reshape(2, -1))
+        mix = replace(mix, new=new.reshape(N_TRAITS, -1))
     return learn_repeats(pool, mix, fades)
 
 

@@ -50,11 +50,14 @@ REPEAT_PRIORS = {
     "user's repeats": 0.0,
 }
 N_ACTIVITIES = 6
+_TASTES = [list(ITEM_SIGNALS).index(name) for name in ("age", "buyers, fading in 1/2")]
+N_TRAITS = 2 + len(_TASTES)
 
 _PRIOR_BUYERS, _PRIOR_PAIRS = 0.3, 3.0  # Keep the logarithms of rare items and users finite.
 _LATEST = 0.25  # The end of a history is what came within this many periods of its last line.
 _CHANCE_LULL = 3.0  # An item has stopped once more sales than this have failed to come.
 _USUAL_ITEMS = 20.0
+_PRIOR_ITEMS = 2.0  # A short history says little of a taste for what is new.
 
 
 def item_signals(cells: Cells, clock: Clock | None, liked: float | None) -> Floats:
@@ -177,6 +180,17 @@ class UserSignals:
         ]
         arrays = (np.column_stack(part).astype(np.float32) for part in (repeats, activities))
         return cls(histories, views, models, *arrays)
+
+    def traits(self, items: Floats) -> Floats:
+        """Return what the weights vary with.
+
+        That is 1, the user's log number of items, and how old and how trending those are.
+        """
+        histories = self.histories
+        rows, n_users = histories.row_indices(), histories.shape[0]
+        sums = (np.bincount(rows, items[histories.indices, k], n_users) for k in _TASTES)
+        means = (total / (histories.counts + _PRIOR_ITEMS) for total in sums)
+        return np.column_stack([self.activities[:, :2], *means]).astype(np.float32)
 
     def of_pairs(
         self, items: Floats, rows: Indices | Offsets, columns: Indices | Offsets

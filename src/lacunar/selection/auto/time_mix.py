@@ -25,7 +25,7 @@ from lacunar.models.linear.ease import EASE, MOST_ITEMS
 from lacunar.models.linear.next_item import NextItem
 from lacunar.runtime.errors import warn
 from lacunar.runtime.progress import track
-from lacunar.selection.auto.mix import N_ITEM_SIGNALS, N_SIGNALS, Mix
+from lacunar.selection.auto.mix import N_ITEM_SIGNALS, N_SIGNALS, Mix, for_everyone
 from lacunar.selection.auto.mix_learning import (
     BESTSELLERS,
     MOST_FREQUENT,
@@ -181,11 +181,21 @@ class TimeMix(Recommender):
             everyone = last._outcome(folds[0], random.permutation(folds[0].asked)[:_USERS_FOR_ODDS])
             self.mix_, self.is_calibrated_ = calibrated(self.mix_, everyone, seed), True
             last.mix_ = replace(self.mix_, new=last.mix_.new, seen=last.mix_.seen)
-        self.backtest_ = test = Backtest.of(
-            last, folds[0], stages[0][1][:_USERS_A_PERIOD], bool(horizon)
-        )
+        judged = stages[0][1][:_USERS_A_PERIOD]
+        test = Backtest.of(last, folds[0], judged, bool(horizon))
+        if test.loses_on_new or test.loses_on_repeats:
+            # All users share a period's few hits, so one lost period is weak evidence. A baseline
+            # takes over only if it still leads once the mix has learned from that period.
+            last.mix_ = self.mix_
+            again = Backtest.of(last, folds[0], judged, has_horizon=False)
+            test = replace(
+                test,
+                loses_on_new=test.loses_on_new and again.loses_on_new,
+                loses_on_repeats=test.loses_on_repeats and again.loses_on_repeats,
+            )
+        self.backtest_ = test
         if test.loses_on_new:
-            self.mix_ = replace(self.mix_, new=np.array([BESTSELLERS, 0 * BESTSELLERS], np.float64))
+            self.mix_ = replace(self.mix_, new=for_everyone(BESTSELLERS))
         if test.loses_on_repeats:
             self.mix_ = replace(self.mix_, seen=MOST_FREQUENT)
         if horizon and (test.loses_on_new or test.loses_on_repeats):
@@ -222,7 +232,7 @@ class TimeMix(Recommender):
     def _explain(self, user: Users, column: int) -> Reasons:
         signals, mix, table = self._signals(user.histories), self.mix_, self.table_
         pair = signals.of_pairs(self.items_, np.zeros(1, np.int32), np.array([column]))[0]
-        weights, named = mix.weights(signals)[0].astype(np.float64), dict[str, float]()
+        weights, named = mix.weights(signals, self.items_)[0].astype(np.float64), dict[str, float]()
         for repeats in signals.repeats[user.histories.indices == column]:
             weights += mix.seen[:N_SIGNALS]
             named[times_taken(user.histories, column, table.kind)] = repeats @ mix.seen[N_SIGNALS:]
