@@ -44,7 +44,7 @@ def gowalla():
     import lacunar as lc
 
     train, test = (
-        lc.read(tables.real(f"gowalla/{part}.txt"), layout="baskets", row=1)
+        lc.read(tables.real(f"gowalla/{part}.txt"), layout="baskets", row=1, time="none")
         for part in ("train", "test")
     )
     models = [
