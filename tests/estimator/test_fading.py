@@ -134,7 +134,7 @@ def test_kinds_of_event_have_weights_and_a_dislike_sinks():
     assert model.recommend("u001", 100).item.iloc[-1] == best
     assert model.complete().loc["u001", second] == 0.2
     with pytest.raises(lc.ParameterError, match="Did you mean 'purchase'"):
-        model.record("u001", best, event="purchased")
+        model.record("u001", best, event="purchse")
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_state_that_would_not_load_is_refused_at_saving(tmp_path):
         means_: np.ndarray = lc.learned("columns")
 
         def _fit(self, table):
+            lc.Popular._fit(self, table)
             self.means_ = np.zeros(3)
 
     with pytest.raises(lc.ModelFileError, match=r"means_ has shape \(3,\)"):

@@ -423,7 +423,7 @@ def test_auto_learns_from_a_dated_table_and_is_saved_with_its_times(dated, tmp_p
 
     assert_same_lines(loaded.table_.cells, dated[0].cells)
     assert_same_lists(lc.spark.recommend(spread), loaded.recommend())
-    assert loaded.gives_log_odds
+    assert loaded.gives_probabilities
     np.testing.assert_allclose(loaded.recommend().score, local.recommend().score, atol=0.01)
 
 

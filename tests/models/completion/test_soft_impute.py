@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from samples import holed_matrices, star_ratings
 
 import lacunar as lc
+from lacunar.validation.hold_out import sample_rows
 
 assert_close = np.testing.assert_allclose
 FILES = ["softimpute_12x9", "softimpute_14x20"]
@@ -236,7 +237,7 @@ def test_accuracy_on_movielens_100k(data):
 def test_a_huge_table_finds_its_penalty_on_a_sample_of_rows(monkeypatch, solver):
     full, holed = low_rank((6000, 40), noise=1, hidden=0.5)
     whole = lc.SoftImpute(solver=solver).fit(holed)
-    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", whole.table_.n_cells // 4)
+    monkeypatch.setitem(sample_rows.__kwdefaults__, "most", whole.table_.n_cells // 4)
 
     sampled = whole.clone().fit(holed)
 
@@ -251,6 +252,6 @@ def test_a_huge_table_finds_its_penalty_on_a_sample_of_rows(monkeypatch, solver)
 def test_a_huge_table_of_thin_columns_is_not_sampled(monkeypatch):
     holed = low_rank((300, 200), noise=1, hidden=0.7)[1]
     whole = lc.SoftImpute().fit(holed)
-    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", 1000)
+    monkeypatch.setitem(sample_rows.__kwdefaults__, "most", 1000)
 
     assert whole.clone().fit(holed).penalty_ == whole.penalty_

@@ -5,6 +5,7 @@ from samples import purchases, star_ratings
 
 import lacunar as lc
 from lacunar.estimator import held_out
+from lacunar.validation.hold_out import sample_rows
 
 
 @pytest.mark.parametrize("exponent", [0, 0.7])
@@ -68,7 +69,7 @@ def test_weights_chosen_on_a_sample_of_users_serve_the_whole_table(monkeypatch):
     table = lc.read(purchases(n_users=1500))
     (fold,) = lc.Split().folds(table)
     whole = lc.ImplicitALS(n_components=4).fit(fold.train)
-    monkeypatch.setattr("lacunar.validation.hold_out._SAMPLE_CELLS", fold.train.n_cells // 3)
+    monkeypatch.setitem(sample_rows.__kwdefaults__, "most", fold.train.n_cells // 3)
 
     sampled = whole.clone().fit(fold.train)
 

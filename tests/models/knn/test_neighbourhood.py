@@ -193,7 +193,7 @@ def test_auto_tries_every_size_on_few_passes(cls, frame, monkeypatch):
 
     model = cls(n_neighbors="auto").fit(frame)
 
-    assert len(passes) <= 2
+    assert len(passes) <= 2 + bool(getattr(model, "aggregation_", None))  # That is chosen too.
     pd.testing.assert_frame_equal(
         model.recommend(), cls(n_neighbors=model.n_neighbors_).fit(frame).recommend()
     )
@@ -231,7 +231,7 @@ def test_averaged_counts_follow_the_formula_for_ratings_with_zeros():
 
 @pytest.mark.parametrize("n_items", [20, 250])
 def test_counts_have_one_formula_at_every_size(n_items):
-    model = lc.ItemKNN(n_neighbors=8).fit(purchases(n_items=n_items))
+    model = lc.ItemKNN(n_neighbors=8, aggregation="root").fit(purchases(n_items=n_items))
     x, s = model.table_.to_scipy().toarray() > 0, np.maximum(model.similarities_, 0)
 
     expected = x.mean(axis=0) + ratio(

@@ -91,6 +91,9 @@ class ItemKNN(Neighbourhood):
         if self.aggregation_ in ("average", "root"):
             self._centre_on_popularity()
 
+    def _while_sizing(self) -> Self:
+        return self.clone(aggregation="root") if self.aggregation == "auto" else self
+
     def resolved(self) -> Self:
         """Return an unfitted copy with the aggregation that was used."""
         return self.clone(aggregation=self.aggregation_ or self.aggregation)

@@ -124,7 +124,8 @@ class Neighbourhood(RatingModel):
         if self._name == "bm25" and table.scale.lowest < 0:
             raise ParameterError("'bm25' needs values of 0 or more. Use 'pearson' or 'cosine'.")
         if self.n_neighbors == "auto":
-            self.n_neighbors_ = best_value(self, table, "n_neighbors", _SIZES[::-1]) or _USUAL_SIZE
+            size = best_value(self._while_sizing(), table, "n_neighbors", _SIZES[::-1])
+            self.n_neighbors_ = size or _USUAL_SIZE
         else:
             self.n_neighbors_ = None if self.n_neighbors is None else int(self.n_neighbors)
         if self._is_counts:
@@ -137,6 +138,10 @@ class Neighbourhood(RatingModel):
                 baseline if self.center == "baseline" else self._own_centres(self.center)
             )
         self._prepare(earlier)
+
+    def _while_sizing(self) -> Self:
+        """Return the model whose sizes are tried. It must not search for anything itself."""
+        return self
 
     def _own_centres(self, center: str | None) -> Biases:
         """Return each entity's mean, and for "zscore" its spread."""
