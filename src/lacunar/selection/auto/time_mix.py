@@ -101,7 +101,8 @@ class TimeMix(Recommender):
     def summary(self) -> str:
         """Say how the mix did beside the lists that a shop would make by hand."""
         lines = [] if self.backtest_ is None else self.backtest_.lines()
-        return "\n".join([*lines, self.model_.summary()])
+        tastes = type(self.model_).__name__
+        return "\n".join([*lines, f"Fitted TimeMix: trends and habits, with tastes from {tastes}."])
 
     def is_served(self, histories: Cells) -> Flags:
         """Flag the users who have a history. Even one of dislikes tells when they came."""
