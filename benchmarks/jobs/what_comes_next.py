@@ -113,10 +113,14 @@ def rectools(stem, name):
     if name != "sasrec":
         lines = lines.sort_values("datetime").drop_duplicates(["user_id", "item_id"], keep="last")
     data, has_dates = Dataset.construct(lines), when.max() > 1e8
+    # SASRec pays for every position of its window, also those that a short history leaves empty.
+    longest = 20 if len(lines) < 20 * lines.user_id.nunique() else 50
     make = {
         "popular": lambda: models.PopularModel(period=pd.Timedelta(days=7) if has_dates else None),
         "ease": models.EASEModel,
-        "sasrec": lambda: models.SASRecModel(n_factors=64, epochs=25, deterministic=True),
+        "sasrec": lambda: models.SASRecModel(
+            n_factors=64, epochs=25, session_max_len=longest, deterministic=True
+        ),
     }[name]
 
     def recommend(model, seen):
