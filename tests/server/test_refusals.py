@@ -13,6 +13,7 @@ from lacunar.server import create_app
 
 JSON = {"content-type": "application/json"}
 TOKEN = "a-token-for-the-tests"
+INSPECTION = "/users", "/users/u001", "/model"
 EVENT = {"user": "u001", "item": "i001", "value": 1}
 
 
@@ -97,7 +98,7 @@ def test_other_origins_are_refused(client, headers, status):
 
 def test_with_a_token_only_the_static_page_is_open(start, path):
     with start(path, token=TOKEN) as client:
-        for route in "/recommend?user=1", "/health", "/items", "/openapi.json":
+        for route in "/recommend?user=1", "/health", "/items", "/openapi.json", *INSPECTION:
             statuses = [
                 client.get(route, headers={"authorization": given, "host": "shop.example"})
                 for given in ("", TOKEN, f"Bearer {TOKEN}x", f"Bearer {TOKEN}")

@@ -53,7 +53,13 @@ def test_a_history_is_served_and_explained_and_its_unknown_items_reported(client
 
 @pytest.mark.parametrize(
     ("query", "items"),
-    [("AMELIE", ["i001"]), ("37 film", ["i037"]), ("i002", ["i002"]), ("%", []), ("(20", ["i001"])],
+    [
+        ("AMELIE", ["i001"]),
+        ("37 film", ["i037"]),
+        ("i002", ["i002"]),
+        ("%", []),
+        ("(200", ["i001"]),
+    ],
 )
 def test_search(client, query, items):
     assert [e["item"] for e in ok(client.get("/items", params={"q": query}))["items"]] == items

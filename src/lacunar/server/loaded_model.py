@@ -99,9 +99,11 @@ class LoadedModel:
         score = float(reasons["contribution"].sum())
         return {"score": score, "reasons": records(reasons), "unknown": unknown}
 
-    def search(self, query: str, n: int) -> Json:
-        """Return the items whose titles hold the words of `query`."""
-        return {"items": list(map(self.model.finder.names, self._search.find(query, n)))}
+    def search(self, query: str, n: int, offset: int) -> Json:
+        """Return a page of the items that match `query`, and how many there are."""
+        found = self._search.find(query)
+        page = found[offset : offset + n].tolist()
+        return {"items": list(map(self.model.finder.names, page)), "total": len(found)}
 
     def label_of(self, item: str) -> str:
         """Return the label of the item with this label or title. A new one stays as it is."""

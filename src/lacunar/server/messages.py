@@ -90,9 +90,13 @@ class SimilarQuery(Query):
     n: Length = 10
 
 
-class SearchQuery(Query):
-    q: Annotated[str, Field(max_length=200)] = ""
+class PageQuery(Query):
     n: Length = 10
+    offset: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+
+class SearchQuery(PageQuery):
+    q: Annotated[str, Field(max_length=200)] = ""
 
 
 class Someone(Body):
@@ -183,6 +187,49 @@ class SimilarReply(BaseModel):
 
 class SearchReply(BaseModel):
     items: list[Named]
+    total: int
+
+
+class UsersReply(BaseModel):
+    users: list[str | int | float]
+    total: int
+
+
+class HistoryLine(Named):
+    value: float
+    time: float | None = Field(description="Seconds since 1970, or a step of the data's order.")
+    event: str | None = Field(description="Its kind, if it was posted with one.")
+    weighs_as: list[str] = Field(description="The data's kinds of event whose weight is `value`.")
+
+
+class HistoryReply(BaseModel):
+    user: str | int | float
+    items: int = Field(description="The distinct items of the whole history.")
+    total: int = Field(description="Its lines.")
+    history: list[HistoryLine]
+
+
+class HeldOutResult(BaseModel):
+    model: str
+    metric: str
+    value: float | None = Field(description="Null if the candidate lacked memory.")
+    share: float = Field(description="The candidate's share of the answers.")
+
+
+class BacktestReply(BaseModel):
+    horizon: float = Field(description="In seconds, or 0 for the next item or basket.")
+    users: int
+    repeats: float = Field(description="The share of what was taken that the user had had before.")
+    loses_on_new: bool
+    loses_on_repeats: bool
+
+
+class ModelReply(BaseModel):
+    model: str
+    summary: str
+    notes: list[str] = Field(description="What was decided in reading the data.")
+    leaderboard: list[HeldOutResult]
+    backtest: BacktestReply | None
 
 
 class Prediction(BaseModel):

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from lacunar.runtime.errors import LacunarError
 from lacunar.server import messages as m
+from lacunar.server.inspection import description_of, users_of
 from lacunar.server.replies import Reply, refuse
 from lacunar.server.service import Service
 
@@ -101,8 +102,23 @@ def routes_of(service: Service) -> APIRouter:
 
     @router.get("/items", response_model=m.SearchReply)
     async def search(query: Annotated[m.SearchQuery, Query()]) -> Reply:
-        """The items whose titles hold some words, the most popular first."""
-        return Reply(service.loaded.search(query.q, query.n))
+        """The items with this id or with these words in their titles, the closest first."""
+        return Reply(service.loaded.search(query.q, query.n, query.offset))
+
+    @router.get("/users", response_model=m.UsersReply)
+    async def users(query: Annotated[m.PageQuery, Query()]) -> Reply:
+        """The ids of the users."""
+        return Reply(users_of(service.loaded.model, query.n, query.offset))
+
+    @router.get("/users/{id:path}", response_model=m.HistoryReply)
+    async def history(id: m.TextLabel, query: Annotated[m.PageQuery, Query()]) -> Reply:
+        """A user's history as the model has it, the latest first."""
+        return Reply(service.history(id, query.n, query.offset))
+
+    @router.get("/model", response_model=m.ModelReply)
+    async def model() -> Reply:
+        """What was fitted, and how it did on held-out data."""
+        return Reply(description_of(service.loaded.model))
 
     @router.post("/events", response_model=m.Receipt)
     async def add_events(requests: Annotated[m.EventRequests, Body()]) -> Reply:

@@ -18,6 +18,7 @@ from lacunar.online.log.log_replay import table_of
 from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.policy import Policy
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
+from lacunar.server.inspection import history_of
 from lacunar.server.messages import ChooseRequest, EventRequest, RewardRequest
 from lacunar.server.replies import Json
 from lacunar.server.state import ServerState, policy_name
@@ -45,6 +46,10 @@ class Service(ServerState):
             "policy": self._bandit and policy_name(self._bandit.policy),
             "reward_window": self._bandit and self._bandit.window,
         }
+
+    def history(self, user: str, n: int, offset: int) -> Json:
+        """Return a page of a user's history, with the kinds that the log knows."""
+        return history_of(self.loaded.model, self._log, user, n, offset)
 
     async def add_events(self, requests: Sequence[EventRequest]) -> Json:
         """Log events, and fold them in."""

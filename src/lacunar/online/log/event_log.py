@@ -129,6 +129,12 @@ class EventLog(LogFile):
         query = f"SELECT id FROM {_EVENTS} WHERE position > ? AND is_outdated"
         return {event_id for (event_id,) in self._rows(query, after)}
 
+    def kinds_of(self, user: str) -> dict[tuple[str, float], str]:
+        """Return the kinds of a user's events, by item and time."""
+        query = f"SELECT item, happened, group_concat(DISTINCT kind) FROM {_EVENTS} "
+        rows = self._rows(query + "WHERE occasions.user = ? GROUP BY 1, 2", user)
+        return {(item, when): kind for item, when, kind in rows}
+
     def has_event(self, event_id: str) -> bool:
         """Say whether an event has this id."""
         return bool(list(self._rows("SELECT 1 FROM events WHERE id = ?", event_id)))
