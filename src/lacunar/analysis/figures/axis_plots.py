@@ -69,7 +69,7 @@ def weights(
     sparse_sides = [s for s in SIDES if analysis.is_sparse(s)]
     figure, panels = _panels(analysis, axes, [side] if side else sparse_sides or SIDES, n)
     for ax, own, axis, top in panels:
-        values = analysis.weights(own)[:, axis]
+        values = analysis.weights_of(own)[:, axis]
         part = f"{len(top)} of " if len(top) < (n_weights := np.count_nonzero(values)) else ""
         style.tidy(
             ax, f"Axis {axis + 1}: {part}{n_weights:,} {analysis.noun(own)}", "Weight", grid="x"

@@ -53,12 +53,12 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
     @property
     def row_weights_(self) -> "pd.DataFrame":
         """The rows' sparse weights, on the scale of principal coordinates."""
-        return self._labelled("rows", self.weights("rows"))
+        return self._labelled("rows", self.weights_of("rows"))
 
     @property
     def column_weights_(self) -> "pd.DataFrame":
         """The columns' sparse weights, on the scale of principal coordinates."""
-        return self._labelled("columns", self.weights("columns"))
+        return self._labelled("columns", self.weights_of("columns"))
 
     @property
     def adjusted_inertia_(self) -> Floats:
@@ -72,7 +72,7 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
         """
         return orthogonality(self._points)
 
-    def weights(self, side: Side) -> Floats:
+    def weights_of(self, side: Side) -> Floats:
         """Return dp / √r, or dq / √c, with a line for each of the table's rows, or columns."""
         return self.points(side).weights
 

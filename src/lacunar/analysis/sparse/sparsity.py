@@ -120,7 +120,7 @@ class Sparsity(Analysis):
         frames = [surface.to_frame() for surface in self.surfaces_]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
-    def weights(self, side: Side) -> Floats:
+    def weights_of(self, side: Side) -> Floats:
         """Return the weights, with a line for each of the table's rows, or columns."""
         return self.unit_vectors(side)
 
