@@ -30,6 +30,7 @@ from .models.linear.ease import EASE as EASE
 from .models.linear.next_item import NextItem as NextItem
 from .models.linear.spectral_filter import SpectralFilter as SpectralFilter
 from .models.nmf.model import NMF as NMF
+from .online.experiment import Experiment as Experiment
 from .online.log.log_replay import fit_with_events as fit_with_events
 from .online.off_policy.bandit_log import read_log as read_log
 from .online.off_policy.estimators import evaluate_log as evaluate_log

@@ -146,6 +146,9 @@ class ChooseRequest(Body):
     context: Label | Features | None = Field(
         default=None, description="A visitor's id, or features."
     )
+    visitor: Label | None = Field(
+        default=None, description="Whoever this names keeps their arm, while it is on offer."
+    )
     allow: Items | None = None
     id: Label | None = Field(
         default=None, description="Give one, so that a retry gets the same choice."

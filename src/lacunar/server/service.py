@@ -1,16 +1,13 @@
 """What the server does for the requests that write, and for `/health`."""
 
-import json
 import secrets
 from collections.abc import Sequence
 
 from lacunar.data.event_kinds import kind_key, weight_of
-from lacunar.data.labels import spelling
 from lacunar.estimator.persistence.registry import command_name
+from lacunar.online.experiment import checked_retry, draw
 from lacunar.online.log.event_log import (
-    ConflictError,
     Event,
-    LoggedChoice,
     PostedEvent,
     Reward,
 )
@@ -63,21 +60,15 @@ class Service(ServerState):
     async def choose(self, request: ChooseRequest) -> Json:
         """Let the policy choose, and log its choice. A retry gets the same one."""
         policy, choice_id = self._require_policy(), request.id or _new_id()
-        context = None if request.context is None else json.dumps(request.context)
+        asked = request.visitor, request.context
         is_collaborative = isinstance(policy, CollaborativeBandit)
         if is_collaborative and not isinstance(request.context, str):
             raise ParameterError('Give the visitor\'s id as the context: {"context": "visitor-1"}')
         self._require_log()
         if (made := self._log.choice(choice_id)) is None:
-            choice = policy.choose(request.context, allow=request.allow)
-            arm, propensity = str(spelling(choice.arm)), choice.probability or 0.0
-            made = LoggedChoice(choice_id, policy_name(policy), context, arm, propensity)
-            await self._store([made])
-            made = self._log.choice(choice_id) or made  # A twin request may have come first.
-        if made.context != context:
-            raise ConflictError(
-                f"The choice {listed([choice_id])} had another context. A new one needs a new id."
-            )
+            await self._store([draw(policy, choice_id, *asked, request.allow)])
+            made = self._log.choice(choice_id)  # An earlier arm, or a twin request, may have won.
+        made = checked_retry(made, *asked)
         title = self.loaded.title_of(made.arm) if is_collaborative else {}
         return {"id": choice_id, "arm": made.arm, **title, "probability": made.probability}
 

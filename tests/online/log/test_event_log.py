@@ -171,7 +171,9 @@ def test_only_a_server_migrates_format_1_and_it_does_so_whole_or_not_at_all(tmp_
 
     EventLog(path, "ratings").close()
     version, lines = contents(path)
-    assert (version, lines > before[1]) == (2, True)
+    narrowed = {line.replace(", visitor TEXT, kept_from TEXT", "") for line in lines}
+    narrowed |= {line.replace(",NULL,NULL);", ");") for line in lines}
+    assert (version, narrowed > before[1]) == (2, True)
 
 
 def test_syncs_reach_the_disk_on_macos(tmp_path, monkeypatch):

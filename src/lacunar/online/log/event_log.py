@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lacunar.data.table import Kind
@@ -46,18 +46,35 @@ class PostedEvent(NamedTuple):
 
 
 class LoggedChoice(NamedTuple):
-    """A policy chose an arm. The context is JSON, or None."""
+    """A policy chose an arm. The context is JSON, or None.
+
+    Where a `visitor` kept their arm, it and its probability are those of the choice `kept_from`.
+    """
 
     id: str
     policy: str
     context: str | None
     arm: str
     probability: float
+    visitor: str | None = None
+    kept_from: str | None = None
 
     @property
     def given(self) -> Any:
         """The context as the policy was given it."""
         return None if self.context is None else json.loads(self.context)
+
+
+class Draw(NamedTuple):
+    """A new choice, which gives way to its visitor's last arm if that is among the `offered`."""
+
+    choice: LoggedChoice
+    offered: Container[str]
+
+    @property
+    def id(self) -> str:
+        """That of the choice."""
+        return self.choice.id
 
 
 class Reward(NamedTuple):
@@ -79,7 +96,7 @@ class Round(NamedTuple):
 
 
 Row = LoggedChoice | Reward
-Entry = Row | Event | PostedEvent
+Entry = Row | Draw | Event | PostedEvent
 
 _TABLES = {LoggedChoice: "choices", Reward: "rewards"}
 _EVENTS = "events JOIN occasions USING (id, user)"
@@ -217,7 +234,7 @@ class EventLog(LogFile):
             f"rewards.position, rewards.time FROM {tables} USING (id) "
             f"WHERE {order}.position > ? ORDER BY {order}.position"
         )
-        return (Round(LoggedChoice(*row[:5]), *row[5:]) for row in self._rows(query, after))
+        return (Round(LoggedChoice(*row[:-5]), *row[-5:]) for row in self._rows(query, after))
 
     def _insert_all(self, entries: Sequence[Entry]) -> list[bool]:
         posted = [PostedEvent(e, e.value) if isinstance(e, Event) else e for e in entries]
@@ -251,7 +268,19 @@ class EventLog(LogFile):
             run("INSERT INTO titles VALUES (?, ?)", (event.id, posted.title))
         return True
 
-    def _insert(self, entry: Row, now: float) -> bool:
+    def _settled(self, draw: Draw) -> LoggedChoice:
+        """Look inside the write's transaction, so that of two processes the first one decides."""
+        query = (
+            "SELECT arm, probability, coalesce(kept_from, id) FROM choices WHERE visitor = ? "
+            "ORDER BY position DESC LIMIT 1"
+        )
+        for arm, probability, first in list(self._rows(query, draw.choice.visitor)):
+            if arm in draw.offered:
+                return draw.choice._replace(arm=arm, probability=probability, kept_from=first)
+        return draw.choice
+
+    def _insert(self, entry: Row | Draw, now: float) -> bool:
+        entry = self._settled(entry) if isinstance(entry, Draw) else entry
         cls = type(entry)
         if (earlier := self._find(cls, entry.id)) is None:
             slots = "?" + ", ?" * len(entry)

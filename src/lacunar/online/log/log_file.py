@@ -46,6 +46,14 @@ _FORMAT_2_ROWS = (
     "INSERT INTO occasions SELECT id, user, time, NULL, value, 0 FROM events",
     "CREATE INDEX occasions_by_user ON occasions (user, happened)",
 )
+_VISITOR_COLUMNS = (
+    "ALTER TABLE choices ADD visitor TEXT",
+    "ALTER TABLE choices ADD kept_from TEXT",
+    "CREATE INDEX choices_by_visitor ON choices (visitor) WHERE visitor IS NOT NULL",
+)
+_NO_VISITORS = (
+    "CREATE TEMP VIEW choices AS SELECT *, NULL AS visitor, NULL AS kept_from FROM main.choices",
+)
 
 
 class LogError(LacunarError):
@@ -169,7 +177,7 @@ class LogFile:
             if version == 1:
                 for table in _FORMAT_2_TABLES:  # A reader leaves the file as it is.
                     run(f"CREATE {'' if kind else 'TEMP'} TABLE {table}")
-                for statement in _FORMAT_2_ROWS:
+                for statement in _FORMAT_2_ROWS + (_VISITOR_COLUMNS if kind else _NO_VISITORS):
                     run(statement)
                 if kind is not None:
                     run("PRAGMA user_version = 2")
