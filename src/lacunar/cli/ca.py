@@ -1,8 +1,7 @@
 """`lacunar ca`: from a table, texts or a survey to a map."""
 
 import io
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -10,6 +9,7 @@ from cyclopts import Group, Parameter
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.texts import TextOptions
 from lacunar.data.notes import Decision, decided, flag, topic_of
 from lacunar.io.options import LayoutError
 from lacunar.runtime.errors import ParameterError, TableError
@@ -23,7 +23,6 @@ Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
 
 _FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet"}
-_USUAL_WORDS = 1000  # A judgement: more words keep more detail, and let rare ones shape the axes.
 _LINES_ON_SCREEN = 15
 
 
@@ -100,65 +99,6 @@ class AnalysisOptions:
         )
         model.set_params(**settings).check_params()
         return model
-
-
-@Parameter(name="*", group=Group("Texts", sort_key=1))
-@dataclass(frozen=True, kw_only=True)
-class TextOptions:
-    """How texts become counts.
-
-    Parameters
-    ----------
-    text
-        The field with the texts.
-    group
-        The field whose texts add up to one row. For a folder, "folder" groups by subfolder.
-    min_count
-        Keep the words that occur at least this often.
-    min_documents
-        Keep the words that occur in at least this many rows.
-    max_share
-        Keep the words that occur in at most this share of the rows.
-    max_words
-        Keep this many of the commonest words. By default 1000, unless a minimum is given.
-    stop_words
-        english, french, german, spanish, none, or a file of words. By default, the language
-        that the texts are in.
-    drop_word
-        One more word to leave out. Repeat it for several.
-    stem
-        Count the forms of a word together.
-    stem_language
-        The stemmer's language, if it is not that of the stop words.
-    """
-
-    text: str | None = None
-    group: str | None = None
-    min_count: int | None = None
-    min_documents: int | None = None
-    max_share: float | None = None
-    max_words: int | None = None
-    stop_words: str | None = None
-    drop_word: Repeated = ()
-    stem: Flag = False
-    stem_language: str | None = None
-
-    def keywords(self) -> dict[str, Any]:
-        """Return the options as `lacunar.read_texts` takes them."""
-        from lacunar.io.formats.files import read_bytes, to_utf8
-        from lacunar.io.text.words import languages
-
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        given["drop_words"] = given.pop("drop_word")
-        given["stem"] = given.pop("stem_language", self.stem)
-        if self.min_count is None and self.min_documents is None:
-            given.setdefault("max_words", _USUAL_WORDS)
-        name = given.setdefault("stop_words", "auto")
-        if name == "none":
-            given["stop_words"] = None
-        elif name not in languages() and Path(name).is_file():
-            given["stop_words"] = to_utf8(read_bytes(name), name, None)[0].decode().split()
-        return given
 
 
 @Parameter(name="*", group="Output")
@@ -270,19 +210,17 @@ def _read(
     from lacunar.io.formats.files import named_stream, read_bytes
     from lacunar.io.formats.header_footer import named_by_first_line
     from lacunar.io.read import as_table
-    from lacunar.io.text.documents import holds_texts, is_folder_of_texts
-    from lacunar.io.text.texts import read_texts
+    from lacunar.io.text.corpus import as_corpus, read_corpus
 
     if reading.spark is not None and texts == TextOptions() and not analysing.mca:
         return "table", reading.read(data, "counts", net_returns=False)
     given = reading.keywords()
     dialect = {name: given.pop(name) for name in _FORMAT_OPTIONS & given.keys()}
-    is_texts = texts != TextOptions() or is_folder_of_texts(data)
     source: Any = named_stream(read_bytes(data), data) if data == "-" else data  # To read twice.
-    grid = None if is_texts or analysing.mca or given.keys() - {"skip"} else _peek(source, dialect)
-    if is_texts or (grid and holds_texts(grid)):
-        _refuse("texts", *given, *["mca"] * analysing.mca)
-        return "texts", read_texts(grid or source, **texts.keywords(), **dialect)
+    grid = None if analysing.mca or given.keys() - {"skip"} else _peek(source, dialect)
+    if (corpus := read_corpus(source, grid, **texts.keywords(), **given, **dialect)) is not None:
+        _refuse("texts", *["mca"] * analysing.mca)
+        return "texts", corpus
     named = grid and (grid if "header" in dialect else named_by_first_line(grid))
     if analysing.mca or (named and holds_answers(named)):
         _refuse("a survey", *given.keys() - {"row", "skip"})
@@ -291,7 +229,8 @@ def _read(
         return "survey", read if analysing.mca else read._replace(table=read.table.noting(note))
     del grid, named
     try:
-        return "table", as_table(source, "counts", net_returns=False, **given, **dialect)
+        table = as_table(source, "counts", net_returns=False, **given, **dialect)
+        return ("table", table) if (corpus := as_corpus(table)) is table else ("texts", corpus)
     except LayoutError as error:
         if given:
             raise

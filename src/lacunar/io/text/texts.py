@@ -18,7 +18,8 @@ from lacunar.io.formats.sources import within_memory
 from lacunar.io.options import FieldName
 from lacunar.io.text import words
 from lacunar.io.text.documents import Documents, read_documents
-from lacunar.runtime.errors import TableError, counted
+from lacunar.io.text.markup import unescaped, without_markup
+from lacunar.runtime.errors import ParameterError, TableError, counted
 from lacunar.runtime.parameters import Count, Range, check_value, hints
 from lacunar.runtime.progress import track
 
@@ -46,14 +47,15 @@ def read_texts(
     """Count the words of texts, with a row for each text or group, and a column for each word.
 
     A word is a run of letters of any script, in lower case, with its inner apostrophes and
-    hyphens. Stop words go first, then words are stemmed, and then the limits apply. Rows keep the
-    order of the source, and columns are sorted.
+    hyphens. Web and mail addresses, HTML tags and entities are not words. Stop words go first,
+    then words are stemmed, and then the limits apply. Rows keep the order of the source, and
+    columns are sorted.
 
     Parameters
     ----------
     source
         A folder of .txt or .md files, a list of texts, a mapping from label to text, or a frame
-        or file with a field of texts.
+        or file with a field of texts. Or a `Table` whose columns are words, counted already.
     text
         The field with the texts. By default, the one with by far the most words.
     group
@@ -85,9 +87,14 @@ def read_texts(
     limits = _Limits(min_count, min_documents, max_share, max_words)
     limits.check()
     with within_memory(source):
-        documents = read_documents(source, text, group, **options)
-        counts = _count_words(documents)
-        notes = [*documents.notes, f"Counted {counts.describe()}."]
+        if not isinstance(source, Table):
+            documents = read_documents(source, text, group, **options)
+            counts, rows, earlier = _count_words(documents), documents.labels, documents.notes
+        elif text is None and group is None and source.kind == "counts":
+            counts, rows, earlier = _Counts.of(source), source.rows, source.notes
+        else:
+            raise ParameterError("A Table must hold counts of words, and has no text or group.")
+        notes = [*earlier, f"Counted {counts.describe()}."]
         language = stop_words if isinstance(stop_words, str) else None
         if language == "auto":
             language = stop_words = _language_of(counts)
@@ -107,15 +114,43 @@ def read_texts(
             notes.append(f"Within the limits on frequency: {counts.describe()}.")
     if not counts.words:
         raise TableError(
-            f"No word is left. {' '.join(notes[len(documents.notes) :])} "
+            f"No word is left. {' '.join(notes[len(earlier) :])} "
             f"Check the texts, or lower {option('min_count')}."
         )
-    return Table(counts.cells, documents.labels, Labels.of(counts.words), "counts", tuple(notes))
+    return Table(counts.cells, rows, Labels.of(counts.words), "counts", tuple(notes))
+
+
+def is_of_words(table: Table) -> bool:
+    """Say whether a table holds counts, and nearly all of its columns are named by one word."""
+    if table.kind != "counts":
+        return False
+    sample = np.arange(0, table.shape[1], table.shape[1] // 500 + 1, dtype=np.int32)
+    names = [words.normalised(str(name)) for name in table.names("columns", sample)]
+    n_words = sum(
+        found == [name] for name, found in zip(names, words.split_words(names), strict=True)
+    )
+    return n_words >= 0.8 * len(names)
+
+
+def holds_running_words(table: Table) -> bool:
+    """Say whether a table counts all the words of some texts, function words among them.
+
+    One that is mostly of function words was made so on purpose, as in a study of style.
+    """
+    if not is_of_words(table) or not (language := _language_of(counts := _Counts.of(table))):
+        return False
+    return 2 * len(words.stop_list(language).intersection(counts.words)) < len(counts.words)
 
 
 class _Counts(NamedTuple):
     cells: Cells
     words: list[str]
+
+    @classmethod
+    def of(cls, table: Table) -> "_Counts":
+        names = table.names("columns", np.arange(table.shape[1], dtype=np.int32))
+        plain = [words.normalised(str(name)) for name in names]
+        return cls(table.cells, plain).renamed(list(plain))
 
     def totals(self) -> Floats:
         return np.bincount(self.cells.indices, self.cells.values, len(self.words)).astype(float)
@@ -159,11 +194,11 @@ def _count_words(documents: Documents) -> _Counts:
     positions: dict[str, int] = {}
     n_rows, parts = len(documents.labels), []
     for texts, rows in track(list(_batches(documents)), "Counting words"):
-        pieces = pc.utf8_split_whitespace(texts)
+        pieces = pc.utf8_split_whitespace(without_markup(texts))
         encoded = pieces.flatten().dictionary_encode()
         inside = [
             [positions.setdefault(w, len(positions)) for w in found if len(w) <= _LONGEST_WORD]
-            for found in words.split_words(encoded.dictionary.to_pylist())
+            for found in words.split_words(map(unescaped, encoded.dictionary.to_pylist()))
         ]
         found = pa.array(inside, pa.large_list(pa.int32())).take(encoded.indices)
         lines = pc.list_parent_indices(pieces).take(pc.list_parent_indices(found)).to_numpy()

@@ -1,0 +1,47 @@
+"""Texts as the analyses read them: without function words, and with only the commoner others."""
+
+from contextlib import suppress
+from inspect import signature
+from typing import Any
+
+from lacunar.data.notes import option
+from lacunar.data.table import Table
+from lacunar.io.grid import Grid
+from lacunar.io.read import as_table
+from lacunar.io.text.documents import holds_texts, is_folder_of_texts
+from lacunar.io.text.texts import holds_running_words, is_of_words, read_texts
+from lacunar.runtime.errors import ParameterError, TableError
+
+FORMAT_OPTIONS = frozenset({"header", "separator", "decimal", "encoding", "sheet"})
+TEXT_OPTIONS = frozenset(signature(read_texts).parameters) - {"source", "options"}
+
+_USUAL_WORDS = 1000  # A judgement: more words keep more detail, and let rare ones shape the axes.
+
+
+def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table | None:
+    """Return the counts of words, or None if neither the source nor an option speaks of texts.
+
+    `grid` is the source's fields, if it has any. The options are those of `read_texts` and `read`.
+    """
+    wording = {name: options.pop(name) for name in TEXT_OPTIONS & options.keys()}
+    others = sorted(options.keys() - FORMAT_OPTIONS)
+    is_found = grid is not None and set(others) <= {"skip"} and holds_texts(grid)
+    if not (is_found or is_folder_of_texts(source) or wording.keys() & {"text", "group"}):
+        if not wording:
+            return None
+        with suppress(TableError):  # Short texts are left, which are no table at all.
+            if is_of_words(table := as_table(grid or source, "counts", **options)):
+                return _usual(table, **wording)
+    for name in others:
+        raise ParameterError(f"{option(name)} does not apply to texts.")
+    return _usual(grid or source, **wording, **options)
+
+
+def as_corpus(table: Table) -> Table:
+    """Thin a table that counts every word of some texts, as if those had been read."""
+    return _usual(table) if table.cells.is_local and holds_running_words(table) else table
+
+
+def _usual(source: Any, **options: Any) -> Table:
+    limit = {} if options.keys() & {"min_count", "min_documents"} else {"max_words": _USUAL_WORDS}
+    return read_texts(source, **{"stop_words": "auto"} | limit | options)
