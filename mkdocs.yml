@@ -21,6 +21,7 @@ nav:
       - online.md
   - Topics:
       - reading.md
+      - sources.md
       - models.md
       - evaluation.md
       - factorization.md

@@ -15,6 +15,7 @@ from .estimator.state import learned as learned
 from .io.read import example as example
 from .io.read import read as read
 from .io.text.texts import read_texts as read_texts
+from .io.write_back.database_table import write_table as write_table
 from .models.baselines.baseline import Baseline as Baseline
 from .models.baselines.buy_again import BuyAgain as BuyAgain
 from .models.baselines.popular import Popular as Popular

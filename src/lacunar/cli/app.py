@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
 from lacunar.cli.output import discard, is_closed_pipe, note
+from lacunar.runtime.addresses import withholding_passwords
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
 
@@ -49,10 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if is_address_space_capped():
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
-        with warnings.catch_warnings():
+        given = sys.argv[1:] if arguments is None else arguments
+        with warnings.catch_warnings(), withholding_passwords(given) as words:
             warnings.simplefilter("default", LacunarWarning)
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+            app(words, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED

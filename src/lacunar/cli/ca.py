@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
 
-_FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet"}
+_FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet", "query"}
 _LINES_ON_SCREEN = 15
 
 

@@ -27,7 +27,7 @@ _KEPT = {"margin": "Passed through", "unused": "Passed through", "skipped": "Pas
 _NOT_TEXT = {
     *(".json", ".jsonl", ".parquet", ".npy", ".npz", ".arrow", ".feather", ".mtx"),
     *(".xlsx", ".xls", ".xlsb", ".ods", ".html", ".png", ".svg", ".pdf"),
-    *(".zip", ".bz2", ".xz", ".zst"),
+    *(".zip", ".bz2", ".xz", ".zst", ".sav", ".zsav", ".dta", ".db", ".sqlite"),
 }
 
 

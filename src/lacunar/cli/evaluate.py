@@ -81,6 +81,7 @@ def evaluate(
     report
         Also write an HTML page with plots. -o NAME.html does the same.
     """
+    from lacunar.io.formats.databases import takes_query
     from lacunar.selection.evaluation import Evaluation, folds_of
     from lacunar.validation.splits import Split
 
@@ -102,7 +103,8 @@ def evaluate(
         needed = [entrant.expected_kind() for entrant in _entrants(model, {}, {}).values()]
         table = reading.read(data, next(filter(None, needed), None))
         running.tell_of(table)
-        tested = reading.read(test, table.kind) if test else None
+        testing = reading if takes_query(test) else replace(reading, query=None)
+        tested = testing.read(test, table.kind) if test else None
         chosen = asked if split else None
         if not (split or test):
             suited = Split.suited_to(table).method  # A last basket is not a share.

@@ -118,6 +118,8 @@ class DrawnOutputOptions(OutputOptions):
 
 def check_destination(path: Path, *inputs: str | Path | None) -> None:
     """Refuse to write to a folder, into a missing one, or over one of the command's inputs."""
+    if path.parts and path.parts[0].startswith("postgres") and path.parts[0].endswith(":"):
+        raise ParameterError("This result goes to a file. Only lists go to a database.")
     if path.is_dir():
         raise ParameterError(f"{path} is a folder. Give -o the name of a file.")
     if not path.parent.is_dir():

@@ -34,6 +34,8 @@ class FormatOptions:
         The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
     sheet
         The sheet of a workbook, by name or by position from 1.
+    query
+        The SELECT to run, where the data is postgresql://HOST/NAME or a SQLite file.
     """
 
     missing: _Repeatable = None
@@ -42,6 +44,7 @@ class FormatOptions:
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    query: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
 
 
 @Parameter(name="*", group=Group("Reading the data", sort_key=9))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from lacunar.cli.modelling import Flag, ModelOptions, Repeated
-from lacunar.cli.output import OutputOptions, check_destination
+from lacunar.cli.output import check_destination
 from lacunar.cli.reading import ReadOptions
+from lacunar.cli.table_output import TableOutputOptions
 from lacunar.data.notes import topic_of
 from lacunar.runtime.errors import ParameterError, counted, listed
 
@@ -53,7 +54,7 @@ def fit(
         as 2027-01-31T02:00Z. It is asked for where the log cannot tell, as with a fresh export.
     """
     from lacunar.estimator.persistence.model_file import is_model_file
-    from lacunar.online.log.log_file import is_database
+    from lacunar.online.log.log_file import is_event_log
 
     if holds is not None and events is None:
         raise ParameterError("--holds speaks of a log's events. Name the log with --events.")
@@ -62,7 +63,7 @@ def fit(
     with modelling.working():
         if events is not None:
             model = _fit_with_events(data, events, holds, modelling, reading)
-        elif is_database(data):
+        elif reading.query is None and is_event_log(data):
             model = _fit_with_events(None, Path(data), None, modelling, reading)
         else:
             model = modelling.fit(data, reading)
@@ -111,7 +112,7 @@ def recommend(
     only_seen: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
-    writing: OutputOptions = OutputOptions(),
+    writing: TableOutputOptions = TableOutputOptions(),
 ) -> None:
     """List the best items for some users, for all, or for a visitor's history.
 
@@ -175,7 +176,7 @@ def predict(
     no_clip: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
-    writing: OutputOptions = OutputOptions(),
+    writing: TableOutputOptions = TableOutputOptions(),
 ) -> None:
     """Predict the rating of each pair of a user and an item.
 
@@ -216,7 +217,7 @@ def similar(
     n: Length = 10,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
-    writing: OutputOptions = OutputOptions(),
+    writing: TableOutputOptions = TableOutputOptions(),
 ) -> None:
     """List the items most like an item.
 
@@ -242,7 +243,7 @@ def audience(
     keep_seen: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
-    writing: OutputOptions = OutputOptions(),
+    writing: TableOutputOptions = TableOutputOptions(),
 ) -> None:
     """List the users most likely to want an item.
 
@@ -270,7 +271,7 @@ def explain(
     history: Repeated = (),
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
-    writing: OutputOptions = OutputOptions(),
+    writing: TableOutputOptions = TableOutputOptions(),
 ) -> None:
     """Split a user's score for an item into its reasons.
 

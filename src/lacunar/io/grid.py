@@ -1,6 +1,7 @@
 """Named fields of equal length: what every tabular format is read into."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -47,6 +48,9 @@ class Grid:
         A frame's column labels as they were, where they are not all text.
     layout
         The layout that the format implies, if it does.
+    value_labels
+        For each field of codes, as SPSS has them, the label of each code by its spelling. The
+        field serves as numbers by its codes, and as ids or categories by its labels.
     respelled, as_text
         Where text was parsed straight to numbers: the fields that print otherwise than they were
         typed, and a way to get the grid as text after all.
@@ -65,6 +69,7 @@ class Grid:
     respelled: frozenset[int] = frozenset()
     as_text: Callable[[], "Grid"] | None = None
     notes: tuple[str, ...] = ()
+    value_labels: Mapping[int, Mapping[str, str]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.fields[0]) if self.fields else 0

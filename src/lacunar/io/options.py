@@ -51,6 +51,7 @@ class Options:
     date_order: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    query: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

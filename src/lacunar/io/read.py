@@ -41,6 +41,7 @@ def read(
     date_order: Literal["day-first", "month-first"] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    query: str | None = None,
 ) -> Table:
     """Read a table, working out whatever the options leave open.
 
@@ -52,8 +53,8 @@ def read(
     source
         A path, an open file, "-" for standard input, "example:NAME", a data frame of any library,
         a list of records, a NumPy array, a SciPy sparse matrix, or a `Table`. A file may be
-        delimited text, a workbook, Parquet, Arrow, JSON Lines, Matrix Market, `.npy` or `.npz`,
-        and may be compressed.
+        delimited text, a workbook, Parquet, Arrow, JSON Lines, SPSS, Stata, Matrix Market, `.npy`
+        or `.npz`, and may be compressed.
     row, column, value, time
         The field for each role, by name or by position from 1. "none" means that there is none.
         In a wide table or in baskets, `row` is the field with the row labels.
@@ -81,6 +82,8 @@ def read(
         How to read a date such as 01/02/2024.
     sheet
         The sheet of a workbook, by name or by position from 1.
+    query
+        The SELECT to run, where `source` is "postgresql://HOST/NAME" or a SQLite file.
 
     Examples
     --------
@@ -162,6 +165,6 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
 
 
 def _refuse_field_options(options: Options, what: str, *others: str) -> None:
-    for name in (*ROLES, "event", "event_weights", "skip", *others):
+    for name in (*ROLES, "event", "event_weights", "skip", "query", *others):
         if getattr(options, name) not in (None, ()):
             raise ParameterError(f"{option(name)} does not apply to {what}. Leave it out.")

@@ -24,6 +24,7 @@ from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, from_serials, to_times
 from lacunar.io.fields.ids import tidy_text, to_ids
 from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.folders import refuse_logged
 from lacunar.io.formats.frames import from_arrow
 from lacunar.io.grid import Grid
@@ -225,6 +226,8 @@ def _open(source: Any, session: SparkSession | None) -> DataFrame:
         raise TableError(
             f"Give a Spark DataFrame or a Parquet path, not a {type(source).__name__}."
         )
+    if database := database_at(source):
+        raise TableError(f"{database} is a database. Read it without Spark, or give a DataFrame.")
     session, path = active(session), os.fspath(source)
     before = str(session.conf.get(_GUESS_TYPES))
     session.conf.set(_GUESS_TYPES, "false")  # It would merge item=007 with item=7.

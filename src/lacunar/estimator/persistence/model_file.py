@@ -1,6 +1,7 @@
 """Model files: one Arrow IPC file, with a format version and a checksum."""
 
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from lacunar.estimator.persistence.encoding import Decoder, Encoder, Saveable
 from lacunar.estimator.persistence.migration import from_format_1
 from lacunar.estimator.persistence.registry import UnknownModelError
+from lacunar.runtime.addresses import without_password
 from lacunar.runtime.errors import ModelFileError
 from lacunar.runtime.files import PathLike, replacing
 from lacunar.runtime.memory import require_memory
@@ -71,6 +73,7 @@ def load(path: PathLike) -> Any:
     ModelFileError
         If the file is not a model, is damaged, or comes from a newer version.
     """
+    path = without_password(os.fspath(path))  # It may be a database's address, given by mistake.
     require_memory(2 * Path(path).stat().st_size, f"Opening {path}", "Use a larger machine.")
     content = Path(path).read_bytes()
     if not content.startswith(_MAGIC) or _MARK not in content:

@@ -1,7 +1,7 @@
 """From a field of ids to labels and positions."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Indices
-from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, plain
+from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, plain, spelling
 from lacunar.io.fields.numbers import NA_WORDS
 from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.runtime.errors import TableError
@@ -45,13 +45,20 @@ def to_labels(field: pa.ChunkedArray, at: Callable[[int], str]) -> pa.Dictionary
 
 
 def field_ids(grid: Grid, field: int) -> Ids:
-    """As `to_ids`, for a field of a grid."""
-    return to_ids(grid.fields[field], partial(grid.at, field=field))
+    """As `to_ids`, for a field of a grid. Value labels come in the order of their codes."""
+    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
+    if field not in grid.value_labels:
+        return ids
+    return Ids(ids.codes, Labels(_labelled(ids.labels.array, grid.value_labels[field])))
 
 
 def field_labels(grid: Grid, field: int) -> pa.DictionaryArray:
     """As `to_labels`, for a field of a grid."""
-    return to_labels(grid.fields[field], partial(grid.at, field=field))
+    labels = to_labels(grid.fields[field], partial(grid.at, field=field))
+    if field not in grid.value_labels:
+        return labels
+    named = _labelled(labels.dictionary, grid.value_labels[field])
+    return pa.DictionaryArray.from_arrays(labels.indices, named)
 
 
 def tidy_text(texts: pa.Array) -> pa.Array:
@@ -62,6 +69,11 @@ def tidy_text(texts: pa.Array) -> pa.Array:
         composed = [unicodedata.normalize("NFC", t) for t in texts.filter(accented).to_pylist()]
         texts = pc.replace_with_mask(texts, accented, pa.array(composed, texts.type))
     return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def _labelled(codes: pa.Array, labels: Mapping[str, str]) -> pa.Array:
+    spelled = map(spelling, codes.to_pylist())
+    return tidy_text(pa.array([c and labels.get(c, c) for c in spelled], pa.large_string()))
 
 
 def _small_whole_ids(field: pa.ChunkedArray) -> Ids | None:

@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow as pa
 
 from lacunar.io.options import option
+from lacunar.runtime.addresses import address_of, without_password
 from lacunar.runtime.errors import (
     LacunarError,
     MemoryLimitError,
@@ -47,7 +48,7 @@ def name_of(source: Any) -> str:
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
         return name if isinstance(name, str) else "the stream"
-    return "standard input" if source == "-" else os.fspath(source)
+    return "standard input" if source == "-" else without_password(os.fspath(source))
 
 
 def read_bytes(source: Any) -> bytes:
@@ -147,8 +148,11 @@ def _locate(name: str) -> tuple[Path, str | None]:
     for parent in path.parents:
         if parent.is_file() and zipfile.is_zipfile(parent):
             return parent, path.relative_to(parent).as_posix()
-    if "://" in name:
-        raise TableError(f"{name} is an address, not a file. Download it first.")
+    if address_of(name):
+        raise TableError(
+            f"{name} is an address, not a file. Download it first. Of databases, only PostgreSQL "
+            "and SQLite are read."
+        )
     siblings = [str(entry) for entry in path.parent.glob("*")]
     raise TableError(f"There is no file {listed([name])}.{suggestion(name, siblings)}")
 

@@ -11,19 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lacunar.io.formats import frames
+from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.delimited import read_delimited
 from lacunar.io.formats.files import SMALLER, name_of, read_bytes, zip_format
+from lacunar.io.formats.labelled import LABELLED, read_labelled
 from lacunar.io.formats.matrices import read_matrix_market, read_numpy
+from lacunar.io.formats.queries import read_query
 from lacunar.io.formats.sheets import read_sheet
 from lacunar.io.grid import Grid
-from lacunar.io.options import ROLES, Options
-from lacunar.runtime.errors import LacunarError, MemoryLimitError, TableError
+from lacunar.io.options import ROLES, Options, option
+from lacunar.runtime.errors import LacunarError, MemoryLimitError, ParameterError, TableError
 
 _JSON = re.compile(rb'(\xef\xbb\xbf|\xff\xfe)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*"')
 _FOREIGN = {
     rb"%PDF-": "a PDF",
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded",
-    rb"SQLite format 3": "a database",
+    rb"SQLite format 3": "a database, which is read only from a file of its own",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML",
     rb"version https://git-lfs": "a Git LFS pointer",
 }
@@ -51,8 +54,11 @@ def read_grid(source: Any, **options: Any) -> Grid:
 
 def open_source(source: Any, options: Options, *, numbers: bool = False) -> Grid | Matrix:
     """Return the fields or the matrix that `source` holds. `numbers` is as in `read_delimited`."""
+    if database := database_at(source):
+        return read_query(database, options.query)
     if isinstance(source, str | os.PathLike) or hasattr(type(source), "read"):
         return _open_file(source, options, numbers)
+    _refuse_query(options, "data in memory")
     if hasattr(type(source), "tocoo"):
         return Matrix(source, "the matrix")
     is_long = options.layout == "long" or any(getattr(options, r) is not None for r in ROLES)
@@ -87,6 +93,13 @@ def within_memory(source: Any) -> Iterator[None]:
         ) from error
 
 
+def _refuse_query(options: Options, what: str) -> None:
+    if options.query is not None:
+        raise ParameterError(
+            f"{option('query')} needs postgresql://HOST/NAME or a SQLite file, not {what}."
+        )
+
+
 def _numeric_array(source: Any) -> Any:
     """Return an array of numbers, or a list of lists of them, as an array. Tuples are records."""
     if isinstance(source, np.ndarray) and source.dtype.kind in "biufc":
@@ -106,8 +119,10 @@ def _numeric_array(source: Any) -> Any:
 def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
     name = name_of(source)
     if not hasattr(source, "read") and source != "-" and name and os.path.isdir(name):  # noqa: PTH112
+        _refuse_query(options, name)
         return frames.read_parquet(Path(name), name)
     data = read_bytes(source)
+    _refuse_query(options, name)
     zipped = zip_format(data, name) if data.startswith(b"PK\x03\x04") else None
     if zipped == "workbook" or data.startswith(b"\xd0\xcf\x11\xe0"):
         return read_sheet(data, name, options)
@@ -119,6 +134,8 @@ def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
         return frames.read_parquet(data, name)
     if data.startswith(b"ARROW1\0"):
         return frames.read_arrow(data, name)
+    if LABELLED.match(data):
+        return read_labelled(data, name, options)
     if _JSON.match(data):
         return frames.read_json(data, name, options)
     for magic, what in _FOREIGN.items():

@@ -20,6 +20,7 @@ from lacunar.data.notes import Decision, option
 from lacunar.data.table import Table
 from lacunar.io.fields.names import names_roles
 from lacunar.io.fields.numbers import decimal_mark, to_numbers
+from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.files import named_stream, read_bytes
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
@@ -65,15 +66,19 @@ class MatrixFile:
         if source.startswith("example:") or Path(source).is_dir():
             return cls._of_table(as_table(source, "ratings", **given))
         with within_memory(source):
-            data = read_bytes(source)
-            grid = open_source(named_stream(data, source), replace(options, layout="wide"))
+            data = None if database_at(source) else read_bytes(source)
+
+            def opened() -> Any:
+                return source if data is None else named_stream(data, source)
+
+            grid = open_source(opened(), replace(options, layout="wide"))
             if not isinstance(grid, Matrix) and not len(grid):
                 raise TableError(f"{grid.source} has no lines of data.")
             if isinstance(grid, Matrix) or _is_long(grid, options):
-                return cls._of_table(as_table(named_stream(data, source), "ratings", **given))
+                return cls._of_table(as_table(opened(), "ratings", **given))
             wide = read_wide(_for_reading(grid, options), options)
             table = as_kind(wide.table, "ratings", "as the job expects")
-            return cls(table, MaskedMatrix.of_table(table), data, grid, wide, options)
+            return cls(table, MaskedMatrix.of_table(table), data or b"", grid, wide, options)
 
     @classmethod
     def _of_table(cls, table: Table) -> Self:

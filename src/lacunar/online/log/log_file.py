@@ -15,7 +15,6 @@ from lacunar.runtime.files import PathLike, make_private
 
 FORMAT_VERSION = 2
 
-_MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = int.from_bytes(b"lcnr")
 _BUSY_TIMEOUT_MS, _SIDES = 5000, ("wal", "shm")
 _SIDE_FILES_INHERIT = sys.platform != "win32"  # SQLite gives them the mode of the log.
@@ -230,16 +229,16 @@ class LogFile:
             raise LogError(f"Cannot use the log {self.path}: {error}.") from error
 
 
-def is_database(source: Any) -> bool:
-    """Say whether `source` is the path of an SQLite file.
+def is_event_log(source: Any) -> bool:
+    """Say whether `source` is the path of a log, and not of some other database or file.
 
-    Never ask this of a log that the process is writing: closing any handle on a file drops all
-    of the process's locks on it.
+    SQLite does the looking: closing any other handle on a file would drop this process's locks.
     """
     if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
         return False
-    with Path(source).open("rb") as stream:
-        return stream.read(len(_MAGIC)) == _MAGIC
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(source)) as database:
+        return bool(database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID)
+    return False
 
 
 def _inode(path: Path) -> tuple[int, int] | None:

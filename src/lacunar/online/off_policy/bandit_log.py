@@ -16,7 +16,7 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Place
 from lacunar.estimator.items import as_list
 from lacunar.io.fields.content import Content
-from lacunar.io.fields.ids import Ids, to_ids
+from lacunar.io.fields.ids import Ids, field_ids, to_ids
 from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.sources import read_grid
@@ -24,7 +24,7 @@ from lacunar.io.grid import Grid, flags, is_list, is_text
 from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import FieldName, Options, option
 from lacunar.online.log.event_log import EventLog
-from lacunar.online.log.log_file import is_database
+from lacunar.online.log.log_file import is_event_log
 from lacunar.online.policies.linear import MOST_FEATURES
 from lacunar.online.policies.policy import LARGEST_REWARD
 from lacunar.runtime.errors import TableError, counted, listed
@@ -110,7 +110,7 @@ def read_log(
         Those of `lacunar.read` that concern the format, and `missing`.
     """
     check_value("unrewarded", unrewarded, Unrewarded | None)
-    is_served = is_database(source)
+    is_served = options.get("query") is None and is_event_log(source)
     grid = _server_grid(source, unrewarded is None) if is_served else read_grid(source, **options)
     if not len(grid):
         raise TableError(f"{grid.source} holds no rounds.")
@@ -167,7 +167,7 @@ def probabilities_in(grid: Grid, field: int, options: Options) -> Floats:
 
 def labels_in(grid: Grid, field: int) -> Ids:
     """Return a field of arms, with none missing."""
-    ids = to_ids(grid.fields[field], partial(grid.at, field=field))
+    ids = field_ids(grid, field)
     if (is_missing := ids.codes == UNKNOWN).any():
         raise TableError(f"{grid.at(int(is_missing.argmax()), field)} names no arm.")
     return ids
