@@ -60,7 +60,7 @@ def test_each_method_has_a_report_in_which_text_stays_text(command, frame, metho
     assert "&lt;script&gt;alert(1)" in page
     assert len(figures) >= 3
     assert any("&lt;script&gt;" in figure for figure in figures)
-    assert not any("<script" in text for text in (page, *figures))
+    assert not any("<script>" in text for text in (page, *figures))
 
 
 def test_a_covariance_matrix_and_a_variant(command, reference):

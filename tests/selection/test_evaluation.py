@@ -96,6 +96,6 @@ def test_the_report_has_the_figures_and_keeps_names_as_text(frame, tmp_path):
 
     page = (tmp_path / "page.html").read_text()
     assert f"{evaluation.leaderboard().ndcg['plain']:.4f}" in page
-    assert page.count("<img") == (3 if "rating" in frame else 2)
+    assert page.count("<img") == (2 if "rating" in frame else 1)
     assert "&lt;script&gt;x" in page
     assert "<script>x" not in page

@@ -133,14 +133,10 @@ class MapOutputOptions(DrawnOutputOptions):
         elif self.suffix in MODELS:
             analysis.save(self.output)
         elif self.suffix in PAGES:
-            from lacunar.report.page import can_draw_charts
-
             if clusters is None and analysing.clusters is None:
                 analysis.report(self.output, title=self.title)
             else:
                 analysis.report(self.output, title=self.title, clusters=clusters)
-            if not can_draw_charts():
-                running.tell('The maps are static. For interactive ones: pip install ".[report]"')
         elif clusters and self.plot in (None, "dendrogram", "clusters"):
             clusters.plot("dendrogram" if self.plot == "dendrogram" else "map", self.output)
         else:

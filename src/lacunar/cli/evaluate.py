@@ -124,7 +124,7 @@ def evaluate(
         evaluation = Evaluation.run(entrants, table, tested, chosen, n, keep_seen=keep_seen)
     running.tell(*evaluation.verdict())
     if report is not None:
-        evaluation.report(report, title=f"Models compared on {Path(data).name}")
+        evaluation.report(report)
         running.tell(f"Wrote {report}.")
     board = evaluation.leaderboard().sort_values("ndcg", ascending=False, kind="stable")
     if writing.is_table():

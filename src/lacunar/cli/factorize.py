@@ -1,7 +1,6 @@
 """`lacunar factorize`: a table as a few factors that can be read."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -154,7 +153,7 @@ class FactorOutputOptions(DrawnOutputOptions):
     side: Literal["columns", "rows"] = "columns"
     plot: str | None = None
 
-    def deliver(self, model: "Factorisation", source: str, running: RunOptions) -> None:
+    def deliver(self, model: "Factorisation", running: RunOptions) -> None:
         """Write the report, the plot, the model or the factors."""
         view = _view_of(model)
         for k, (name, share) in enumerate(zip(view.names, view.shares, strict=True)):
@@ -165,8 +164,7 @@ class FactorOutputOptions(DrawnOutputOptions):
             from lacunar.report import factor_page, factor_plots
 
             if self.suffix in PAGES:
-                name = "the table" if source == "-" else Path(source).name.removeprefix("example:")
-                factor_page.write_report(view, self.output, self.title or f"Factors of {name}")
+                factor_page.write_report(view, self.output, self.title)
             else:
                 factor_plots.plot(view, self.plot, self.output)
         else:
@@ -193,7 +191,7 @@ def factorize(
     with running.working():
         model = factorising.fit(data, reading, running)
         running.tell_summary(model)
-        writing.deliver(model, data, running)
+        writing.deliver(model, running)
 
 
 def _view_of(model: "Factorisation") -> "FactorView":

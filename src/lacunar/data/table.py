@@ -53,6 +53,8 @@ class Table:
         Set while `kind` is only a guess, as for a bare matrix. A model file does not keep it.
     event_weights
         What each kind of event weighs, if the lines had kinds. The counts hold these weights.
+    name
+        What reports call the data: the name of the file that was read, without its folder.
     """
 
     cells: Cells
@@ -64,6 +66,7 @@ class Table:
     returns: Returns = field(default_factory=dict)
     guess: Guess | None = None
     event_weights: dict[str, float] = field(default_factory=dict)
+    name: str = ""
 
     @property
     def kind_assumed(self) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from lacunar.data.kinds import as_kind
 from lacunar.data.table import Kind, Table
 from lacunar.io.examples import example_source
+from lacunar.io.formats.files import data_name
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.layouts.baskets import basket_triples
 from lacunar.io.layouts.detection import Fields
@@ -109,7 +110,7 @@ def example(name: str) -> Table:
     """
     source, options = example_source(name)
     table = read(source, **options)
-    return table if name == "movielens" else replace(table, notes=())
+    return replace(table, name=name, notes=table.notes if name == "movielens" else ())
 
 
 def as_table(
@@ -131,6 +132,8 @@ def as_table(
             table = as_kind(table, chosen.kind, "as given")
         elif expected and table.kind_assumed:
             table = as_kind(table, expected, "as the job expects")
+        if name := data_name(source):
+            table = replace(table, name=name)
         return table if chosen.titles is None else with_titles(table, chosen.titles)
 
 

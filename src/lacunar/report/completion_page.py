@@ -1,7 +1,7 @@
 """The page that says how well a matrix was completed."""
 
 from lacunar.report.completion_plots import Imputation, by_column, holes, plot
-from lacunar.report.page import Block, Facts, Listing, Picture, Section, write_page
+from lacunar.report.page import Block, Listing, Page, Picture, Section
 from lacunar.report.wording import percent
 from lacunar.runtime.files import PathLike
 
@@ -20,7 +20,7 @@ def write_report(imputer: Imputation, path: PathLike, title: str) -> None:
         facts["Held-out RMSE"] = f"{chosen.rmse:.4g}"
         facts["Column means' RMSE"] = f"{scores.rmse.iloc[-1]:.4g}"
         sections += [_models(imputer), _columns(imputer)]
-    picture = Picture.of(holes(imputer), "The pattern of holes", "Observed cells are dark.")
+    picture = Picture.of(lambda: holes(imputer), "The pattern of holes", "Observed cells are dark.")
     caution = (
         "The errors were measured on observed cells that were hidden at random. They are too low "
         "for holes in rows with few observed cells, and for values that are missing because of "
@@ -28,7 +28,7 @@ def write_report(imputer: Imputation, path: PathLike, title: str) -> None:
     )
     sections.append(Section("Holes", [caution, picture]))
     subtitle = f"A matrix of {n_rows:,} rows and {n_columns:,} columns"
-    write_page(path, title, subtitle, [Facts(facts)], sections)
+    Page(title=title, subtitle=subtitle, findings=[], facts=facts, sections=sections).write(path)
 
 
 def _models(imputer: Imputation) -> Section:
@@ -44,7 +44,7 @@ def _models(imputer: Imputation) -> Section:
     blocks: list[Block] = [text, Listing.of(lines, formats)]
     if len(imputer.penalty_steps_) or len(imputer.shrinkage_steps_):
         caption = "Each search has its own held-out cells and units, so the panels do not compare."
-        blocks.append(Picture.of(plot(imputer, "path", None), "The penalty path", caption))
+        blocks.append(Picture.of(lambda: plot(imputer, "path", None), "The penalty path", caption))
     return Section("Models", blocks)
 
 
@@ -56,7 +56,7 @@ def _columns(imputer: Imputation) -> Section:
         "Columns",
         [
             "A column that the others say little about is filled hardly better than by its mean.",
-            Picture.of(plot(imputer, "columns", None, n=20), "Errors by column"),
+            Picture.of(lambda: plot(imputer, "columns", None, n=20), "Errors by column"),
             Listing.of(lines.head(20), formats, caption),
         ],
     )

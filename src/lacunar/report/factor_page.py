@@ -1,94 +1,198 @@
 """The page that presents a factorisation."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from lacunar.data.notes import Decision
-from lacunar.report.factor_plots import MOST_PANELS, plot
+from lacunar.report import style
+from lacunar.report.chart import MOST_AXES, Cloud, are_numbered, chart, kept
+from lacunar.report.factor_plots import plot
 from lacunar.report.factor_view import FactorView
-from lacunar.report.page import Block, Facts, Listing, Notes, Picture, Section, write_page
-from lacunar.report.wording import percent
+from lacunar.report.page import (
+    Bars,
+    Block,
+    Listing,
+    Notes,
+    Page,
+    Panels,
+    Picture,
+    Section,
+    described,
+    for_readers,
+    reading_notes,
+    titled,
+)
+from lacunar.report.wording import in_a_list, percent, shortened
 from lacunar.runtime.files import PathLike
 
-_MOST_CORRELATIONS = 12
+_MOST_CORRELATIONS, _MOST_FINDINGS, _FEW_WEIGHTS = 12, 3, 25
+
+_WHOLES = {
+    "variance": "How much the rows differ from one another, over all the columns.",
+    "sum of squares": "The size of the table: its cells, squared and added up.",
+    "fitted total": "The sum of the table's cells, as the factors reproduce them.",
+}
 
 
 def write_report(view: FactorView, path: PathLike, title: str | None = None) -> None:
     """Write the page that presents a factorisation."""
     n_rows, n_columns = view.table.shape
     size = f"{n_rows:,} rows and {n_columns:,} columns"
-    subject = size if view.rows is not None else f"the covariances of {n_columns:,} columns"
-    subtitle = f"{view.name if title else 'A table'} of {subject}"
+    size = size if view.rows is not None else f"the covariances of {n_columns:,} columns"
     middle = _nmf_sections(view, view.ranks.path) if view.ranks else _axis_sections(view)
-    opening: list[Block] = [Facts(view.facts or _facts(view))]
-    if view.caveats:
-        opening.append(Notes(view.caveats))
-    write_page(
-        path, title or view.name, subtitle, opening, [_factors(view), *middle, _method(view)]
+    Page(
+        title=title or titled(view.name, view.table),
+        subtitle=described(size, view.table),
+        findings=_findings(view),
+        cautions=for_readers(view.caveats),
+        sections=[_factors(view), *middle],
+        terms=_terms(view),
+        appendix=_appendix(view),
+    ).write(path)
+
+
+def _findings(view: FactorView) -> list[str]:
+    n, total = len(view.fields), percent(view.shares.sum())
+    if not n:
+        return ["No pattern is left once the averages of the rows and columns are taken out."]
+    if view.ranks:
+        lead = f"The table breaks into {n:,} factors: groups of columns that occur together."
+        lead = lead if n > 1 else "One factor describes the table."
+    else:
+        lead = f"{n:,} axes capture" if n > 1 else "One axis captures"
+        lead += f" {total} of the table's {view.whole}"
+        if view.is_sparse:
+            lead += f", using {view.columns.any(axis=1).sum():,} of {len(view.columns):,} columns"
+        if view.plain_shares is not None:
+            lead += f". The most that any could capture is {percent(view.plain_shares.sum())}"
+        lead += "."
+    largest = np.argsort(-view.shares, kind="stable") if view.ranks else np.arange(n)
+    return [lead, *(_in_a_sentence(view, k) for k in largest[:_MOST_FINDINGS].tolist())]
+
+
+def _in_a_sentence(view: FactorView, factor: int) -> str:
+    top, weights = view.heaviest("columns", factor, 5), view.columns[:, factor]
+    high, low = (
+        in_a_list(shortened(view.table.names("columns", end), 60))
+        for end in (top[weights[top] > 0], top[weights[top] < 0][::-1])
     )
-
-
-def _facts(view: FactorView) -> dict[str, str]:
-    facts = {"Axes": f"{len(view.fields):,}"}
-    facts[f"Share of the {view.whole}"] = percent(view.shares.sum())
-    if view.plain_shares is not None:
-        facts["Plain PCA's share"] = percent(view.plain_shares.sum())
-    if view.is_sparse:
-        facts["Columns used"] = f"{view.columns.any(axis=1).sum():,} of {len(view.columns):,}"
-    return facts
+    subject = f"{view.names[factor]}, with {percent(view.shares[factor])},"
+    if high and low:
+        return f"{subject} sets {high} against {low}."
+    return f"{subject} is {'marked' if view.ranks else 'led'} by {high or low}."
 
 
 def _factors(view: FactorView) -> Section:
-    positions = range(len(view.fields))
-    noun = "Factor" if view.ranks else "Axis"
-    lines = pd.DataFrame({noun: [f.rpartition("_")[2] for f in view.fields], "Share": view.shares})
-    lines["Main columns"] = [view.in_words("columns", k, 10) for k in positions]
-    if view.rows is not None and view.table.rows != list(range(len(view.rows))):
-        lines["Main rows"] = [view.in_words("rows", k, 4) for k in positions]
+    is_short = not view.ranks and np.count_nonzero(view.columns, axis=0).max(initial=0) <= 25
+    panels = []
+    for k, name in enumerate(view.names):
+        top = view.heaviest("columns", k, _FEW_WEIGHTS if is_short else 12)
+        weights = view.columns[top, k].astype(np.float64)
+        texts = [f"{weight:.3g}" for weight in weights]
+        if view.ranks:
+            texts = [percent(weight / view.columns[:, k].sum()) for weight in weights]
+        names = view.table.names("columns", top)
+        panels.append(Bars(f"{name}: {percent(view.shares[k])}", names, weights.tolist(), texts))
+    caption = f"Each heading gives a share of the {view.whole}. "
     if view.ranks:
         heading, text = "Factors", "Each row is a sum of these parts. None takes anything away."
+        caption += "Under it are the columns that mark the factor, each with its share of it."
     else:
-        heading, text = "Axes", "Each axis is a weighted sum of columns. Its sign is arbitrary."
-    caption = f"Shares are of the {view.whole}."
-    if view.correlations is not None:
-        caption += " What correlated components have in common is counted once."
-    is_short = not view.ranks and np.count_nonzero(view.columns, axis=0).max(initial=0) <= 25
-    n = 25 if is_short else 12
-    part = f" of the first {MOST_PANELS}" * (len(positions) > MOST_PANELS)
-    what = "The non-zero weights" if is_short else f"The {n} heaviest columns"
-    picture = Picture.of(plot(view, n=n), "Weights", f"{what}{part}.")
-    return Section(heading, [text, Listing.of(lines, {"Share": ".1%"}, caption), picture])
+        heading = "Axes"
+        text = (
+            "Each axis is a score for the rows: a weighted sum of columns. Columns with blue bars "
+            "raise it, and those with orange bars lower it. Which end is positive is arbitrary."
+        )
+        caption += f"Under it are {'all its' if is_short else 'its 12 largest'} weights."
+    blocks: list[Block] = [text, Panels(panels, caption)]
+    if view.rows is not None and not are_numbered(view.table.rows):
+        rows = [view.in_words("rows", k, 6) for k in range(len(view.fields))]
+        blocks.append(Listing.of(pd.DataFrame({"": view.names, "Rows that have most of it": rows})))
+    return Section(heading, blocks)
 
 
 def _nmf_sections(view: FactorView, path: pd.DataFrame) -> list[Section]:
-    caption = "Rows and columns are grouped by their largest factor."
-    heatmap = Picture.of(plot(view, "heatmap"), "Heat map", caption)
-    sections = [Section("Heat map", [heatmap])]
+    text = (
+        "Each line shows how a row, or a column, divides among the factors. One dark cell means "
+        "that it belongs to one factor. Lines are grouped by their largest factor."
+    )
+    sections = [Section("Overlap", [text, _picture(view, "heatmap", "Heat map")])]
     if len(path):
-        text = "The rank was raised until the error on held-out cells stopped falling."
+        text = (
+            "Some cells were hidden, and each number of factors, or rank, was judged by how well "
+            "it predicted them."
+        )
         if len(view.fields) == path["rank"].max():
-            text = "The held-out error was still falling at the highest rank that was tried."
-        sections.append(Section("Rank", [text, Picture.of(plot(view, "ranks"), "Rank survey")]))
+            text += " The error was still falling at the highest rank tried, so there may be more."
+        sections.append(
+            Section("Number of factors", [text, _picture(view, "ranks", "Rank survey")])
+        )
     return sections
 
 
 def _axis_sections(view: FactorView) -> list[Section]:
-    blocks: list[Block] = [Picture.of(plot(view, "variance"), "Shares of the axes")]
+    text = f"The share of the table's {view.whole} that each axis captures."
+    if view.plain_shares is not None:
+        text += (
+            " What axes have in common is counted once. Plain PCA uses every column on every axis, "
+            "and so captures more but is harder to read."
+        )
+    blocks: list[Block] = [text, _picture(view, "variance", "Shares of the axes")]
     if view.correlations is not None and 1 < len(view.fields) <= _MOST_CORRELATIONS:
         correlations = (view.correlations.round(2) + 0.0).set_axis(view.names, axis=1)
         correlations.insert(0, "", view.names)
-        formats = dict.fromkeys(view.names, ".2f")
-        blocks.append(Listing.of(correlations, formats, "The correlations between the components."))
+        caption = "The correlations between the axes. Near 0, each tells something new."
+        blocks.append(Listing.of(correlations, dict.fromkeys(view.names, ".2f"), caption))
     sections = [Section(view.whole.capitalize(), blocks)]
     if view.rows is not None and len(view.fields) > 1:
-        sections.append(Section("Rows", [Picture.of(plot(view, "scores"), "Map of the rows")]))
-    if view.surfaces:
-        text = "The number of non-zero weights was chosen axis by axis, at the marked points."
-        sections.append(Section("Sparsity", [text, Picture.of(plot(view, "tuning"), "Search")]))
+        text = "Each dot is a row, placed by its scores. Rows that lie close together are alike."
+        picture = Picture.of(partial(plot, view, "scores"), "Map of the rows", chart=_chart(view))
+        sections.append(Section("Rows", [text, picture]))
     return sections
 
 
-def _method(view: FactorView) -> Section:
+def _chart(view: FactorView) -> dict[str, Any]:
+    scores = view.of_side("rows")[:, :MOST_AXES].astype(np.float64)
+    shares = (scores - scores.mean(axis=0)) ** 2
+    shares /= shares.sum(axis=0) + 1e-300
+    is_named = not are_numbered(view.table.rows)
+    rows = np.argsort(-shares.sum(axis=1), kind="stable")[kept(len(scores), is_named=is_named)]
+    cloud = Cloud(
+        noun="rows",
+        shape="circle",
+        colour=style.BLUE,
+        names=view.table.names("rows", rows),
+        total=len(scores),
+        coordinates=scores[rows],
+        shares=shares[rows],
+        is_named=is_named,
+    )
+    axes = [f"{name} ({percent(s)})" for name, s in zip(view.names, view.shares, strict=True)]
+    return chart([cloud], axes[:MOST_AXES], [], is_equal=False)
+
+
+def _picture(view: FactorView, kind: str, name: str, caption: str = "") -> Picture:
+    return Picture.of(partial(plot, view, kind), name, caption)
+
+
+def _terms(view: FactorView) -> dict[str, str]:
+    terms = {view.whole.capitalize(): _WHOLES[view.whole]}
+    if view.ranks and len(view.ranks.path):
+        terms[f"Held-out {view.ranks.error}"] = (
+            "The typical error in predicting cells that were hidden from the fit. Lower is better."
+        )
+    if not view.ranks:
+        terms["Weight"] = "How much a column counts in an axis's score. At 0 it has no part."
+    if view.plain_shares is not None:
+        terms["Plain PCA"] = (
+            "Principal component analysis: the axes that capture the most variance possible."
+        )
+    return terms
+
+
+def _appendix(view: FactorView) -> list[Block]:
     text = view.method or "The cells were decomposed as they are, with no centring."
     if view.ranks:
         text = (
@@ -98,6 +202,10 @@ def _method(view: FactorView) -> Section:
         )
     elif view.has_holes:
         text = "The cells' departures from row and column effects were decomposed, with holes as 0."
-    changes = [note for note in view.table.notes if not isinstance(note, Decision)]
-    notes = [*changes, *(note for note in view.notes if note not in view.caveats)]
-    return Section("Method", [text, Notes([*notes, f"Fitted as {view.model.clone()!r}."])])
+    facts = [f"{name}: {value}." for name, value in view.facts.items()]
+    notes = [*reading_notes(view.table), *view.notes, *facts, f"Fitted as {view.model.clone()!r}."]
+    blocks: list[Block] = [text, Notes(list(dict.fromkeys(notes)))]
+    if view.surfaces:
+        caption = "The number of non-zero weights was chosen axis by axis, at the marked points."
+        blocks.append(_picture(view, "tuning", "Search", caption))
+    return blocks

@@ -11,9 +11,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lacunar.report import style
 from lacunar.report.factor_view import SIDES, FactorView, RankSearch, Side
+from lacunar.report.labelling import Label, place_labels
 from lacunar.report.saving import Plots, draw
 from lacunar.report.tuning_plot import tuning
-from lacunar.report.wording import percent
+from lacunar.report.wording import percent, shortened
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
@@ -58,8 +59,8 @@ def ranks(search: RankSearch, rank: int, *, survey: pd.DataFrame | None = None) 
         "dispersion": "Dispersion of the consensus",
     }
     fields = [field for field in names if field in survey]
-    figure = style.new_figure(max(3.1 * len(fields), 6.5), 3)
-    for ax, field in zip(figure.subplots(1, len(fields), squeeze=False)[0], fields, strict=True):
+    figure, axes = style.panels(len(fields), max(3.1, 6.5 / len(fields)), 3)
+    for ax, field in zip(axes, fields, strict=True):
         style.curve(ax, survey["rank"].to_numpy(), survey[field].to_numpy(), rank)
         style.tidy(ax, names[field], "Rank", grid="y")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -93,7 +94,7 @@ def bars(view: FactorView, *, n: int = 12, side: Side = "columns") -> Figure:
             range(len(top)), weights, 0.72, color=np.where(weights > 0, style.BLUE, style.ORANGE)
         )
         style.tidy(ax, f"{view.names[k]}: {percent(view.shares[k])}", grid="x")
-        style.name_lines(ax, [style.shown(name, 22) for name in view.table.names(side, top)])
+        style.name_lines(ax, view.table.names(side, top), limit=24)
         ax.set_ylim(max(map(len, tops[k - k % across :][:across])) - 0.4 or 1, -0.6)
         ax.xaxis.set_major_locator(MaxNLocator(3, integer=values.dtype.kind == "i"))
     return figure
@@ -117,8 +118,8 @@ def heatmap(view: FactorView, *, n: int = 40) -> Figure:
         else np.unique(favourites),
     }
     n_lines = max(len(shown["columns"]), len(rows) if len(rows) <= n + 10 else 0)
-    figure = style.new_figure(9.4, 1.1 + style.LINE * max(n_lines, 10))
-    for ax, side in zip(figure.subplots(1, 2), SIDES, strict=True):
+    figure, axes = style.panels(2, 4.6, 1.1 + style.LINE * max(n_lines, 10))
+    for ax, side in zip(axes, SIDES, strict=True):
         parts, total = masses[side][shown[side]], len(masses[side])
         shares = parts / np.maximum(parts.sum(axis=1, keepdims=True), np.finfo(parts.dtype).tiny)
         order = np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))
@@ -129,11 +130,11 @@ def heatmap(view: FactorView, *, n: int = 40) -> Figure:
         style.tidy(ax, f"{count} {side}", "Factor")
         ax.set_yticks([])
         if len(order) <= max(n_lines, 10):
-            names = view.table.names(side, shown[side][order])
-            style.name_lines(ax, [style.shown(name, 22) for name in names])
-        ticks = range(0, len(view.fields), 1 + len(view.fields) // 17)
+            style.name_lines(ax, view.table.names(side, shown[side][order]), limit=22)
+        ticks = range(0, len(view.fields), 1 + len(view.fields) // (9 if style.on_phone() else 17))
         ax.set_xticks(ticks, [view.fields[k].rpartition("_")[2] for k in ticks])
-    bar = figure.colorbar(image, ax=figure.axes, shrink=0.5, format=PercentFormatter(1))
+    look = {"location": "bottom", "pad": 0.01} if style.on_phone() else {"shrink": 0.5}
+    bar = figure.colorbar(image, ax=axes, format=PercentFormatter(1), **look)
     style.tidy_key(bar, "Share of its fitted total")
     return figure
 
@@ -146,9 +147,9 @@ def scores(view: FactorView, *, axes: Sequence[int] = (1, 2), n: int = 40) -> Fi
         raise ParameterError(f"axes must be two numbers from 1 to {len(view.fields)}, not {axes}.")
     points = view.of_side("rows")[:, [k - 1 for k in axes]]
     reach = np.sum(((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)) ** 2, axis=1)
-    named = np.argsort(-reach, kind="stable")[:n]
+    named = np.argsort(-reach, kind="stable")[: min(n, 20) if style.on_phone() else n]
     drawn = np.union1d(named, np.linspace(0, len(points) - 1, _MOST_POINTS).astype(np.int64))
-    figure = style.new_figure(8.4, 6)
+    figure = style.new_figure(8.4, 4.5 if style.on_phone() else 6)
     ax = figure.add_subplot()
     is_crowded = len(drawn) > 300
     x, y = points[drawn].T
@@ -160,7 +161,7 @@ def scores(view: FactorView, *, axes: Sequence[int] = (1, 2), n: int = 40) -> Fi
     if view.table.rows != list(range(len(points))):
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # Names are placed for this layout.
-        names = zip(view.table.names("rows", named), points[named].astype(np.float64), strict=True)
-        labels = [style.Label("rows", style.shown(name, 22), at, style.INK) for name, at in names]
-        style.place_labels(ax, labels)
+        names = zip(shortened(view.table.names("rows", named), 22), points[named], strict=True)
+        labels = [Label("rows", name, at.astype(np.float64), style.INK) for name, at in names]
+        place_labels(ax, labels, points[drawn])
     return figure

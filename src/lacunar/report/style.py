@@ -1,32 +1,42 @@
 """The look and the marks that figures share, and how users' text gets into them."""
 
+import colorsys
 import io
-import unicodedata
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import textalloc
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colorbar import Colorbar
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from lacunar.compute.kernel import Floats
-from lacunar.report.wording import percent
+from lacunar.report.wording import percent, shortened
+from lacunar.report.wording import shown as shown
 
 INK, MUTED, RULE, FAINT = "#1f2933", "#616e7c", "#cbd2d9", "#eef1f4"
 BLUE, ORANGE = "#1d64a8", "#c8501e"
 PALETTE = (
     *(BLUE, ORANGE, "#13866b", "#8a4fb0", "#a87900"),
-    *("#c43d7d", "#1693b0", "#5d7a1f", "#7a5138", "#4d5866"),
+    *("#c43d7d", "#1693b0", "#5d7a1f", "#7a5138", "#22262b"),
+    *("#5b5bf0", "#8c1030", "#2fa32f", "#d032d0", "#0b4a44", "#38207a"),
 )
 """Colours for groups. All are dark enough to serve as text on white."""
 
 LINE = 0.17
 """Inches for one bar, or one labelled line of a heat map."""
 
+PHONE_WIDTH = 3.5
+"""Inches, of 100 pixels: what a screen of 390 leaves. Text of 7.5 points is then 10.4 pixels."""
+
+_ON_PHONE = ContextVar("on_phone", default=False)
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 
 
@@ -38,26 +48,49 @@ class _Figure(Figure):
         return stream.getvalue()
 
 
-class Label(NamedTuple):
-    """A name, and the point that it belongs to."""
+@contextmanager
+def for_phone() -> Iterator[None]:
+    """Draw the figures that are made inside at a phone's width, with their text at full size."""
+    token = _ON_PHONE.set(True)
+    try:
+        yield
+    finally:
+        _ON_PHONE.reset(token)
 
-    side: str
-    text: str
-    place: Floats
-    colour: str
+
+def on_phone() -> bool:
+    """Say whether figures are being drawn for a phone."""
+    return _ON_PHONE.get()
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """Return an empty figure of this size in inches, unknown to pyplot."""
-    figure = _Figure((width, height), dpi=100, facecolor="white", layout="constrained")
+    """Return an empty figure of this size in inches, unknown to pyplot. A phone's is narrower."""
+    size = PHONE_WIDTH if on_phone() else width, height
+    figure = _Figure(size, dpi=100, facecolor="white", layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
 
+def panels(
+    n: int, width: float, height: float, *, across: int = 3, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """Return `n` panels, each of this size, in lines of `across`. On a phone they are stacked."""
+    across = 1 if on_phone() else min(n, across)
+    n_lines = -(-n // across)
+    figure = new_figure(width * across, height * n_lines)
+    axes: list[Axes] = []
+    for k in range(n):
+        beside = axes[-1] if sharey and k % across else None
+        axes.append(figure.add_subplot(n_lines, across, k + 1, sharey=beside))
+        axes[-1].tick_params(labelleft=beside is None)
+    return figure, axes
+
+
 def tidy(ax: Axes, title: str = "", x: str = "", y: str = "", *, grid: Any = None) -> None:
     """Give a panel its words, light rules, and a grid along "x" or "y"."""
-    ax.set_title(title, loc="left", size=11, weight="bold", color=INK, **literal())
-    ax.set_xlabel(x, size=9.5, color=INK, **literal())
+    size = 9.5 if on_phone() else 11
+    ax.set_title(_folded(title, 26), loc="left", size=size, weight="bold", color=INK, **literal())
+    ax.set_xlabel(_folded(x, 30), size=9.5, color=INK, **literal())
     ax.set_ylabel(y, size=9.5, color=INK, **literal())
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(RULE)
@@ -81,9 +114,12 @@ def curve(ax: Axes, x: Floats, y: Floats, chosen: float | None = None) -> None:
         ax.axvline(chosen, color=ORANGE, linewidth=1, linestyle="--", label="Chosen")
 
 
-def name_lines(ax: Axes, names: list[str], colours: list[str] | None = None) -> None:
+def name_lines(
+    ax: Axes, names: Sequence[object], colours: list[str] | None = None, limit: int = 36
+) -> None:
     """Write one name beside each of the positions 0, 1, 2, from the top down."""
-    ax.set_yticks(range(len(names)), [shown(name) for name in names], **literal())
+    limit = min(limit, 22) if on_phone() else limit
+    ax.set_yticks(range(len(names)), shortened(names, limit), **literal())
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0, labelcolor=INK)
     for label, colour in zip(ax.get_yticklabels(), colours or [], strict=False):
@@ -100,7 +136,7 @@ def share_bars(series: dict[str, Floats], total: str) -> Figure:
         x = np.arange(1, len(shares) + 1) + is_paired * (place - 0.5) * 0.46
         bars = ax.bar(x, shares, 0.44 if len(series) > 1 else 0.6, color=PALETTE[place])
         bars.set_label(name)
-        if n_axes <= 15:
+        if n_axes <= (5 if on_phone() and len(series) == 1 else 0 if on_phone() else 15):
             ax.bar_label(bars, [percent(s) for s in shares], padding=2, size=7.5, color=INK)
     ax.set_xticks(range(1, n_axes + 1, n_axes // 20 + 1))
     ax.margins(y=0.12)
@@ -112,41 +148,6 @@ def share_bars(series: dict[str, Floats], total: str) -> Figure:
     return figure
 
 
-def place_labels(ax: Axes, labels: list[Label]) -> list[Label]:
-    """Write the labels that find room, and return those."""
-    if not labels:
-        return []
-    x, y = np.array([label.place for label in labels]).T
-    _, _, texts, lines = textalloc.allocate(
-        ax,
-        x,
-        y,
-        [label.text for label in labels],
-        x_scatter=x,
-        y_scatter=y,
-        textsize=8 if len(labels) > 40 else 9.5,
-        textcolor=[label.colour for label in labels],
-        linecolor=[label.colour for label in labels],
-        linewidth=0.5,
-        plot_kwargs={"alpha": 0.6},
-        margin=0.003,
-        min_distance=0.006,
-        max_distance=0.085,
-        nbr_candidates=240,
-        draw_all=False,
-        auto_ha=False,
-        va="bottom",
-        zorder=4,
-        bbox={"facecolor": "white", "alpha": 0.55, "linewidth": 0, "pad": 0},
-        **literal(),
-    )
-    for line in filter(None, lines):
-        for part in np.atleast_1d(line):
-            ends = ax.transData.transform(part.get_xydata())
-            part.set_visible(np.linalg.norm(ends[1] - ends[0]) > 10)  # Adjacent needs no pointer.
-    return [label for label, text in zip(labels, texts, strict=True) if text is not None]
-
-
 def as_percent(share: float, _: object) -> str:
     """Format a tick."""
     return f"{100 * share:.4g}%"
@@ -154,12 +155,15 @@ def as_percent(share: float, _: object) -> str:
 
 def footnote(figure: Figure, text: str) -> None:
     """Write a line under a figure."""
-    figure.supxlabel(text, x=0.01, ha="left", size=8.5, color=MUTED, **literal())
+    figure.supxlabel(_folded(text, 52), x=0.01, ha="left", size=8.5, color=MUTED, **literal())
 
 
 def colour_of(group: int) -> str:
-    """Return the colour of a group, counted from 1."""
-    return PALETTE[(group - 1) % len(PALETTE)]
+    """Return the colour of a group, counted from 1. Beyond the palette, each has a new hue."""
+    if group <= len(PALETTE):
+        return PALETTE[group - 1]
+    turn = (0.25 + 0.381966 * group) % 1  # The golden angle keeps neighbours far apart.
+    return to_hex(colorsys.hls_to_rgb(turn, (0.28, 0.4, 0.5)[group % 3], 0.6))
 
 
 def literal() -> dict[str, Any]:
@@ -167,22 +171,8 @@ def literal() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "family": _fonts()}
 
 
-def shown(label: object, limit: int = 36) -> str:
-    r"""Return a label on one line, without control codes, and cut to `limit` characters.
-
-    >>> shown("a\nb\x00"), shown("abcdef", 4)
-    ('a b�', 'abc…')
-    """
-    text = " ".join(str(label).split())
-    text = text if len(text) <= limit else f"{text[: limit - 1]}…"
-    return "".join("\ufffd" if _is_unprintable(c) else c for c in text)
-
-
-def _is_unprintable(character: str) -> bool:
-    reorders = "\u202a" <= character <= "\u202e" or "\u2066" <= character <= "\u2069"
-    return (
-        reorders or character in "\ufffe\uffff" or unicodedata.category(character) in ("Cc", "Cs")
-    )
+def _folded(text: str, width: int) -> str:
+    return textwrap.fill(text, width) if on_phone() else text
 
 
 @cache

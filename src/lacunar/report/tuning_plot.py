@@ -27,13 +27,11 @@ def tuning(surfaces: Sequence[Surface], *, criterion: Criterion | None = None) -
         raise ParameterError("No search ran. Leave out the bounds and counts, to have them chosen.")
     chosen = criterion or surfaces[0].criterion
     if all(min(surface.values.shape) > 1 for surface in surfaces):
-        n_lines = -(-len(surfaces) // 2)
-        figure = style.new_figure(4.7 * min(len(surfaces), 2), 3.9 * n_lines)
-        for place, surface in enumerate(surfaces, 1):
-            _heat_map(figure.add_subplot(n_lines, min(len(surfaces), 2), place), surface, chosen)
+        figure, axes = style.panels(len(surfaces), 4.6, 3.4, across=2)
+        for ax, surface in zip(axes, surfaces, strict=True):
+            _heat_map(ax, surface, chosen)
     else:
-        figure = style.new_figure(9.2, 3.3)
-        by_bound, by_count = figure.subplots(1, 2, sharey=True)
+        figure, (by_bound, by_count) = style.panels(2, 4.6, 3, sharey=True)
         for surface in surfaces:
             _curves(by_bound, by_count, surface, chosen)
         by_count.legend(frameon=False, fontsize=9)
@@ -49,7 +47,7 @@ def _heat_map(ax: Axes, surface: Surface, criterion: Criterion) -> None:
     image = ax.imshow(_heights(surface, criterion), colours, origin="lower", aspect="auto")
     ax.plot(*surface.chosen[::-1], "o", color="white", markerfacecolor=style.ORANGE, markersize=8)
     for axis, levels in (ax.yaxis, surface.row_levels), (ax.xaxis, surface.column_levels):
-        ticks = np.arange(len(levels))[:: -(len(levels) // 11 + 1)]
+        ticks = np.arange(len(levels))[:: -(len(levels) // (6 if style.on_phone() else 11) + 1)]
         axis.set_ticks(ticks, [f"{level:.3g}" for level in levels[ticks]])
     y, x = (
         f"Non-zero {side}" if by_count else f"Bound on the {side}"

@@ -9,6 +9,7 @@ from lacunar.estimator import held_out
 from lacunar.estimator.recommender import Recommender
 from lacunar.models.baselines.buy_again import BuyAgain
 from lacunar.models.baselines.popular import Popular
+from lacunar.report.wording import compared
 from lacunar.selection.metrics import measure_lift
 from lacunar.validation.hold_out import HoldOut
 
@@ -20,19 +21,6 @@ _MANY_REPEATS = 0.15  # A judgement: from this share on, a user should hear of `
 def by_hand() -> dict[str, Recommender]:
     """Return the two unfitted baselines of every backtest."""
     return {BESTSELLERS: Popular(half_life="auto"), BUY_AGAIN: BuyAgain()}
-
-
-def compared(value: float, other: float) -> str:
-    """Say how one figure stands to another.
-
-    >>> compared(0.15, 0.1), compared(0.09, 0.1), compared(0.3, 0.1)
-    ('50% better than', '10% worse than', '3.0 times as good as')
-    """
-    if not other or abs(change := value / other - 1) < 0.005:
-        return "better than" if value > other == 0 else "level with"
-    if change >= 1:
-        return f"{value / other:.1f} times as good as"
-    return f"{abs(change):.0%} {'better' if change > 0 else 'worse'} than"
 
 
 @dataclass(frozen=True)

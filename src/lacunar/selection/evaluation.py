@@ -16,12 +16,13 @@ from lacunar.estimator import held_out
 from lacunar.estimator.inputs import new_cells_for, training_table
 from lacunar.estimator.persistence.registry import find_class
 from lacunar.estimator.recommender import Recommender
+from lacunar.report.wording import compared
 from lacunar.runtime.errors import ParameterError, listed
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.progress import track
 from lacunar.selection import metrics
-from lacunar.selection.baselines import BESTSELLERS, BUY_AGAIN, by_hand, compared
+from lacunar.selection.baselines import BESTSELLERS, BUY_AGAIN, by_hand
 from lacunar.selection.given_lists import GivenLists, are_lists
 from lacunar.selection.metrics import BY_ITEM, ERRORS, METRICS
 from lacunar.validation.bootstrap import Ratio, interval, resampled
@@ -40,6 +41,7 @@ class Record:
     fit_seconds: float = 0.0
     score_seconds: float = 0.0
     summary: str = ""
+    kind: str = ""  # The model's class. Lists made elsewhere have none.
 
     def add(self, ratios: dict[str, Ratio], fold: Fold, whole: tuple[Labels, Labels]) -> None:
         """Pool one more fold. Periods weigh alike, and a user in several of them is one unit."""
@@ -221,17 +223,17 @@ class Evaluation:
             sentences.append(f"Its audiences had a lift of {lifts}.")
         return sentences
 
-    def report(self, path: PathLike, *, title: str = "Model comparison") -> None:
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write one HTML page, with plots, that needs no network.
 
         Parameters
         ----------
         path, title
-            The file to write, and the page's heading.
+            The file to write, and the page's heading. By default it names the data.
         """
         from lacunar.report.leaderboard_page import write_report
 
-        write_report(self, path, title)
+        write_report(self, path, title, (BESTSELLERS, BUY_AGAIN))
 
     def __repr__(self) -> str:
         return f"<Evaluation of {listed(list(self.records))} on {self.n_test_cells:,} cells>"
@@ -339,7 +341,7 @@ def _measure(
     record.fit_seconds += (fitted := time.perf_counter()) - start
     if fold.known is not None:
         model.update(fold.known)
-    record.summary = model.summary()
+    record.summary, record.kind = model.summary(), type(model).__name__
     with model.working():
         errors = metrics.measure_errors(model, fold.test) if model.predicts_ratings else {}
         lists = held_out.lists(model, fold.judged, n, keep_seen=keep_seen)

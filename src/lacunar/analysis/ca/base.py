@@ -47,24 +47,23 @@ class CorrespondenceAnalysis(Correspondence):
         *,
         clusters: int | Clusters | Literal["auto"] | None = "auto",
         title: str | None = None,
-        interactive: bool | None = None,
+        interactive: bool | None = True,
     ) -> None:
         """Write one HTML page that needs no network: maps, axes, clusters and notes.
 
         Parameters
         ----------
         path, title
-            The file, and the page's heading. By default, the method's name.
+            The file, and the page's heading. By default, the method and the data's name.
         clusters
             A number of clusters of rows, the result of `clusters`, or None for none.
         interactive
-            Add maps to hover over, zoom and search. They need the extra `report`, and by
-            default are drawn if it is installed.
+            False leaves out the script with which maps can be searched, zoomed and pointed at.
         """
         from lacunar.analysis.figures.correspondence_page import write_report
 
         with self.working():
-            write_report(self, path, clusters, title, interactive)
+            write_report(self, path, clusters, title, interactive is not False)
 
     def _plots(self) -> "Plots":
         from lacunar.analysis.figures import axis_plots, map_plot

@@ -6,12 +6,15 @@ import numpy as np
 
 from lacunar.analysis.base import SIDES, Side
 from lacunar.analysis.ca.correspondence import Correspondence
+from lacunar.analysis.ca.points import Points
 from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.compute.kernel import Floats
 from lacunar.report.wording import largest, percent
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_WELL_OUT = 0.25  # A judgement, in standard deviations of an axis: nearer points look central.
 
 
 def method_name(analysis: Correspondence) -> str:
@@ -64,20 +67,35 @@ def named_sides(analysis: Correspondence) -> tuple[Side, ...]:
     return ("columns",) if analysis.counts_per_observation > 1 else SIDES
 
 
-def poles(analysis: Correspondence, side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
-    """Name up to `n` main contributors at the negative end of an axis, and at the positive end.
+def drawn_shares(points: Points) -> Floats:
+    """Return each point's share of the spread along each axis of the map, or 0 without a weight.
 
-    Unless the side is sparse, those that contribute less than half of the average are left out.
+    In plain CA these are the contributions. A sparse axis is fitted to what the earlier ones
+    leave, so there a point with a large weight may be drawn at the centre.
+    """
+    spread = points.margin.weights[:, None] * points.principal**2
+    least = np.finfo(float).tiny
+    shares = np.maximum(spread / np.maximum(spread.sum(axis=0), least), least)
+    return np.asarray(shares * (points.vectors != 0))
+
+
+def poles(analysis: Correspondence, side: Side, axis: int, n: int) -> tuple[list[str], list[str]]:
+    """Name up to `n` of the points that mark the negative end of an axis, and the positive end.
+
+    They have a weight on it, and are drawn well out on that side. Unless the side is sparse,
+    those that contribute less than half of the average, and of the strongest, are left out.
     """
     points = analysis.points(side)
-    weights = points.vectors[:, axis]
-    floor = np.sqrt(0.5 / points.margin.size) * (np.count_nonzero(weights) == points.margin.size)
+    shares, places = drawn_shares(points)[:, axis], points.principal[:, axis]
+    floor = 0.5 / points.margin.size * (np.count_nonzero(shares) == points.margin.size)
 
-    def strongest(signed: Floats) -> list[str]:
-        positions = np.flatnonzero(signed >= max(min(floor, signed.max()), 1e-9))
-        return analysis.names(side, positions[largest(signed[positions], n)])
+    def strongest(sign: int) -> list[str]:
+        reach = np.where((shares > 0) & (sign * points.vectors[:, axis] > 1e-9), sign * places, 0)
+        is_out = reach >= max(min(_WELL_OUT * points.values[axis], reach.max() / 2), 1e-9)
+        own = shares * is_out
+        return analysis.names(side, largest(own * (own >= min(floor, own.max() / 2)), n))
 
-    return strongest(-weights), strongest(weights)
+    return strongest(-1), strongest(1)
 
 
 def summarise(analysis: Correspondence) -> str:

@@ -104,5 +104,5 @@ def _panels(
 def _bars(ax: Axes, lengths: Floats, signs: Floats, names: list[str]) -> None:
     ax.barh(range(len(names)), lengths, 0.72, color=np.where(signs > 0, style.BLUE, style.ORANGE))
     limits = ax.get_ylim()
-    style.name_lines(ax, [style.shown(name, 26) for name in names])
+    style.name_lines(ax, names, limit=30)
     ax.set_ylim(limits)

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.ward import cut
 from lacunar.report import style
+from lacunar.report.wording import shortened
 from lacunar.runtime.parameters import Count, check_value
 
 
@@ -51,16 +52,13 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     style.tidy(ax, title, "Ward distance")
     ax.spines["left"].set_visible(False)
     members = clusters.positions[[first[leaf] for leaf in order]]
-    names = [
-        style.shown(name, 36)
-        if size[leaf] == 1
-        else f"{style.shown(name, 20)} and {size[leaf] - 1:,} more"
-        for name, leaf in zip(
-            clusters.analysis.names(clusters.points.side, members), order, strict=True
-        )
+    names = clusters.analysis.names(clusters.points.side, members)
+    texts = [
+        f"{name} +{size[leaf] - 1:,}" if size[leaf] > 1 else name
+        for name, leaf in zip(shortened(names, 16 if style.on_phone() else 30), order, strict=True)
     ]
-    style.name_lines(ax, names, list(map(colour, order)))
+    style.name_lines(ax, texts, list(map(colour, order)), limit=48)
     if n_leaves < n:
         noun = clusters.analysis.noun(clusters.points.side)
-        style.footnote(figure, f"The top {n_leaves} branches of {n:,} {noun}.")
+        style.footnote(figure, f"The top {n_leaves} branches of {n:,} {noun}. +3 means 3 more.")
     return figure

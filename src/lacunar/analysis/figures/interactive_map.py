@@ -1,57 +1,71 @@
-"""The factor map as a Vega chart: hover, zoom, search, and a choice of axes.
+"""The factor map for the browser: hover, zoom, search, and a choice of axes."""
 
-`templates/map.json` holds the chart. Users' labels enter it only as data.
-"""
-
-import json
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from lacunar.analysis.base import SIDES
 from lacunar.analysis.ca.correspondence import Correspondence
-from lacunar.analysis.figures.layers import Layer, axis_title, usual_scaling
-from lacunar.report.style import shown
+from lacunar.analysis.figures.layers import (
+    COLOURS,
+    SHAPES,
+    Layer,
+    axis_title,
+    key_of,
+    labelled_sides,
+)
+from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.ward_cut import WardCut
+from lacunar.report.chart import MOST_AXES, Cloud, chart, kept
+from lacunar.report.style import MUTED
 
-_MOST_POINTS, _MOST_AXES = 5000, 5
-_MOST_FOR_SVG = 2000
 
-
-def interactive_map(analysis: Correspondence) -> dict[str, Any] | None:
-    """Return the chart of the main points of each side, or None if there is only one axis."""
-    axes = list(range(min(analysis.n_components_, _MOST_AXES)))
+def interactive_map(
+    analysis: Correspondence, clusters: WardCut | None = None
+) -> dict[str, Any] | None:
+    """Return the chart of both sides, or of the side in `clusters`. One axis has none."""
+    axes = list(range(min(analysis.n_components_, MOST_AXES)))
     if len(axes) < 2:
         return None
-    chart: dict[str, Any] = json.loads(
-        (files("lacunar.report") / "templates" / "map.json").read_text("utf-8")
+    sides = SIDES if clusters is None else [clusters.points.side]
+    layers = [Layer.of(analysis, side, axes, None, clusters) for side in sides]
+    clouds = [_cloud(analysis, layer) for layer in layers]
+    if n := len(centres := layers[0].centres()):
+        clouds.append(
+            Cloud(
+                noun="clusters",
+                shape="square",
+                colour=MUTED,
+                names=[f"Cluster {k + 1}" for k in range(n)],
+                total=n,
+                coordinates=centres,
+                shares=np.ones_like(centres),
+                groups=np.arange(1, n + 1),
+            )
+        )
+    return chart(clouds, [axis_title(analysis, axis) for axis in axes], key_of(analysis, layers))
+
+
+def _cloud(analysis: Correspondence, layer: Layer) -> Cloud:
+    points, side, n_axes = layer.points, layer.points.side, layer.coordinates.shape[1]
+    is_named = side in labelled_sides(analysis)
+    lines = kept(len(layer.positions), is_named=is_named)
+    positions = layer.positions[lines]
+    mass = points.margin.totals[positions] / points.margin.grand_total
+    return Cloud(
+        noun=analysis.noun(side),
+        shape=SHAPES[side],
+        colour=COLOURS[side],
+        names=analysis.names(side, positions),
+        total=len(layer.positions),
+        coordinates=layer.coordinates[lines],
+        shares=layer.shares[lines],
+        is_named=is_named,
+        contributes=not isinstance(analysis, Sparsity),
+        is_sparse=layer.is_sparse,
+        cos2=points.cos2[positions, :n_axes],
+        mass=mass,
+        mass_of="of all counts",
+        hollow=layer.is_hollow[lines],
+        groups=None if layer.groups is None else layer.groups[lines],
     )
-    layers = [Layer.of(analysis.points(side), axes, usual_scaling(analysis)) for side in SIDES]
-    points = chart["data"][0]["values"] = [p for layer in layers for p in _records(analysis, layer)]
-    n_left_out = sum(len(layer.positions) for layer in layers) - len(points)
-    titles = [axis_title(analysis, axis) for axis in axes]
-    signals = {signal["name"]: signal for signal in chart["signals"]}
-    signals["titles"]["value"] = titles
-    signals["nouns"]["value"] = [noun.capitalize() for noun in analysis.nouns]
-    signals["anonymous"]["value"] = analysis.counts_per_observation > 1
-    signals["omitted"]["value"] = f"; {n_left_out:,} minor ones are left out" * bool(n_left_out)
-    for name in "across", "up":
-        signals[name]["bind"] |= {"options": axes, "labels": titles}
-    chart["usermeta"] = {"renderer": "svg" if len(points) <= _MOST_FOR_SVG else "canvas"}
-    return chart
-
-
-def _records(analysis: Correspondence, layer: Layer) -> list[dict[str, Any]]:
-    points, positions = layer.points, layer.positions[:_MOST_POINTS]
-    coordinates, n_axes = layer.coordinates[:_MOST_POINTS], layer.coordinates.shape[1]
-    decimals = 4 - int(np.log10(np.abs(coordinates).max()))
-    fields = {
-        "name": [shown(name, 120) for name in analysis.names(points.side, positions)],
-        "side": [SIDES.index(points.side)] * len(positions),
-        "active": points.margin.active[positions].astype(int).tolist(),
-        "mass": (points.margin.totals[positions] / points.margin.grand_total).round(7).tolist(),
-        "at": coordinates.round(decimals).tolist(),
-        "contribution": (points.vectors[positions, :n_axes] ** 2).round(6).tolist(),
-        "cos2": points.cos2[positions, :n_axes].round(3).tolist(),
-    }
-    return [dict(zip(fields, line, strict=True)) for line in zip(*fields.values(), strict=True)]

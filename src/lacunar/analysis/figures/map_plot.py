@@ -1,4 +1,4 @@
-"""The map of rows and columns, with equal axes and labels that do not overlap."""
+"""The map of rows and columns, with equal axes and labels that cannot be mistaken."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -13,21 +13,20 @@ from matplotlib.lines import Line2D
 from lacunar.analysis.base import SIDES
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Scaling
-from lacunar.analysis.ca.summary import named_sides
-from lacunar.analysis.figures.layers import COLOURS, Layer, axis_title, usual_scaling
+from lacunar.analysis.figures.layers import SHAPES, Layer, axis_title, key_of, labelled_sides
 from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.kernel import Floats
 from lacunar.report import style
-from lacunar.report.style import Label
+from lacunar.report.labelling import Label, place_labels
+from lacunar.report.wording import in_a_list, shortened
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import Natural, check_value
 
 Which = Literal["both", "rows", "columns"]
 
 _WIDTH = 9.2
-_MARKERS = {"rows": "o", "columns": "^"}
-_MANY = 3000
-_LONGEST_LEGEND = 12
+_MARKERS = {"circle": "o", "triangle": "^", "square": "s"}
+_FEW, _MANY = 150, 3000
 
 
 def factor_map(
@@ -67,56 +66,54 @@ def factor_map(
     numbers = (1, 2)[: analysis.n_components_] if axes is None else axes
     if len(pair := analysis.axis_positions(numbers)) > 2:
         raise ParameterError(f"A map has one axis or two, not {len(pair)}.")
-    layers = [
-        Layer.of(analysis.points(side), pair, scaling or usual_scaling(analysis))
-        for side in SIDES
-        if show in ("both", side)
-    ]
-    colours = [_colours(layer, clusters) for layer in layers]
-    # In MCA, the individuals are labelled only when they are shown alone.
-    named = named_sides(analysis) if show == "both" else SIDES
-    wanted = [
-        _labels(analysis, layer, colour, n_labels) if layer.points.side in named else []
-        for layer, colour in zip(layers, colours, strict=True)
-    ]
+    sides = [side for side in SIDES if show in ("both", side)]
+    layers = [Layer.of(analysis, side, pair, scaling, clusters) for side in sides]
+    # Respondents and line numbers are labelled only when nothing else is.
+    named = labelled_sides(analysis) if show == "both" or clusters else SIDES
+    named = named if len(pair) == 2 or show == "both" else SIDES
+    n_labels = min(n_labels, 14) if style.on_phone() and len(pair) == 2 else n_labels
+    wanted = [_labels(analysis, layer, n_labels * (layer.points.side in named)) for layer in layers]
     labels = [label for rank in zip_longest(*wanted) for label in rank if label]
     titles = [axis_title(analysis, axis) for axis in pair]
+    counted = [layer for layer in layers if layer.points.side in named]
     if len(pair) == 1:
         figure, ax = _along_one_axis(labels)
         style.tidy(ax, title, titles[0], grid="y")
-        _legend(figure, analysis, layers, clusters)
-        style.footnote(figure, _count_labels(analysis, layers, labels))
+        _legend(figure, analysis, layers, has_centres=False)
+        style.footnote(figure, _count_labels(analysis, counted, labels))
         return figure
-    everything = np.vstack([np.zeros((1, 2)), *(layer.coordinates for layer in layers)])
-    figure, ax = _frame(everything)
+    centres = [
+        Label("centres", f"Cluster {k}", place, style.colour_of(k))
+        for layer in layers
+        for k, place in enumerate(layer.centres(), 1)
+    ]
+    dots = np.vstack([*(layer.coordinates for layer in layers), *(c.place for c in centres)])
+    figure, ax = _frame(np.vstack([np.zeros(2), dots]))
     style.tidy(ax, title, *titles)
-    for layer, colour, own in zip(layers, colours, wanted, strict=True):
-        _scatter(ax, layer, colour, len(own))
+    for layer, own in zip(layers, wanted, strict=True):
         if ellipses in ("both", layer.points.side):
-            _draw_ellipses(ax, analysis, layer, numbers, len(own), colour)
-    _legend(figure, analysis, layers, clusters)
-    style.footnote(figure, "Room for the count of labels")
+            _draw_ellipses(ax, analysis, layer, numbers, len(own))
+    _legend(figure, analysis, layers, has_centres=True)
+    style.footnote(figure, _count_labels(analysis, counted, []))  # It keeps room for the count.
     _freeze(figure, ax)
-    style.footnote(figure, _count_labels(analysis, layers, style.place_labels(ax, labels)))
+    placed = place_labels(ax, [*centres, *labels], dots)
+    for layer, own in zip(layers, wanted, strict=True):
+        _scatter(ax, layer, [k for k, label in enumerate(own) if any(label is p for p in placed)])
+    for centre in centres:
+        look = {"color": centre.colour, "markeredgecolor": "white", "markersize": 8, "zorder": 4}
+        ax.add_line(Line2D(*centre.place[:, None], marker="s", **look))
+    style.footnote(figure, _count_labels(analysis, counted, placed))
     return figure
 
 
-def _colours(layer: Layer, clusters: WardCut | None) -> list[str]:
-    if clusters is None:
-        return [COLOURS[layer.points.side]] * len(layer.positions)
-    numbers = np.zeros(len(layer.points.labels), int)
-    if clusters.points.side == layer.points.side:
-        numbers[clusters.positions] = clusters.numbers
-    return [style.colour_of(k) if k else style.MUTED for k in numbers[layer.positions].tolist()]
-
-
-def _labels(analysis: Correspondence, layer: Layer, colours: list[str], n: int) -> list[Label]:
+def _labels(analysis: Correspondence, layer: Layer, n: int) -> list[Label]:
     # A small table has room to name the points with no weight too.
-    n = n if len(layer.positions) <= n else min(n, int(np.count_nonzero(layer.importance)))
+    n = n if len(layer.positions) <= n else min(n, int(layer.shares.any(axis=1).sum()))
     names = analysis.names(layer.points.side, layer.positions[:n])
+    texts = shortened(names, 22 if style.on_phone() else 32)
     return [
-        Label(layer.points.side, style.shown(name, 28), place, colour)
-        for name, place, colour in zip(names, layer.coordinates, colours, strict=False)
+        Label(layer.points.side, *label)
+        for label in zip(texts, layer.coordinates, layer.colours(), strict=False)
     ]
 
 
@@ -125,7 +122,8 @@ def _frame(coordinates: Floats) -> tuple[Figure, Axes]:
     low, high = coordinates.min(axis=0), coordinates.max(axis=0)
     margin = 0.08 * (high - low).max()
     width, height = high - low + 2 * margin
-    figure = style.new_figure(_WIDTH, 1.2 + 8.4 * float(np.clip(height / width, 0.55, 0.85)))
+    tall = 5.2 if style.on_phone() else 1.2 + 8.4 * float(np.clip(height / width, 0.55, 0.85))
+    figure = style.new_figure(_WIDTH, tall)
     ax = figure.add_subplot()
     ax.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin))
     ax.axhline(0, color=style.RULE, linewidth=0.8, zorder=0)
@@ -145,30 +143,28 @@ def _freeze(figure: Figure, ax: Axes) -> None:
     ax.set_aspect("equal")
 
 
-def _scatter(ax: Axes, layer: Layer, colours: list[str], n_labelled: int) -> None:
-    n, marker = len(layer.positions), _MARKERS[layer.points.side]
-    is_active = layer.points.margin.active[layer.positions]
-    is_main = np.arange(n) < n_labelled
-    faint = {"markersize": 2 if n > _MANY else 3.4, "alpha": 0.3 if n_labelled else 0.45}
-    shades = np.array(colours)
-    for colour in dict.fromkeys(colours):
+def _scatter(ax: Axes, layer: Layer, labelled: list[int]) -> None:
+    """Draw a side. In a sparse one, the faint points are exactly those with no weight."""
+    n, marker = len(layer.positions), _MARKERS[SHAPES[layer.points.side]]
+    is_strong = np.isin(np.arange(n), labelled) | (n <= _FEW)
+    is_strong = layer.shares.any(axis=1) if layer.is_sparse else is_strong
+    size = 5 if n <= _FEW else 3.4 if n <= _MANY else 2
+    faint = {"markersize": size, "alpha": 0.25 if layer.is_sparse else 0.4, "rasterized": n > _MANY}
+    shades, is_hollow = np.array(layer.colours()), layer.is_hollow
+    for colour in np.unique(shades):
         for chosen, look in (
-            (~is_main & is_active, {**faint, "markeredgewidth": 0, "rasterized": n > _MANY}),
-            (is_main & is_active, {"markersize": 5.6, "markeredgewidth": 0, "zorder": 3}),
-            (~is_active, {"markersize": 5.6, "markerfacecolor": "white", "zorder": 3}),
+            (~is_strong & ~is_hollow, {**faint, "markeredgewidth": 0}),
+            (is_strong & ~is_hollow, {"markersize": 5.6, "markeredgewidth": 0, "zorder": 3}),
+            (is_hollow, {"markersize": 5.6, "markerfacecolor": "white", "zorder": 3}),
         ):
             x, y = layer.coordinates[chosen & (shades == colour)].T
             ax.add_line(Line2D(x, y, linestyle="none", marker=marker, color=colour, **look))
 
 
 def _draw_ellipses(
-    ax: Axes,
-    analysis: Correspondence,
-    layer: Layer,
-    axes: Sequence[int],
-    n: int,
-    colours: list[str],
+    ax: Axes, analysis: Correspondence, layer: Layer, axes: Sequence[int], n: int
 ) -> None:
+    colours = layer.colours()
     principal = layer.points.principal[layer.positions][:, analysis.axis_positions(axes)]
     if not np.array_equal(principal, layer.coordinates):
         raise ParameterError(f"Ellipses need the {layer.points.side} in principal coordinates.")
@@ -199,43 +195,34 @@ def _along_one_axis(labels: list[Label]) -> tuple[Figure, Axes]:
     ax = figure.add_subplot()
     ax.axvline(0, color=style.RULE, linewidth=0.8)
     for line, label in enumerate(labels):
-        ax.plot(label.place[0], line, _MARKERS[label.side], color=label.colour)
+        ax.plot(label.place[0], line, "o" if label.side == "rows" else "^", color=label.colour)
     style.name_lines(ax, [label.text for label in labels])
     return figure, ax
 
 
 def _legend(
-    figure: Figure, analysis: Correspondence, layers: list[Layer], clusters: WardCut | None
+    figure: Figure, analysis: Correspondence, layers: list[Layer], *, has_centres: bool
 ) -> None:
-    def key(name: str, marker: str, colour: str, fill: str | None = None) -> Line2D:
-        return Line2D([], [], ls="none", marker=marker, color=colour, mfc=fill, label=name)
-
-    keys = []
-    for side in (layer.points.side for layer in layers):
-        if clusters is None or clusters.points.side != side:
-            colour = COLOURS[side] if clusters is None else style.MUTED
-            keys.append(key(analysis.noun(side).capitalize(), _MARKERS[side], colour))
-        elif clusters.n_clusters <= _LONGEST_LEGEND:
-            numbers = range(1, clusters.n_clusters + 1)
-            keys += [key(f"Cluster {k}", _MARKERS[side], style.colour_of(k)) for k in numbers]
-    if any(layer.points.margin.supplementary.any() for layer in layers):
-        keys.append(key("Supplementary", "o", style.MUTED, "white"))
-    if keys:
-        look = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 1}
-        legend = figure.legend(handles=keys, loc="outside upper right", ncols=8, **look)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+    entries = [key for key in key_of(analysis, layers) if has_centres or key.shape != "square"]
+    keys = [
+        Line2D([], [], ls="none", marker=_MARKERS[shape], color=colour, label=style.shown(name))
+        for name, shape, colour, _ in entries
+    ]
+    for key, entry in zip(keys, entries, strict=True):
+        key.set_markerfacecolor("white" if entry.is_hollow else entry.colour)
+    look = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 1}
+    across = 2 if style.on_phone() else 8
+    legend = figure.legend(handles=keys, loc="outside upper right", ncols=across, **look)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def _count_labels(analysis: Correspondence, layers: list[Layer], labels: list[Label]) -> str:
-    """Say how many points have a label, and how many have none."""
-    if len(layers) > 1:
-        layers = [layer for layer in layers if layer.points.side in named_sides(analysis)]
-    n_hidden = sum(len(layer.positions) for layer in layers) - len(labels)
+    """Say how many points have a label, unless all have."""
+    counts = [sum(label.side == layer.points.side for label in labels) for layer in layers]
     parts = [
-        f"{sum(label.side == layer.points.side for label in labels):,} of "
-        f"{len(layer.positions):,} {analysis.noun(layer.points.side)}"
-        for layer in layers
+        f"{n:,} of {len(layer.positions):,} {analysis.noun(layer.points.side)}"
+        for n, layer in zip(counts, layers, strict=True)
     ]
-    hidden = f"{n_hidden:,} labels are hidden" if n_hidden > 1 else "1 label is hidden"
-    return f"The main contributors are named: {' and '.join(parts)}. {hidden}." * bool(n_hidden)
+    is_partial = sum(counts) < sum(len(layer.positions) for layer in layers)
+    return f"Named here: {in_a_list(parts)}." * is_partial

@@ -140,7 +140,7 @@ class Decoder:
     def _fields(self, description: dict[str, Any], cls: Any, *, init: bool) -> dict[str, Any]:
         values = {}
         for entry in (entry for entry in fields(cls) if entry.init == init):
-            if cls is Table and entry.name == "guess":
+            if cls is Table and entry.name in {"guess", "name"} - description.keys():
                 continue
             value = values[entry.name] = self._value(
                 description[entry.name], hints(cls)[entry.name]

@@ -51,6 +51,15 @@ def name_of(source: Any) -> str:
     return "standard input" if source == "-" else without_password(os.fspath(source))
 
 
+def data_name(source: Any) -> str:
+    """Return what a report calls a file, a folder or an example. Any other source has no name."""
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    if path.startswith("example:"):
+        return path.removeprefix("example:")
+    name = Path(path).absolute().name if os.path.exists(path) else ""  # noqa: PTH110
+    return name.encode(errors="replace").decode()
+
+
 def read_bytes(source: Any) -> bytes:
     """Return the content of a path, an open file or "-", decompressed.
 
