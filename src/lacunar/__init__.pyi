@@ -34,6 +34,7 @@ from .models.nmf.model import NMF as NMF
 from .online.experiment import Experiment as Experiment
 from .online.log.log_replay import fit_with_events as fit_with_events
 from .online.off_policy.bandit_log import read_log as read_log
+from .online.off_policy.differences import compare_arms as compare_arms
 from .online.off_policy.estimators import evaluate_log as evaluate_log
 from .online.policies.choice import Choice as Choice
 from .online.policies.collaborative import CollaborativeBandit as CollaborativeBandit

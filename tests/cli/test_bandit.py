@@ -43,9 +43,9 @@ def test_a_simulated_log_recovers_the_arms_means(command):
     options = "--policy", "epsilon-greedy", "--set", "epsilon=0.5", "--means", "0.1,0.5"
     command("bandit", "simulate", "--runs", 1, *options, "--log", "log.csv")
     found = command("bandit", "evaluate", "log.csv").frame.query("estimator != 'mean'")
-    truths = found["policy"].map({"uniform": 0.3, "always 0": 0.1, "always 1": 0.5})
+    truths = found["policy"].map({"uniform": 0.3, "always 0": 0.1, "always 1": 0.5, "1 - 0": 0.4})
 
-    assert len(found) == 12
+    assert len(found) == 13
     assert found["estimate"].to_numpy() == pytest.approx(truths.to_numpy(), abs=0.04)
     lc.EpsilonGreedy(2, epsilon=0).update([0, 1], [0, 1]).save("mine.lacunar")
     both = command("bandit", "evaluate", "log.csv", "--policy", "mine.lacunar", "--arm", 1).frame

@@ -14,12 +14,13 @@ from lacunar.data.notes import changes
 from lacunar.runtime.errors import ParameterError, counted, listed, suggestion, warn
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from lacunar.online.off_policy.bandit_log import BanditLog
     from lacunar.online.policies.policy import Policy
 
 bandit = App(name="bandit", help="Race bandit policies, or judge one from the log of another.")
 
-_FEW_ARMS = 6
 _POLICIES: dict[str, tuple[str, dict[str, str]]] = {
     "epsilon-greedy": ("EpsilonGreedy", {}),
     "ucb": ("UCB", {}),
@@ -131,6 +132,11 @@ class LogOptions(FormatOptions):
         The field with the probability that the chosen arm had.
     context_field
         A field that describes the round. Repeat it for more.
+    visitor_field
+        The field with each round's visitor, or "none".
+    per_visitor
+        How to merge the rewards of a visitor who kept their arm. By default, the max of clicks,
+        and the sum of amounts.
     unrewarded
         Whether a round with no reward earned zero, or is one to skip. By default, a server's
         window decides.
@@ -140,6 +146,8 @@ class LogOptions(FormatOptions):
     reward_field: str | None = None
     probability_field: str | None = None
     context_field: Repeated = ()
+    visitor_field: str | None = None
+    per_visitor: Literal["max", "sum", "mean"] | None = None
     unrewarded: Literal["zero", "skip"] | None = None
 
     def read(self, source: str) -> "BanditLog":
@@ -156,6 +164,7 @@ def evaluate(
     *,
     policy: Repeated = (),
     arm: Repeated = (),
+    control: str | None = None,
     target_arm_field: str | None = None,
     target_probability_field: str | None = None,
     seed: int = 0,
@@ -163,9 +172,10 @@ def evaluate(
     reading: LogOptions = LogOptions(),
     writing: OutputOptions = OutputOptions(),
 ) -> None:
-    """Estimate what other policies would have earned, from a log.
+    """Estimate what other policies would have earned, and how arms differ, from a log.
 
-    By default it judges a uniform choice and, with up to six arms, always taking each.
+    By default it judges a uniform choice and, with up to six arms, always taking each, and the
+    difference within each pair.
 
     Parameters
     ----------
@@ -175,7 +185,9 @@ def evaluate(
         uniform; a saved policy; or a name as for `simulate`, which learns along the log. Repeat
         it for more.
     arm
-        Judge always taking this arm. Repeat it for more.
+        Judge always taking this arm. Repeat it for more, and for their differences.
+    control
+        Give each other arm's difference from this one.
     target_arm_field
         Judge the policy whose choice in each round is in this field.
     target_probability_field
@@ -186,6 +198,7 @@ def evaluate(
     import numpy as np
     import pandas as pd
 
+    from lacunar.online.off_policy.differences import FEW_ARMS, compare_arms
     from lacunar.online.off_policy.estimators import evaluate_log, weighted_mean
     from lacunar.online.off_policy.targets import UnsupportedError
 
@@ -201,25 +214,40 @@ def evaluate(
         rounds = reading.read(log)
         size = f"{counted(len(rounds), 'round')} on {counted(len(rounds.labels), 'arm')}"
         running.tell(f"Read {size}.", *changes(rounds.notes))
+        few = list(rounds.labels) if 1 < len(rounds.labels) <= FEW_ARMS and not asked else []
         if not asked:
-            few = rounds.labels if 1 < len(rounds.labels) <= _FEW_ARMS else []
             asked = {"uniform": {}} | {f"always {label}": {"policy": {label: 1}} for label in few}
         frames, refusals = {}, {}
         for name, target in asked.items():
             try:
                 frames[name] = evaluate_log(rounds, **target, random_state=seed)
             except UnsupportedError as refusal:
-                refusals[name] = refusal
+                refusals[f"No estimate for {name}. "] = refusal
+        compared = [label for label in dict.fromkeys(arm) if label in rounds.labels] or few
+        if control is not None or len(compared) > 1:
+            try:
+                pairs = compare_arms(rounds, compared or None, control=control)
+            except UnsupportedError as refusal:
+                refusals[""] = refusal
+            else:
+                frames |= _difference_lines(pairs)
     if not frames:
         raise next(iter(refusals.values()))
-    for name, reason in refusals.items():
-        warn(f"No estimate for {name}. {reason}")
-    own = weighted_mean(rounds.rewards, np.ones(len(rounds)))
+    for start, reason in refusals.items():
+        warn(f"{start}{reason}")
+    own = weighted_mean(rounds, np.ones(len(rounds)))
     frames = {"logged": pd.DataFrame([{"estimator": "mean", **own._asdict()}]), **frames}
     result = pd.concat(frames, names=["policy"]).reset_index("policy")
     if result["estimate"].isna().any():
         running.tell("Replay is blank where it keeps too few rounds.")
     writing.write(result)
+
+
+def _difference_lines(pairs: "pd.DataFrame") -> dict[str, "pd.DataFrame"]:
+    """Return what `compare_arms` found as lines of the command's table, named as in "b - a"."""
+    lines = pairs.rename(columns={"difference": "estimate"}).assign(estimator="difference")
+    names = [f"{a} - {b}" for a, b in zip(lines.pop("arm"), lines.pop("against"), strict=True)]
+    return {name: lines[k : k + 1] for k, name in enumerate(names)}
 
 
 def policy_named(name: str) -> "Policy":

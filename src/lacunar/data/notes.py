@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 _FIELD_OPTIONS = (
     *("row", "column", "value", "time", "event"),
     *("arm", "reward", "probability", "context", "target_arm", "target_probability"),
+    "visitor",
 )
 _OMISSIONS = {"margin": "Left out", "unused": "Left out", "skipped": "Skipped"}
 

@@ -22,9 +22,10 @@ from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags, is_list, is_text
 from lacunar.io.layouts.totals import without_total_line
-from lacunar.io.options import FieldName, Options, option
+from lacunar.io.options import NO_FIELD, FieldName, Options, option
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_file import is_event_log
+from lacunar.online.off_policy.visitors import PerVisitor, keep_arms, merged, returns_of
 from lacunar.online.policies.linear import MOST_FEATURES
 from lacunar.online.policies.policy import LARGEST_REWARD
 from lacunar.runtime.errors import TableError, counted, listed
@@ -46,8 +47,10 @@ _NAMES = {
         "p",
     ),
 }
+_VISITOR_NAMES = ("visitor", "visitorid", "user", "userid", "customer", "customerid")
 # A judgement: skipping up to this share of rounds spares a question, and biases the mean little.
 _FEW_UNREWARDED = 0.05
+_FEWEST_VISITORS = 10  # A judgement: fewer say too little of how visitors differ.
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +63,9 @@ class BanditLog:
         A row of features for each round, which may be empty.
     grid
         All the fields of those rounds.
+    visitors
+        A number from 0 for each round's visitor, if any has several. The rounds in which one kept
+        an arm are merged into the first.
     """
 
     labels: Labels
@@ -69,6 +75,7 @@ class BanditLog:
     contexts: Floats
     grid: Grid
     options: Options
+    visitors: Indices | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -89,6 +96,8 @@ def read_log(
     reward: FieldName | None = None,
     probability: FieldName | None = None,
     context: Sequence[FieldName] = (),
+    visitor: FieldName | None = None,
+    per_visitor: PerVisitor | None = None,
     unrewarded: Unrewarded | None = None,
     **options: Any,
 ) -> BanditLog:
@@ -103,6 +112,11 @@ def read_log(
     context
         Fields that describe a round. Text becomes one feature for each value. By default, a
         field of lists named "context", as in a server's log.
+    visitor
+        The field with each round's visitor, where its name does not tell, or "none".
+    per_visitor
+        Where visitors kept their arms, each counts once, with the "max", "sum" or "mean" of their
+        rewards. By default it is the max of rewards that are 0 or 1, and the sum of others.
     unrewarded
         Whether a round with no reward earned "zero", or is one to "skip". By default, a server's
         window decides. Of the rest, up to 5% are skipped, and more are refused.
@@ -110,6 +124,7 @@ def read_log(
         Those of `lacunar.read` that concern the format, and `missing`.
     """
     check_value("unrewarded", unrewarded, Unrewarded | None)
+    check_value("per_visitor", per_visitor, PerVisitor | None)
     is_served = options.get("query") is None and is_event_log(source)
     grid = _server_grid(source, unrewarded is None) if is_served else read_grid(source, **options)
     if not len(grid):
@@ -139,9 +154,14 @@ def read_log(
     if {roles["arm"], roles["reward"]}.intersection(described):
         raise TableError("The context comes before the arm and the reward, and cannot hold them.")
     features = [np.empty((len(grid), 0)), *(_features(grid, j, chosen) for j in described)]
-    return BanditLog(
+    log = BanditLog(
         arms.labels, arms.codes, probabilities, rewards, np.hstack(features), grid, chosen
     )
+    if (field := _visitor_field(grid, visitor, set(roles.values()))) is not None:
+        return _with_visitors(log, field, per_visitor, is_served)
+    if per_visitor:
+        raise TableError(f"{option('per_visitor')} needs visitors. Name {option('visitor')}.")
+    return log
 
 
 def numbers_in(grid: Grid, field: int, options: Options) -> Floats:
@@ -190,6 +210,43 @@ def _field_for(grid: Grid, role: str, name: FieldName | None) -> int:
     raise TableError(
         f"{grid.source} has no field that is named as the {role} is.{why} Its fields are "
         f"{listed(grid.names, 10)}. Name one with {option(role)}."
+    )
+
+
+def _visitor_field(grid: Grid, name: FieldName | None, taken: set[int]) -> int | None:
+    if name is not None:
+        return None if name == NO_FIELD else grid.find(name, "visitor")
+    fields = {key_of(name): j for j, name in enumerate(grid.names) if j not in taken}
+    return next((fields[key] for key in _VISITOR_NAMES if key in fields), None)
+
+
+def _with_visitors(log: BanditLog, field: int, how: PerVisitor | None, is_kept: bool) -> BanditLog:
+    """Merge the rounds in which a visitor kept an arm. A round with no visitor stands alone."""
+    codes, called = field_ids(log.grid, field).codes, log.grid.called(field)
+    codes = np.where(codes == UNKNOWN, -1 - np.arange(len(log)), codes)
+    visitors = np.unique(codes, return_inverse=True)[1].astype(np.int32)
+    if (n_visitors := int(visitors.max()) + 1) == len(log):
+        return log
+    returns = returns_of(visitors, log.arms)
+    who = f"The {len(log):,} rounds are those of {counted(n_visitors, 'visitor')} ({called})"
+    is_many = n_visitors >= _FEWEST_VISITORS
+    if not (is_kept or how or keep_arms(returns, log.probabilities)):
+        grid = log.grid.noting(f"{who}, who drew an arm each time. Intervals allow for that.")
+        return replace(log, grid=grid, visitors=visitors) if is_many else log
+    how = how or ("max" if np.isin(log.rewards, (0, 1)).all() else "sum")
+    is_draw, rewards = merged(returns, log.rewards, how)
+    note = (
+        f"{who}, who kept their arms. Each counts as one round, with the {how} of their rewards "
+        f"({option('per_visitor')})."
+    )
+    return replace(
+        log,
+        arms=log.arms[is_draw],
+        probabilities=log.probabilities[is_draw],
+        rewards=rewards,
+        contexts=log.contexts[is_draw],
+        grid=log.grid.keep(is_draw).noting(note),
+        visitors=visitors[is_draw] if is_many else None,
     )
 
 
@@ -278,6 +335,8 @@ def _server_grid(path: Any, by_window: bool) -> Grid:
         "probability": pa.array([choice.probability for choice in choices], pa.float64()),
         "reward": pa.array(np.where(is_silent & is_over, 0, rewards), from_pandas=True),
     }
+    if any(visitors := [choice.visitor for choice in choices]):
+        fields["visitor"] = pa.array(visitors, pa.large_string())
     contexts = [choice.given for choice in choices]
     lengths = {len(context) if isinstance(context, list) else 0 for context in contexts}
     if len(lengths) == 1 and 0 not in lengths:

@@ -96,24 +96,24 @@ def evaluate_log(
     is_kept = np.random.default_rng(random_state).random(len(log)) * weights.max() < weights
     expected, fitted = _modelled(log, target)
     estimates = {
-        "replay": weighted_mean(rewards, is_kept * 1.0),
-        "ips": _with_interval(0.0, weights, rewards, rewards),
-        "snips": weighted_mean(rewards, weights),
-        "doubly-robust": _with_interval(expected, weights, rewards - fitted, rewards),
+        "replay": weighted_mean(log, is_kept * 1.0),
+        "ips": _with_interval(0.0, weights, rewards, log),
+        "snips": weighted_mean(log, weights),
+        "doubly-robust": _with_interval(expected, weights, rewards - fitted, log),
     }
     return pd.DataFrame([{"estimator": name, **e._asdict()} for name, e in estimates.items()])
 
 
-def weighted_mean(rewards: Floats, weights: Floats) -> Estimate:
+def weighted_mean(log: BanditLog, weights: Floats) -> Estimate:
     """Return Σ w r / Σ w, with an interval from its linearisation."""
-    if (size := _effective_size(weights)) < FEWEST_ROUNDS:
+    if (size := effective_size(weights)) < FEWEST_ROUNDS:
         return Estimate(np.nan, np.nan, np.nan, size)
-    mean = weights @ rewards / weights.sum()
-    return _with_interval(mean, weights / weights.mean(), rewards - mean, rewards)
+    mean = weights @ log.rewards / weights.sum()
+    return _with_interval(mean, weights / weights.mean(), log.rewards - mean, log)
 
 
 def _with_interval(
-    base: float | Floats, weights: Floats, departures: Floats, rewards: Floats
+    base: float | Floats, weights: Floats, departures: Floats, log: BanditLog
 ) -> Estimate:
     """Return the mean of `base + weights × departures`, with a score interval like Wilson's.
 
@@ -122,16 +122,20 @@ def _with_interval(
     h² = z² (variance + h × departure / size). A plain normal interval is far too short where
     clicks are few or weights are uneven.
     """
-    terms, size = base + weights * departures, _effective_size(weights)
-    mean, variance = float(terms.mean()), terms.var(ddof=1) / len(terms)
-    lowest, highest = float(rewards.min()), float(rewards.max())
+    terms, size = base + weights * departures, effective_size(weights)
+    errors = terms - (mean := float(terms.mean()))
+    if log.visitors is not None:  # One visitor's rounds may err alike.
+        errors = np.bincount(log.visitors, errors)
+    variance = errors.var(ddof=1) * len(errors) / len(terms) ** 2
+    lowest, highest = float(log.rewards.min()), float(log.rewards.max())
     shifts = _Z**2 * np.maximum([-departures.min(), departures.max()], 0) / (2 * size)
     below, above = shifts + np.sqrt(shifts**2 + _Z**2 * variance)
     low, high = max(mean - below, min(lowest, mean)), min(mean + above, max(highest, mean))
     return Estimate(mean, low, high, size)
 
 
-def _effective_size(weights: Floats) -> float:
+def effective_size(weights: Floats) -> float:
+    """Return the number of equal rounds that weighted ones are worth."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
@@ -143,7 +147,7 @@ def _require_support(log: BanditLog, weights: Floats) -> None:
             f"Every probability in {source} is 1: its policy never explored, so it says nothing "
             "of other choices. Log a policy that draws at random, such as Thompson."
         )
-    if (size := _effective_size(weights)) < FEWEST_ROUNDS:
+    if (size := effective_size(weights)) < FEWEST_ROUNDS:
         raise UnsupportedError(
             f"For this policy, the {len(log):,} rounds of {source} are worth {size:.1f}, and an "
             f"estimate needs {FEWEST_ROUNDS}. Log more rounds, or explore more."
