@@ -92,6 +92,12 @@ def test_statas_lettered_codes_are_missing(tmp_path):
     assert read_grid(path).fields[0].to_pylist() == [1, None, 3]
 
 
+def test_statas_floats_read_as_they_were_typed(tmp_path):
+    pd.DataFrame({"x": np.float32([5.1, 3])}).to_stata(tmp_path / "a.dta", write_index=False)
+
+    assert read_grid(tmp_path / "a.dta").fields[0].to_pylist() == [5.1, 3]
+
+
 def test_a_file_that_was_cut_short_is_refused(save):
     path = save(RATINGS, {})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

@@ -65,6 +65,15 @@ def test_a_late_arm_is_compared_only_over_the_time_that_it_was_offered():
         assert ((found["low"] < 0) & (found["high"] > 0) & (found["high"] < 0.1)).all()
 
 
+def test_a_log_is_put_in_the_order_of_time():
+    log = pd.DataFrame(next(adaptive_logs(1, 200, (0, 0))))
+    days = log.assign(date=pd.Timestamp("2024-03-01") + pd.to_timedelta(log.index // 50, "D"))
+    seconds = log.assign(timestamp=1_700_000_000 + log.index)
+
+    for rounds in days[::-1], seconds.sample(frac=1, random_state=0):
+        pd.testing.assert_frame_equal(lc.compare_arms(rounds), lc.compare_arms(log))
+
+
 def test_which_pairs_are_compared():
     def pairs(log, *arms, **options):
         found = lc.compare_arms(log, *arms, **options)

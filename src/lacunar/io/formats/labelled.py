@@ -35,7 +35,8 @@ def read_labelled(data: bytes, name: str, options: Options) -> Grid:
     if not any(map(len, columns.values())):
         raise TableError(f"{name} has no lines of data.")
     grid = from_frame(columns)
-    fields = list(map(_tidied, grid.fields))
+    stored = [about.readstat_variable_types[variable] for variable in columns]
+    fields = list(map(_tidied, grid.fields, stored))
     labels = {
         j: named
         for j, variable in enumerate(columns)
@@ -51,13 +52,15 @@ def read_labelled(data: bytes, name: str, options: Options) -> Grid:
     return grid
 
 
-def _tidied(field: pa.ChunkedArray) -> pa.ChunkedArray:
+def _tidied(field: pa.ChunkedArray, stored: str) -> pa.ChunkedArray:
     """These formats have no null for text, and SPSS has no integers."""
     if is_text(field):
         return pc.if_else(pc.equal(field, ""), None, field)
     if pa.types.is_floating(field.type) and (pc.max(pc.abs(field)).as_py() or 0) <= 2**53:
         with suppress(pa.ArrowInvalid):
             return field.cast(pa.int64())
+        if stored == "float":  # Stata's usual type, in which 5.1 would come out as 5.0999999.
+            return field.cast(pa.float32()).cast(pa.string()).cast(pa.float64())
     return field
 
 

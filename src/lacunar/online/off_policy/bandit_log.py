@@ -16,6 +16,7 @@ from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Place
 from lacunar.estimator.items import as_list
 from lacunar.io.fields.content import Content
+from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import Ids, field_ids, to_ids
 from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import to_numbers
@@ -47,6 +48,7 @@ _NAMES = {
         "p",
     ),
 }
+_TIME_NAMES = ("timestamp", "time", "datetime", "createdat", "date")
 _VISITOR_NAMES = ("visitor", "visitorid", "user", "userid", "customer", "customerid")
 # A judgement: skipping up to this share of rounds spares a question, and biases the mean little.
 _FEW_UNREWARDED = 0.05
@@ -135,7 +137,7 @@ def read_log(
     if len(set(roles.values())) < len(roles):
         raise TableError("The arm, the reward and the probability must be three fields.")
     names = ", ".join(f"{grid.called(field)} as the {role}" for role, field in roles.items())
-    grid = _without_extra_lines(grid, roles).noting(f"Took {names}.")
+    grid = _oldest_first(_without_extra_lines(grid, roles).noting(f"Took {names}."), chosen)
 
     rewards = numbers_in(grid, roles["reward"], chosen)
     if (is_huge := np.abs(rewards) > LARGEST_REWARD).any():
@@ -210,6 +212,26 @@ def _field_for(grid: Grid, role: str, name: FieldName | None) -> int:
     raise TableError(
         f"{grid.source} has no field that is named as the {role} is.{why} Its fields are "
         f"{listed(grid.names, 10)}. Name one with {option(role)}."
+    )
+
+
+def _oldest_first(grid: Grid, options: Options) -> Grid:
+    """Sort by a field of times, if each round has one. An export often has the newest first."""
+    keys = [key_of(name) for name in grid.names]
+    field = next((keys.index(key) for key in _TIME_NAMES if key in keys), None)
+    if field is None or not Content(grid.fields[field]).is_time:
+        return grid
+    try:
+        times = to_times(grid.fields[field], grid.source, options.date_order)
+    except DateOrderError:
+        return grid
+    if np.isnan(times).any() or (np.diff(times) >= 0).all():
+        return grid
+    lines = np.arange(len(grid))[:: -1 if (np.diff(times) <= 0).all() else 1]  # Ties too.
+    order = lines[np.argsort(times[lines], kind="stable")]
+    fields = [cells.take(order) for cells in grid.fields]
+    return replace(grid, fields=fields, place=lambda line: grid.place(int(order[line]))).noting(
+        f"Put the rounds in the order of {grid.called(field)}."
     )
 
 
