@@ -163,5 +163,5 @@ def scores(view: FactorView, *, axes: Sequence[int] = (1, 2), n: int = 40) -> Fi
         figure.set_layout_engine("none")  # Names are placed for this layout.
         names = zip(shortened(view.table.names("rows", named), 22), points[named], strict=True)
         labels = [Label("rows", name, at.astype(np.float64), style.INK) for name, at in names]
-        place_labels(ax, labels, points[drawn])
+        place_labels(ax, labels, points[drawn], points[named if is_crowded else drawn])
     return figure

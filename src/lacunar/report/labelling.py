@@ -18,6 +18,8 @@ from lacunar.report import style
 _BESIDE, _AWAY = 6.0, (15.0, 24.0, 36.0, 52.0, 72.0, 100.0)  # From a dot to its name.
 _CLEARLY = 5.0  # How much farther from a name the next dot must be.
 _DOT = 4.5
+_DETOUR = 30.0  # How much longer a line may be, to keep clear of one dot.
+_CROWD = 2000  # Among more dots than this, every name has a line.
 
 # Right, left, above and below come first, since they are the easiest to read.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
@@ -35,10 +37,11 @@ class Label(NamedTuple):
     colour: str
 
 
-def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats) -> list[Label]:
+def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats, solid: Floats) -> list[Label]:
     """Write the labels that find room, the first ones first, and return those.
 
-    `dots` are all the points that are drawn. The layout of the figure must be final.
+    `dots` are all the points that are drawn, and `solid` the few that labels should keep clear of.
+    The layout of the figure must be final.
     """
     if not labels:
         return []
@@ -46,6 +49,7 @@ def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats) -> list[Label]
     look = {"size": size, "zorder": 5, **style.literal()}
     to_pixels, to_data = ax.transData.transform, ax.transData.inverted().transform
     named, drawn = to_pixels([label.place for label in labels]), to_pixels(dots)
+    bold = to_pixels(solid[:_CROWD])
     ways, sides = (np.tile(own, (1 + len(_AWAY), 1)) for own in (_WAYS, _SIDES))
     boxes, lines, placed = np.empty((0, 4)), np.empty((0, 4)), []
     for label, dot in zip(labels, named, strict=True):
@@ -63,15 +67,16 @@ def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats) -> list[Label]
         is_beside = _GAPS == _BESIDE
         offsets = np.abs(drawn - dot)
         rivals = drawn[(offsets < extent + 20).all(axis=1) & (offsets.max(axis=1) > 1e-6)]
-        nearest = _distances(spots[is_beside], rivals).min(axis=1, initial=np.inf)
-        is_free[is_beside] &= nearest > _BESIDE + _CLEARLY
+        nearest = _distances(spots[is_beside], rivals[:_CROWD]).min(axis=1, initial=np.inf)
+        is_free[is_beside] &= (nearest > _BESIDE + _CLEARLY) & (len(rivals) <= _CROWD)
         is_free &= is_beside | ~_cross(leaders, boxes).any(axis=1)
         if not is_free.any():
             continue
         # A line that passes over another named dot could be taken to end there.
         apart = others[np.abs(others - dot).max(axis=1) > _DOT]
         grazes = _cross(leaders, np.hstack([apart - 3, apart + 3])).sum(axis=1)
-        best = np.argmin(np.where(is_free, _GAPS + 30 * grazes, np.inf))
+        covers = np.sum(_distances(spots, bold) < _DOT, axis=1)
+        best = np.argmin(np.where(is_free, _GAPS + _DETOUR * (grazes + covers), np.inf))
         x, y = to_data(anchors[best])
         across, up = sides[best].astype(int) + 1
         ax.text(

@@ -86,12 +86,12 @@ def _distinct(texts: list[str], limit: int) -> dict[str, str]:
     """Cut each text's end. Where that makes some alike, cut the start that they share instead."""
     alike = defaultdict(list)
     for text in dict.fromkeys(texts):
-        alike[shown(text, limit)].append(text)
+        alike[text[: limit - 1].rstrip()].append(text)
     cuts, times = {}, Counter[str]()
-    for plain, group in alike.items():
+    for group in alike.values():
         group.sort()
         for k, text in enumerate(group):
-            cut = plain
+            cut = shown(text, limit)
             if len(group) > 1 and len(text) > limit:
                 beside = group[max(k - 1, 0) : k] + group[k + 1 : k + 2]
                 n_shared = max(len(commonprefix([text, other])) for other in beside)  # noqa: RUF071

@@ -33,6 +33,7 @@ def cluster_section(clusters: Clusters, *, interactive: bool) -> Section:
     blocks: list[Block] = [
         text,
         _profiles(clusters, is_named=is_named),
+        Subheading("Where the clusters lie"),
         Picture.of(partial(clusters.plot, "map"), "Map coloured by cluster", caption, chart),
         Subheading("How the clusters relate"),
         Picture.of(draw_tree, "Dendrogram", tree),

@@ -40,6 +40,7 @@ from lacunar.report.wording import in_a_list, largest, percent, shortened
 from lacunar.runtime.files import PathLike
 
 _SCREE_AXES, _MOST_CONTRIBUTIONS, _MOST_WEIGHTS = 10, 12, 50
+_ASTRAY = "†"
 _FEWEST_TO_CLUSTER = 8  # A judgement: fewer rows can be read off the map.
 
 
@@ -144,11 +145,12 @@ def _axes(analysis: Correspondence) -> Section:
         text += " A sparse axis gives up some of it, to be easier to read."
         sides = [side for side in labelled_sides(analysis) if analysis.is_sparse(side)]
         panels = [_weights(analysis, side, axis) for side in sides for axis in positions]
-        caption = (
-            "The weights that are not zero: blue is positive, and orange negative. They build the "
-            "axis. A place on the map comes from all of a point's counts, and † marks one that "
-            "lies near the centre or across it despite its weight."
-        )
+        caption = "The weights that are not zero: blue is positive, and orange negative."
+        if any(_ASTRAY in text for panel in panels for text in panel.texts):
+            caption += (
+                f" A place on the map comes from all of a point's counts, and {_ASTRAY} marks one "
+                "that lies near the centre, or across it, despite its weight."
+            )
     else:
         sides = labelled_sides(analysis)
         panels = [_contributions(analysis, side, axis) for side in sides for axis in positions]
@@ -179,7 +181,7 @@ def _weights(analysis: Correspondence, side: Side, axis: int) -> Bars:
         f"Axis {axis + 1}: {part}{n_weights:,} {analysis.noun(side)}",
         analysis.names(side, top),
         weights[top].tolist(),
-        [f"{'† ' * bool(is_astray[k])}{weights[k]:.2f}" for k in top],
+        [f"{_ASTRAY * bool(is_astray[k])} {weights[k]:.3f}".strip() for k in top],
     )
 
 

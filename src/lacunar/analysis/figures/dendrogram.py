@@ -53,9 +53,10 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     ax.spines["left"].set_visible(False)
     members = clusters.positions[[first[leaf] for leaf in order]]
     names = clusters.analysis.names(clusters.points.side, members)
+    limit = (16 if n_leaves < n else 22) if style.on_phone() else 30
     texts = [
         f"{name} +{size[leaf] - 1:,}" if size[leaf] > 1 else name
-        for name, leaf in zip(shortened(names, 16 if style.on_phone() else 30), order, strict=True)
+        for name, leaf in zip(shortened(names, limit), order, strict=True)
     ]
     style.name_lines(ax, texts, list(map(colour, order)), limit=48)
     if n_leaves < n:

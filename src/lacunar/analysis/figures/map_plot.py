@@ -15,7 +15,7 @@ from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Scaling
 from lacunar.analysis.figures.layers import SHAPES, Layer, axis_title, key_of, labelled_sides
 from lacunar.analysis.ward_cut import WardCut
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Flags, Floats
 from lacunar.report import style
 from lacunar.report.labelling import Label, place_labels
 from lacunar.report.wording import in_a_list, shortened
@@ -96,7 +96,8 @@ def factor_map(
     _legend(figure, analysis, layers, has_centres=True)
     style.footnote(figure, _count_labels(analysis, counted, []))  # It keeps room for the count.
     _freeze(figure, ax)
-    placed = place_labels(ax, [*centres, *labels], dots)
+    solid = np.vstack([layer.coordinates[_is_solid(layer, [])] for layer in layers])
+    placed = place_labels(ax, [*centres, *labels], dots, solid)
     for layer, own in zip(layers, wanted, strict=True):
         _scatter(ax, layer, [k for k, label in enumerate(own) if any(label is p for p in placed)])
     for centre in centres:
@@ -143,11 +144,16 @@ def _freeze(figure: Figure, ax: Axes) -> None:
     ax.set_aspect("equal")
 
 
+def _is_solid(layer: Layer, labelled: list[int]) -> Flags:
+    """Flag the points that are not faint. On a sparse side, they are those with a weight."""
+    if layer.is_sparse:
+        return np.asarray(layer.shares.any(axis=1))
+    return np.isin(np.arange(len(layer.positions)), labelled) | (len(layer.positions) <= _FEW)
+
+
 def _scatter(ax: Axes, layer: Layer, labelled: list[int]) -> None:
-    """Draw a side. In a sparse one, the faint points are exactly those with no weight."""
     n, marker = len(layer.positions), _MARKERS[SHAPES[layer.points.side]]
-    is_strong = np.isin(np.arange(n), labelled) | (n <= _FEW)
-    is_strong = layer.shares.any(axis=1) if layer.is_sparse else is_strong
+    is_strong = _is_solid(layer, labelled)
     size = 5 if n <= _FEW else 3.4 if n <= _MANY else 2
     faint = {"markersize": size, "alpha": 0.25 if layer.is_sparse else 0.4, "rasterized": n > _MANY}
     shades, is_hollow = np.array(layer.colours()), layer.is_hollow

@@ -2,11 +2,11 @@
 
 const MUTED = "#616e7c", RULE = "#cbd2d9", INK = "#1f2933";
 const MARGIN = {left: 54, right: 4, top: 6, bottom: 42};
-const PRINT_WIDTH = 700, MOST_ZOOM = 4096;
+const ON_PAPER = [700, 480], MOST_ZOOM = 4096;
 
 // A name stands beside its dot if that is clearly the nearest, and otherwise has a line to it.
 // The rule and its distances are those of `report/labelling.py`.
-const BESIDE = 6, AWAY = [15, 24, 36, 52, 72, 100], CLEARLY = 5, DOT = 4.5, TEXT_HEIGHT = 15;
+const BESIDE = 6, AWAY = [15, 24, 36, 52, 72, 100], CLEARLY = 5, DOT = 4.5, DETOUR = 30, TEXT_HEIGHT = 15;
 const WAYS = [0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248].map(
   (degrees) => [Math.cos, Math.sin].map((f) => +f((-degrees * Math.PI) / 180).toFixed(9)),
 );
@@ -44,7 +44,7 @@ function cross(line, box) {
 }
 
 function placeLabels(named, drawn, frame, widthOf) {
-  const placed = [];
+  const placed = [], solid = drawn.filter((p) => p.isSolid).slice(0, 500);
   for (const point of named) {
     const width = widthOf(point) + 2, apart = (p) => Math.max(Math.abs(p.x - point.x), Math.abs(p.y - point.y));
     const others = named.filter((p) => apart(p) > 0);
@@ -60,7 +60,7 @@ function placeLabels(named, drawn, frame, widthOf) {
         if (others.some((p) => distance(box, p) <= DOT + 2)) continue;
         if (!line && rivals.some((p) => distance(box, p) <= BESIDE + CLEARLY)) continue;
         const grazed = others.filter((p) => line && apart(p) > DOT && cross(line, [p.x - 3, p.y - 3, p.x + 3, p.y + 3]));
-        const cost = gap + 30 * grazed.length;
+        const cost = gap + DETOUR * (grazed.length + solid.filter((p) => distance(box, p) < DOT).length);
         if (cost < best.cost) best = {point, box, line, cost};
       }
     }
@@ -94,7 +94,7 @@ class FactorMap {
     this.listen();
     this.chooseAxes();
     new ResizeObserver(() => root.clientWidth === this.width || this.redraw()).observe(root);
-    addEventListener("beforeprint", () => this.draw(PRINT_WIDTH));
+    addEventListener("beforeprint", () => this.draw(...ON_PAPER));
     addEventListener("afterprint", () => this.draw());
   }
 
@@ -268,11 +268,11 @@ class FactorMap {
     });
   }
 
-  draw(width = this.root.clientWidth) {
+  draw(width = this.root.clientWidth, mostHeight = 640) {
     if (!width) return;
     const {svg, chart, low, high, found} = this;
     const spans = [0, 1].map((k) => high[k] - low[k] || 1), across = width - MARGIN.left - MARGIN.right;
-    const tallest = Math.min(1.4 * across, 620), up = Math.round(clamp(chart.is_equal ? (across * spans[1]) / spans[0] : 0, Math.min(460, tallest), tallest));
+    const tallest = Math.min(1.4 * across, mostHeight), up = Math.round(clamp(chart.is_equal ? (across * spans[1]) / spans[0] : 0, Math.min(460, tallest), tallest));
     const frame = [MARGIN.left, MARGIN.top, MARGIN.left + across, MARGIN.top + up];
     const fits = [(0.86 * across) / spans[0], (0.86 * up) / spans[1]];
     this.scales = [1, -1].map((sign, k) => sign * (chart.is_equal ? Math.min(...fits) : fits[k]));
@@ -294,12 +294,15 @@ class FactorMap {
       point.isNamed = false;
       return (point.isInView = x >= frame[0] && x <= frame[2] && y >= frame[1] && y <= frame[3]);
     }));
+    for (const points of visible) {
+      for (const p of points) p.isSolid = p.cloud.is_sparse ? !p.isFaint : p.isHollow || points.length <= 150;
+    }
     const room = Math.round(12 + (across * up) / 7500), named = this.toName(visible, room);
     for (const point of named) point.isNamed = true;
     // Of the minor dots that fall on one spot, one is enough.
     this.drawn = visible.flatMap((points) => {
       const spots = new Set();
-      return points.filter((p) => points.length < 2000 || p.isNamed || p.isHollow || (p.cloud.is_sparse && !p.isFaint)
+      return points.filter((p) => points.length < 2000 || p.isNamed || p.isSolid
         || spots.size < spots.add((found?.has(p) ? -1 : 1) * (4096 * (p.x >> 1) + (p.y >> 1))).size);
     });
     const weightOf = (point) => (found?.has(point) || point.cloud.shape === "square" ? "bold" : "normal");
@@ -349,7 +352,7 @@ class FactorMap {
     const {found} = this, paths = new Map();
     for (const point of this.drawn) {
       const {cloud, colour, isHollow, isNamed, isFaint} = point, size = sizes.get(cloud), isFound = found?.has(point);
-      const isStrong = isFound || (!isFaint && (isNamed || isHollow || cloud.is_sparse || size <= 150));
+      const isStrong = isFound || point.isSolid || (isNamed && !isFaint);
       const kind = isFound ? "found" : isStrong ? "strong" : isFaint ? "faint" : "minor";
       const opacity = (isStrong ? 1 : isFaint ? 0.25 : 0.4) * (found?.size && !isFound ? 0.45 : 1);
       const radius = isFound && isNamed ? 5 : isStrong ? 3.5 : isNamed || size <= 150 ? 3 : size < 2000 ? 2 : 1.5;
