@@ -24,7 +24,7 @@ from lacunar.report.page import (
     reading_notes,
     titled,
 )
-from lacunar.report.wording import in_a_list, percent, shortened
+from lacunar.report.wording import in_a_list, joined, largest, percent, shortened
 from lacunar.runtime.files import PathLike
 
 _MOST_CORRELATIONS, _MOST_FINDINGS, _FEW_WEIGHTS = 12, 3, 25
@@ -64,12 +64,13 @@ def _findings(view: FactorView) -> list[str]:
         lead = f"{n:,} axes capture" if n > 1 else "One axis captures"
         lead += f" {total} of the table's {view.whole}"
         if view.is_sparse:
-            lead += f", using {view.columns.any(axis=1).sum():,} of {len(view.columns):,} columns"
+            most = np.count_nonzero(view.columns, axis=0).max()
+            lead += f", from at most {most:,} of its {len(view.columns):,} columns each"
         if view.plain_shares is not None:
-            lead += f". The most that any could capture is {percent(view.plain_shares.sum())}"
+            lead += f". With all columns it would be {percent(view.plain_shares.sum())}"
         lead += "."
-    largest = np.argsort(-view.shares, kind="stable") if view.ranks else np.arange(n)
-    return [lead, *(_in_a_sentence(view, k) for k in largest[:_MOST_FINDINGS].tolist())]
+    order = np.argsort(-view.shares, kind="stable") if view.ranks else np.arange(n)
+    return [lead, *(_in_a_sentence(view, k) for k in order[:_MOST_FINDINGS].tolist())]
 
 
 def _in_a_sentence(view: FactorView, factor: int) -> str:
@@ -90,7 +91,7 @@ def _factors(view: FactorView) -> Section:
     for k, name in enumerate(view.names):
         top = view.heaviest("columns", k, _FEW_WEIGHTS if is_short else 12)
         weights = view.columns[top, k].astype(np.float64)
-        texts = [f"{weight:.3g}" for weight in weights]
+        texts = [f"{weight:.{3 * (view.columns.dtype.kind == 'f')}f}" for weight in weights]
         if view.ranks:
             texts = [percent(weight / view.columns[:, k].sum()) for weight in weights]
         names = view.table.names("columns", top)
@@ -108,9 +109,17 @@ def _factors(view: FactorView) -> Section:
         caption += f"Under it are {'all its' if is_short else 'its 12 largest'} weights."
     blocks: list[Block] = [text, Panels(panels, caption)]
     if view.rows is not None and not are_numbered(view.table.rows):
-        rows = [view.in_words("rows", k, 6) for k in range(len(view.fields))]
-        blocks.append(Listing.of(pd.DataFrame({"": view.names, "Rows that have most of it": rows})))
+        blocks.append(_extreme_rows(view))
     return Section(heading, blocks)
+
+
+def _extreme_rows(view: FactorView) -> Listing:
+    scores, lines = view.of_side("rows"), {"": view.names}
+    ends = {"Rows with most of it": 1} if view.ranks else {"Highest rows": 1, "Lowest rows": -1}
+    for heading, sign in ends.items():
+        tops = (largest(np.maximum(sign * own, 0), 5) for own in scores.T)
+        lines[heading] = [joined(view.table.names("rows", top)) for top in tops]
+    return Listing.of(pd.DataFrame(lines))
 
 
 def _nmf_sections(view: FactorView, path: pd.DataFrame) -> list[Section]:

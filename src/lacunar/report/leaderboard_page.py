@@ -131,7 +131,7 @@ def write_report(
         findings.append(_on_ratings(evaluation, board))
         sections.append(_ratings(evaluation, board))
     terms |= {name: text for m, (name, _, text) in _METRICS.items() if board[m].notna().any()}
-    cells = "ratings" if table.kind == "ratings" else "pairs of a user and an item"
+    cells = "ratings" if table.kind == "ratings" else "choices"
     size = f"{table.shape[0]:,} users, {table.shape[1]:,} items and {table.n_cells:,} {cells}"
     subject = "Backtest of recommendations" if by_hand else "Models compared"
     Page(
@@ -150,7 +150,7 @@ def _lead(evaluation: Comparison, metric: str) -> str:
     rest = spans.iloc[1:]
     level = rest.index[(rest.gap_low.round(12) <= 0) & (rest.gap_high.round(12) >= 0)]
     if len(level):
-        return f" The test cannot tell it apart from {in_a_list(list(level))}."
+        return f" The test cannot tell it apart from {in_a_list([f'“{name}”' for name in level])}."
     return " Its lead is too large to be chance." * bool(len(rest))
 
 
@@ -159,7 +159,7 @@ def _on_lists(evaluation: Comparison, board: pd.DataFrame, by_hand: list[str]) -
     chose = "rated highly" if evaluation.table.kind == "ratings" else "chose"
     chose = f"went on to {'choose' if chose == 'chose' else 'rate highly'}" if by_hand else chose
     findings = [
-        f"{best.name} made the best recommendations.{_lead(evaluation, 'ndcg')}",
+        f"The model “{best.name}” made the best recommendations.{_lead(evaluation, 'ndcg')}",
         f"For {percent(best.hit_rate)} of users, its list of {evaluation.n} held at least one item "
         f"that they {chose}.",
     ]
@@ -189,8 +189,8 @@ def _on_lists(evaluation: Comparison, board: pd.DataFrame, by_hand: list[str]) -
 def _on_ratings(evaluation: Comparison, board: pd.DataFrame) -> str:
     best = board.sort_values("rmse").iloc[0]
     return (
-        f"{best.name} predicted ratings best: it was off by {best.mae:.2g} points on average."
-        f"{_lead(evaluation, 'rmse')}"
+        f"The model “{best.name}” predicted ratings best: it was off by {best.mae:.2f} points on "
+        f"average.{_lead(evaluation, 'rmse')}"
     )
 
 
@@ -269,6 +269,6 @@ def _intervals(evaluation: Comparison, metric: str) -> Figure:
         ax.scatter(values, places, c=colours, s=28, zorder=3)
         style.tidy(ax, title, grid="x")
         style.name_lines(ax, list(spans.index))
-        ax.xaxis.set_major_locator(MaxNLocator(3 if style.on_phone() else 5, steps=[1, 2, 5]))
+        ax.xaxis.set_major_locator(MaxNLocator(3 if style.on_phone() else 7, steps=[1, 2, 5]))
     paired.axvline(0, color=style.MUTED, linewidth=0.8)
     return figure

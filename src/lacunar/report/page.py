@@ -20,7 +20,7 @@ from lacunar.report.saving import as_address, measuring_text
 from lacunar.report.wording import shown
 from lacunar.runtime.files import PathLike, replacing
 
-_PHONE_CHARACTERS = 44  # What a table's line holds on a phone, with 2 for each gap.
+_PHONE_CHARACTERS = 42  # What a table's line holds on a phone, with 2 for each gap.
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Listing:
     def is_wide(self) -> bool:
         """Whether a phone has no room for its columns, and so shows each line as a card."""
         widths = [
-            max(*map(len, [*heading.split(), ""]), min(max(map(len, [*cells, ""])), 22), 1) + 2
+            2 + max(min(max(map(len, cells), default=0), 22), _longest_word([heading, *cells]))
             for heading, *cells in zip(self.headings, *self.lines, strict=True)
         ]
         return sum(widths) > _PHONE_CHARACTERS
@@ -206,6 +206,10 @@ def for_readers(notes: Sequence[str]) -> list[str]:
 def reading_notes(table: Table) -> list[str]:
     """Return how the table was read, for an appendix."""
     return [f"{note.finding}." if isinstance(note, Decision) else note for note in table.notes]
+
+
+def _longest_word(texts: Sequence[str]) -> int:
+    return max(map(len, " ".join(texts).split()), default=0)
 
 
 @cache

@@ -46,6 +46,15 @@ def in_a_list(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def joined(names: Sequence[str], limit: int = 120) -> str:
+    """List names with commas, or with semicolons if they hold commas themselves.
+
+    >>> joined(["a", "b"]), joined(["Smith, J.", "b"])
+    ('a, b', 'Smith, J.; b')
+    """
+    return ("; " if any("," in name for name in names) else ", ").join(shortened(names, limit))
+
+
 def shown(label: object, limit: int = 36) -> str:
     r"""Return a label on one line, without control codes, and cut to `limit` characters.
 

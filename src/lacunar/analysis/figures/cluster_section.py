@@ -8,7 +8,7 @@ from lacunar.analysis.figures.interactive_map import interactive_map
 from lacunar.analysis.figures.layers import labelled_sides
 from lacunar.report.page import Block, Folded, Listing, Picture, Section, Subheading
 from lacunar.report.style import colour_of
-from lacunar.report.wording import percent, shown
+from lacunar.report.wording import joined, percent
 
 _MOST_IN_VIEW = 400  # Longer lists of members start closed, and so are not printed.
 
@@ -43,10 +43,8 @@ def cluster_section(clusters: Clusters, *, interactive: bool) -> Section:
     for number, lines in clusters.typical_rows(len(clusters.numbers)).groupby("cluster"):
         names = list(map(str, lines.iloc[:, 1]))
         heading = f"Cluster {number}: {len(names):,} of the {own}"
-        gap = "; " if any("," in name for name in names) else ", "
-        members = gap.join(shown(name, 300) for name in names)
         is_open = len(clusters.numbers) <= _MOST_IN_VIEW
-        blocks.append(Folded(heading, members, colour_of(number), is_open))
+        blocks.append(Folded(heading, joined(names, 300), colour_of(number), is_open))
     return Section("Clusters", blocks)
 
 
@@ -59,8 +57,7 @@ def _profiles(clusters: Clusters, *, is_named: bool) -> Listing:
         lines = clusters.characteristic_columns(5)
         texts = lines.column.map(str) + lines.share.map(" ({:.0%}".format).astype(str)
         texts += lines.overall_share.map(" against {:.0%})".format).astype(str)
-        joined = texts.groupby(lines.cluster).agg("; ".join)
-        table["characteristic"] = table.cluster.map(joined)
+        table["characteristic"] = table.cluster.map(texts.groupby(lines.cluster).agg("; ".join))
         caption += " In brackets: the share of the cluster who gave that answer, and of everyone."
     share = f"Share of {own}" if is_survey else "Share of counts"
     names = {"cluster": "Cluster", "size": "Size", "mass": share}

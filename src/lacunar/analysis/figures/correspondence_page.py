@@ -36,7 +36,7 @@ from lacunar.report.page import (
     titled,
 )
 from lacunar.report.tuning_plot import tuning
-from lacunar.report.wording import in_a_list, largest, percent, shortened
+from lacunar.report.wording import in_a_list, joined, largest, percent
 from lacunar.runtime.files import PathLike
 
 _SCREE_AXES, _MOST_CONTRIBUTIONS, _MOST_WEIGHTS = 10, 12, 50
@@ -120,10 +120,7 @@ def _drawn(analysis: Correspondence, n_axes: int, interactive: bool) -> list[Blo
     lines, colours = [], []
     for axis in range(n_axes):
         for side in labelled_sides(analysis):
-            low, high = poles(analysis, side, axis, 6 if side == "rows" else 10)
-            names = shortened([*low, *high], 120)
-            gap = "; " if any("," in name for name in names) else ", "
-            ends = gap.join(names[: len(low)]), gap.join(names[len(low) :])
+            ends = map(joined, poles(analysis, side, axis, 6 if side == "rows" else 10))
             lines.append([f"Axis {axis + 1}: {analysis.noun(side)}", *ends])
             colours.append(COLOURS[side])
     frame = pd.DataFrame(lines, columns=["", "Negative end", "Positive end"])
@@ -144,22 +141,22 @@ def _axes(analysis: Correspondence) -> Section:
     if isinstance(analysis, Sparsity):
         text += " A sparse axis gives up some of it, to be easier to read."
         sides = [side for side in labelled_sides(analysis) if analysis.is_sparse(side)]
-        panels = [_weights(analysis, side, axis) for side in sides for axis in positions]
+        panels = [[_weights(analysis, side, axis) for axis in positions] for side in sides]
         caption = "The weights that are not zero: blue is positive, and orange negative."
-        if any(_ASTRAY in text for panel in panels for text in panel.texts):
+        if any(_ASTRAY in text for line in panels for panel in line for text in panel.texts):
             caption += (
                 f" A place on the map comes from all of a point's counts, and {_ASTRAY} marks one "
                 "that lies near the centre, or across it, despite its weight."
             )
     else:
         sides = labelled_sides(analysis)
-        panels = [_contributions(analysis, side, axis) for side in sides for axis in positions]
+        panels = [[_contributions(analysis, side, axis) for axis in positions] for side in sides]
         caption = (
             "The largest contributions. Blue bars lie at an axis's positive end, and orange bars "
             "at its negative end."
         )
     scree = Picture.of(partial(axis_plots.scree, analysis, n=_SCREE_AXES), "Scree plot")
-    parts: list[Block] = [Subheading("What makes each axis"), Panels(panels, caption)]
+    parts: list[Block] = [Subheading("What makes each axis"), *map(Panels, panels, [caption, ""])]
     return Section("Axes", [text, scree, *parts * bool(panels)])
 
 
