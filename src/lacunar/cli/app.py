@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,6 +12,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
 from lacunar.cli.output import discard, is_closed_pipe, note
+from lacunar.data.notes import flags_of
+from lacunar.io.options import UndecidedError
 from lacunar.runtime.addresses import withholding_passwords
 from lacunar.runtime.errors import LacunarError, LacunarWarning
 from lacunar.runtime.memory import is_address_space_capped
@@ -58,6 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED
+    except UndecidedError as error:
+        commands = [f"  {shlex.join(['lacunar', *words, *flags_of(c)])}" for c in error.choices]
+        return _fail(*error.lines, *["Run one of:"] * bool(commands), *commands)
     except (LacunarError, CycloptsError) as error:
         return _fail(str(error))
     except OSError as error:
@@ -79,6 +85,6 @@ def run() -> int:
     return status
 
 
-def _fail(message: str) -> int:
-    note(f"Error: {message}")
+def _fail(message: str, *details: str) -> int:
+    note(f"Error: {message}", *details)
     return BAD_INPUT

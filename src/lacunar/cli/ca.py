@@ -11,7 +11,7 @@ from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import Data, ReadOptions
 from lacunar.cli.texts import TextOptions
 from lacunar.data.notes import Decision, decided, flag, topic_of
-from lacunar.io.options import LayoutError
+from lacunar.io.options import LayoutError, UndecidedError
 from lacunar.runtime.errors import ParameterError, TableError
 
 if TYPE_CHECKING:
@@ -228,7 +228,7 @@ def _read(
         table = as_table(source, "counts", net_returns=False, **given, **dialect)
         return ("table", table) if (corpus := as_corpus(table)) is table else ("texts", corpus)
     except LayoutError as error:
-        if given:
+        if given or isinstance(error, UndecidedError):
             raise
         raise TableError(f"{error} For a survey pass --mca, and for texts --text.") from error
 

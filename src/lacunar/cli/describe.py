@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lacunar.cli.escaping import printable
 from lacunar.cli.output import OutputOptions
-from lacunar.cli.reading import DataPath, ReadOptions
+from lacunar.cli.reading import DataPath, ReadOptions, roles_line
 from lacunar.data.notes import Decision, changes, flag
 from lacunar.runtime.errors import counted, listed
 
@@ -59,6 +59,7 @@ def _facts(table: "Table") -> Iterator[Fact]:
     filled = f"{100 * table.n_cells / (n_rows * n_columns):.3g}% filled"
     size = f"{counted(n_rows, 'row')} x {counted(n_columns, 'column')} of {table.kind}"
     yield "Table", f"{size}: {counted(table.n_cells, 'cell')}, {filled}", ""
+    yield from (("Table", line, "") for line in filter(None, [roles_line(table)]))
     yield "Table", _side("Rows", table.rows, table.cells.counts), ""
     by_column = np.bincount(table.cells.indices, minlength=n_columns)
     yield "Table", _side("Columns", table.columns, by_column), ""

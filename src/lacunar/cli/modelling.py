@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from lacunar.cli.output import note
-from lacunar.cli.reading import ReadOptions
+from lacunar.cli.reading import ReadOptions, roles_line
 from lacunar.data.notes import changes
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.progress import showing_progress
@@ -59,7 +59,7 @@ class RunOptions:
         """Say what was read, merged and dropped. `describe` has the reader's decisions too."""
         size = f"{table.shape[0]:,} x {table.shape[1]:,}"
         self.tell(f"Read {table.n_cells:,} {noun or table.kind} in a table of {size}.")
-        self.tell(*changes(table.notes))
+        self.tell(*filter(None, [roles_line(table)]), *changes(table.notes))
 
     def tell_summary(self, model: Any) -> None:
         """Show a fitted model's summary, without the caveats that it has given as warnings."""

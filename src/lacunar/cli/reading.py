@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from lacunar.runtime.errors import ParameterError
+from lacunar.data.notes import Decision
+from lacunar.runtime.errors import ParameterError, counted, listed
 
 if TYPE_CHECKING:
     from lacunar.data.table import Kind, Table
@@ -71,7 +72,11 @@ class ReadOptions(FormatOptions):
     layout
         One cell a line (long), a matrix (wide), or one row's items a line (baskets).
     titles
-        A file with the items' ids and the names to show for them.
+        A file with the items' ids and the names to show for them, or with one name a line.
+    title_field
+        The field with those names, in that file or else in the data.
+    row_names
+        A file like that of --titles, with labels for the rows.
     skip
         A field to ignore. Repeat it for several.
     date_order
@@ -90,6 +95,8 @@ class ReadOptions(FormatOptions):
     kind: Literal["ratings", "counts"] | None = None
     layout: Literal["long", "wide", "baskets"] | None = None
     titles: str | None = None
+    title_field: str | None = None
+    row_names: str | None = None
     skip: _Repeatable = None
     date_order: Literal["day-first", "month-first"] | None = None
     spark: str | None = None
@@ -117,6 +124,26 @@ class ReadOptions(FormatOptions):
         from lacunar.io.read import as_table
 
         return as_table(data, expected, net_returns=net_returns, **self.keywords())
+
+
+def roles_line(table: "Table") -> str | None:
+    """Say which fields gave the users, items, values and times, with their counts."""
+    origins = {note.topic: note.value for note in table.notes if isinstance(note, Decision)}
+    if origins.get("layout") is None:
+        return None
+    is_matrix, parts = origins["layout"] == "wide", []
+    origins.setdefault("column", "the other fields" if is_matrix else "the lists")
+    for role, noun, labels in ("row", "user", table.rows), ("column", "item", table.columns):
+        origin = f"from {origins[role]}" if origins.get(role) else "by position"
+        size = counted(len(labels), role if is_matrix else noun)
+        parts.append(f"{size} {origin} ({', '.join(listed([x]) for x in labels[:2])})")
+    if not is_matrix:
+        values = [origins[role] for role in ("value", "event") if origins.get(role)]
+        origin = f"from {' and '.join(values)}" if values else "of 1 a line"
+        parts.append(f"{table.n_cells:,} {table.kind} {origin}")
+        is_timed = table.cells.has_times and origins.get("time")
+        parts.append(f"times from {origins['time']}" if is_timed else "no times")
+    return f"Took {'; '.join(parts)}."
 
 
 def _kind_and_weight(text: str) -> tuple[str, float]:

@@ -11,11 +11,11 @@ from lacunar.runtime.errors import ParameterError, listed, suggestion
 _SPELLINGS = {
     0.2: "view click viewed clicked page_view pv view_item item_view product_view view_product "
     "product_viewed viewed_product view_content detail detail_view detail_page_view select_item "
-    "product_click product_clicked",
+    "product_click product_clicked read",
     0.5: "cart add_to_cart added_to_cart add_cart cart_add add_to_basket add_to_bag product_added "
     "wishlist add_to_wishlist fav favorite favourite bookmark checkout begin_checkout",
     1.0: "purchase purchased purchase_complete buy bought order ordered order_completed "
-    "ordered_product transaction sale like",
+    "ordered_product transaction sale like star play",
     -0.5: "remove_from_cart removed_from_cart cart_remove product_removed",
     -1.0: "dislike return returned refund refunded",
 }
@@ -38,9 +38,18 @@ def kind_key(event: object) -> str:
     return re.sub(r"\s|(?<=\w)[_-](?=\w)", "", str(event)).casefold()
 
 
+_USUAL_BY_KEY = {kind_key(kind): weight for kind, weight in USUAL_WEIGHTS.items()}
+
+
 def known_weights(given: Mapping[str, float]) -> dict[str, float]:
     """Return the usual weights, overridden by the `given` ones, by `kind_key`."""
-    return {kind_key(kind): weight for kind, weight in (*USUAL_WEIGHTS.items(), *given.items())}
+    return _USUAL_BY_KEY | {kind_key(kind): weight for kind, weight in given.items()}
+
+
+def share_of_kinds(cells: list[str], given: Mapping[str, float]) -> float:
+    """Return the share of `cells` that name a kind of event with a weight."""
+    known = known_weights(given)
+    return sum(kind_key(cell) in known for cell in cells) / max(len(cells), 1)
 
 
 def no_weight(event: object, given: Mapping[str, float]) -> str:

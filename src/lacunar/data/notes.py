@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 _FIELD_OPTIONS = (
-    *("row", "column", "value", "time", "event"),
+    *("row", "column", "value", "time", "event", "title"),
     *("arm", "reward", "probability", "context", "target_arm", "target_probability"),
     "visitor",
 )
@@ -86,6 +86,21 @@ def flag(name: str) -> str:
     if name == "event_weights":
         return "event-weight"
     return name.replace("_", "-") + "-field" * (name in _FIELD_OPTIONS)
+
+
+def flags_of(options: dict[str, Any]) -> list[str]:
+    """Return the words that pass some options of the reader to a command.
+
+    >>> flags_of({"row": "Order ID", "missing": (-1,), "event_weights": {"skip": 0}})
+    ['--row-field', 'Order ID', '--missing', '-1', '--event-weight', 'skip=0']
+    """
+    words = []
+    for name, value in options.items():
+        if isinstance(value, dict):
+            value = tuple(f"{key}={weight}" for key, weight in value.items())
+        for each in value if isinstance(value, tuple) else (value,):
+            words += [f"--{flag(name)}", str(each)]
+    return words
 
 
 def option(name: str, value: object = None) -> str:

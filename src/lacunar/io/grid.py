@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lacunar.compute.kernel import Flags, Indices
 from lacunar.data.notes import Place
 from lacunar.io.fields.names import key_of
-from lacunar.io.options import FieldName, Layout, option
+from lacunar.io.options import NO_FIELD, ROLES, FieldName, Layout, Options, option
 from lacunar.runtime.errors import TableError, listed, suggestion
 from lacunar.runtime.threads import parallel_map
 
@@ -94,6 +94,19 @@ class Grid:
             f"{self.source} has no field {wanted!r} ({option(role)}). "
             f"Its fields are {listed(self.names, 10)}.{suggestion(wanted, self.names)}"
         )
+
+    def given_roles(self, options: Options) -> dict[str, int | None]:
+        """Return the field for each role that the options name, or None if they say "none"."""
+        given: dict[str, int | None] = {}
+        for role in (*ROLES, "event", *["title"] * (options.titles is None)):
+            if (name := getattr(options, role)) is not None:
+                is_none = name == NO_FIELD and NO_FIELD not in self.names
+                given[role] = None if is_none else self.find(name, role)
+        taken = [j for j in given.values() if j is not None]
+        if len(set(taken)) < len(taken):
+            twice = self.called(max(taken, key=taken.count))
+            raise TableError(f"In {self.source}, {twice} is given two roles. Each needs its own.")
+        return given
 
     def called(self, field: int) -> str:
         """Name a field in a message."""

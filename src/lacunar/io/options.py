@@ -1,10 +1,12 @@
 """The options of the reader."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
+from lacunar.data.notes import flags_of
 from lacunar.data.notes import option as option
 from lacunar.runtime.errors import ParameterError, TableError, listed, suggestion
 
@@ -17,6 +19,10 @@ NO_FIELD = "none"
 
 ROLES = ("row", "column", "value", "time")
 
+_SYNONYMS = dict.fromkeys(
+    ("user", "users", "item", "items", "rating", "timestamp"),
+    " Name the users' field with row=, the items' with column=, and others with value= and time=.",
+)
 _CHOICES = {
     "kind": ("ratings", "counts"),
     "layout": ("long", "wide", "baskets"),
@@ -43,6 +49,8 @@ class Options:
     kind: Literal["ratings", "counts"] | None = None
     layout: Layout | None = None
     titles: Any = None
+    title: FieldName | None = None
+    row_names: Any = None
     missing: tuple[str | float, ...] = ()
     skip: tuple[FieldName, ...] = ()
     header: bool | None = None
@@ -60,7 +68,8 @@ class Options:
         given = {name: value for name, value in given.items() if value is not None}
         for name, value in given.items():
             if name not in known:
-                raise ParameterError(f"The reader has no option {name!r}.{suggestion(name, known)}")
+                hint = _SYNONYMS.get(name.partition("_")[0]) or suggestion(name, known)
+                raise ParameterError(f"The reader has no option {name!r}.{hint}")
             if name in _CHOICES and value not in _CHOICES[name]:
                 raise ParameterError(
                     f"{option(name)} must be one of {listed(_CHOICES[name])}, not {value!r}."
@@ -76,6 +85,11 @@ class Options:
     def asks_for_events(self) -> bool:
         """Whether the user said that the lines have kinds of event."""
         return self.event not in (None, NO_FIELD) or bool(self.event_weights)
+
+    @property
+    def keeps_codes(self) -> bool:
+        """Whether the user said that no number stands for a missing value."""
+        return NO_FIELD in self.missing
 
     @property
     def weights(self) -> dict[str, float]:
@@ -96,3 +110,19 @@ def _checked_weights(weights: Any) -> dict[str, float]:
 
 class LayoutError(TableError):
     """The source does not fit the layout that was tried, or fits two."""
+
+
+class UndecidedError(LayoutError):
+    """No reading is clearly ahead. Each of `choices` has the options of `read` for one."""
+
+    def __init__(self, lines: list[str], choices: list[dict[str, Any]]) -> None:
+        super().__init__(lines, choices)
+        self.lines, self.choices = lines, choices
+
+    def __str__(self) -> str:
+        spelled = [
+            f"  {', '.join(f'{name}={value!r}' for name, value in choice.items())}"
+            f" / {shlex.join(flags_of(choice))}"
+            for choice in self.choices
+        ]
+        return "\n".join([*self.lines, *["Pass one of:"] * bool(spelled), *spelled])

@@ -13,8 +13,9 @@ from lacunar.io.formats.files import name_of, read_bytes, to_utf8
 from lacunar.io.formats.frames import from_frame
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid
-from lacunar.io.layouts.detection import Fields, Roles
+from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.long import to_table, to_triples
+from lacunar.io.layouts.roles import Roles
 from lacunar.io.options import Options
 from lacunar.runtime.errors import TableError
 
@@ -45,8 +46,7 @@ def table_from_pairs(pairs: Any, values: Any, kind: Kind) -> Table:
 
 
 def _pair_fields(grid: Grid, options: dict[str, Any]) -> list[int]:
-    roles = Fields(grid, Options.of(**options | {"layout": "long"})).pair_roles()
-    return [j for j in (roles["row"], roles["column"]) if j is not None]
+    return list(Fields(grid, Options.of(**options | {"layout": "long"})).pair())
 
 
 def read_labels(path: Any, *, encoding: str | None = None) -> list[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, Never
 
 import pyarrow as pa
 
@@ -11,14 +12,15 @@ from lacunar.data.table import Kind, Table
 from lacunar.io.examples import example_source
 from lacunar.io.formats.files import data_name
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
+from lacunar.io.grid import Grid
 from lacunar.io.layouts.baskets import basket_triples
 from lacunar.io.layouts.detection import Fields
-from lacunar.io.layouts.events import event_roles
 from lacunar.io.layouts.long import Triples, to_table, to_triples
 from lacunar.io.layouts.matrix import from_matrix
+from lacunar.io.layouts.refusal import with_whole_choices
 from lacunar.io.layouts.wide import read_wide
-from lacunar.io.options import ROLES, FieldName, Layout, Options, option
-from lacunar.io.titles import with_titles
+from lacunar.io.options import ROLES, FieldName, Layout, Options, UndecidedError, option
+from lacunar.io.titles import with_names
 from lacunar.runtime.errors import ParameterError, TableError
 
 
@@ -34,6 +36,8 @@ def read(
     kind: Kind | None = None,
     layout: Layout | None = None,
     titles: Any = None,
+    title: FieldName | None = None,
+    row_names: Any = None,
     missing: str | float | Iterable[str | float] | None = None,
     skip: FieldName | Iterable[FieldName] | None = None,
     header: bool | None = None,
@@ -43,6 +47,7 @@ def read(
     encoding: str | None = None,
     sheet: str | int | None = None,
     query: str | None = None,
+    **others: Never,
 ) -> Table:
     """Read a table, working out whatever the options leave open.
 
@@ -70,7 +75,11 @@ def read(
     layout
         "long" (one cell a line), "wide" (a matrix) or "baskets" (one row's items a line).
     titles
-        Names to show for the columns: a file, a frame, or a mapping from id to title.
+        Names to show for the columns: a file, a frame, a mapping from id to title, or a list.
+    title
+        The field with those names, in `titles` or else in the table itself.
+    row_names
+        Labels to give the rows, in any form that `titles` takes.
     missing
         Values that stand for an empty cell, such as 99.
     skip
@@ -85,6 +94,8 @@ def read(
         The sheet of a workbook, by name or by position from 1.
     query
         The SELECT to run, where `source` is "postgresql://HOST/NAME" or a SQLite file.
+    others
+        Any other option is refused with the name to use, such as `row` for `user`.
 
     Examples
     --------
@@ -92,7 +103,7 @@ def read(
     <Table of ratings: 2 x 2, 3 cells>
     """
     options = dict(locals())
-    return as_table(options.pop("source"), None, **options)
+    return as_table(options.pop("source"), None, **options.pop("others"), **options)
 
 
 def example(name: str) -> Table:
@@ -134,7 +145,7 @@ def as_table(
             table = as_kind(table, expected, "as the job expects")
         if name := data_name(source):
             table = replace(table, name=name)
-        return table if chosen.titles is None else with_titles(table, chosen.titles)
+        return with_names(table, chosen)
 
 
 def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool) -> Table | Triples:
@@ -150,21 +161,31 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
     opened = open_source(source, options, numbers=options.layout in (None, "long"))
     if isinstance(opened, Matrix):
         _refuse_field_options(options, "a bare matrix")
-        return from_matrix(
-            opened.values, opened.source, replace(options, kind=options.kind or expected)
-        )
+        options = replace(options, kind=options.kind or expected)
+        return from_matrix(opened.values, opened.source, options).noting(*opened.notes)
     if not len(opened):
         raise TableError(f"{opened.source} has no lines of data.")
-    fields = Fields(opened, replace(options, row=None) if len(opened.fields) == 1 else options)
+    interpret = partial(_interpret, expected=expected, strict=strict)
+    try:
+        return interpret(opened, options)
+    except UndecidedError as doubt:
+        raise with_whole_choices(doubt, opened, options, interpret) from None
+
+
+def _interpret(
+    grid: Grid, options: Options, *, expected: Kind | None, strict: bool
+) -> Table | Triples:
+    fields = Fields(grid, replace(options, row=None) if len(grid.fields) == 1 else options)
     match fields.layout():
         case "long":
-            roles = event_roles(fields)
-            grid = opened.spelled({roles.row, roles.column})
+            roles = fields.roles()
+            grid = grid.spelled({roles.row, roles.column})
             return to_triples(grid, roles, options, expected, strict=strict)
         case "wide":
-            return read_wide(opened.as_text() if opened.as_text else opened, options).table
+            options = replace(options, kind=options.kind or expected)
+            return read_wide(grid.as_text() if grid.as_text else grid, options, fields).table
         case "baskets":
-            return basket_triples(opened, options)
+            return basket_triples(grid, options)
 
 
 def _refuse_field_options(options: Options, what: str, *others: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from py4j.protocol import Py4JJavaError
 from pyspark import StorageLevel
 from pyspark.errors import AnalysisException
-from pyspark.sql import Column, DataFrame, SparkSession, functions
+from pyspark.sql import Column, DataFrame, SparkSession, Window, functions
 from pyspark.sql.types import AtomicType, StringType, VariantType
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
@@ -23,17 +23,19 @@ from lacunar.data.notes import Decision, Place, topic_of
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.dates import DateOrderError, from_serials, to_times
 from lacunar.io.fields.ids import tidy_text, to_ids
+from lacunar.io.fields.names import CANCELLED
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.folders import refuse_logged
 from lacunar.io.formats.frames import from_arrow
 from lacunar.io.grid import Grid
-from lacunar.io.layouts.detection import Fields, Roles
-from lacunar.io.layouts.events import event_roles, to_weights, weighed, weights_note
-from lacunar.io.layouts.long import CANCELLED, times_left_out, to_triples
+from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.events import to_weights, weighed, weights_note
+from lacunar.io.layouts.long import times_left_out, to_triples
+from lacunar.io.layouts.roles import Roles
 from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import NO_FIELD, FieldName, Options
-from lacunar.io.titles import with_titles
+from lacunar.io.titles import with_names
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.memory import require_memory
 from lacunar.spark.blocks import Blocks, Triples
@@ -110,7 +112,7 @@ def as_table(
     """As `read`, for a job that works on the `expected` kind."""
     frame = _open(source, session)
     sample = _sample(frame)
-    roles = event_roles(Fields(sample, options))
+    roles = Fields(sample, options).roles()
     # Lines outside the sample may settle the order of dates, so a doubt is no error yet.
     first = to_triples(sample, roles, replace(options, time=None), expected)
     if first.times is None and not first.date_doubt and options.time not in (None, NO_FIELD):
@@ -130,10 +132,10 @@ def as_table(
     finally:
         snapshot.unpersist()
     decisions = [note for note in first.notes if isinstance(note, Decision)]
-    unused = ["unweighed"] if first.date_doubt else ["unweighed", "untimed"]
+    unused = ["unweighed", "order", "guess", *["untimed"] * (not first.date_doubt)]
     omissions = [note for note in first.notes if topic_of(note) in unused]
     table = replace(table, notes=(*decisions, *omissions, *table.notes))
-    return table if options.titles is None else with_titles(table, options.titles)
+    return with_names(table, options)
 
 
 class _Side(NamedTuple):
@@ -159,6 +161,10 @@ def _read_lines(
     """Make a table of a frame whose fields are named by their roles."""
     assert options.kind is not None
     n_lines, add = lines.count(), options.kind == "counts"
+    if roles.order is not None:  # What an order states once holds for all of its lines.
+        for role in {"row", "time", "status"}.intersection(lines.columns):
+            stated = functions.max(role).over(Window.partitionBy("order"))
+            lines = lines.withColumn(role, functions.coalesce(role, stated))
     if _is_text(lines, "status"):
         cancelled = lines["status"].rlike(CANCELLED)
         if roles.value is not None:  # A negative line undoes an earlier one.
@@ -195,7 +201,9 @@ def _read_lines(
 
     needed = "row", "column", "event" if weights else "value"
     complete = lines.dropna(subset=[role for role in needed if role in lines.columns])
-    blocks = Blocks(complete.drop("title", "status"), convert, sizes, len(columns.labels), add=add)
+    blocks = Blocks(
+        complete.drop("title", "status", "order"), convert, sizes, len(columns.labels), add=add
+    )
     cells = SparkCells.of(blocks, (len(rows.labels), len(columns.labels)), times_of is not None)
     if doubt and (options.time is not None or (not add and cells.size < complete.count())):
         raise doubt

@@ -22,9 +22,10 @@ _DATE = (
     rf"(?P<a>\d{{1,4}}|{_MONTH})(?P<mark>[-/. ])[ ]?(?P<b>\d{{1,2}}|{_MONTH})(?:st|nd|rd|th)?"
     r"[-/., ]{1,2}(?P<c>\d{4}|\d{1,2})"
     r"(?:[t, ]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d?):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _MATCH_DATE = re.compile(_DATE, re.ASCII | re.IGNORECASE).match
+_CLOCK = re.compile(r"(?i)\d\d?(:\d\d){1,2}(\.\d+)?( ?[ap]m)?|\d\d\.\d\d\.\d\d")
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SERIAL_OF_1970 = 25_569
 _ENOUGH_DAYS = 5  # A judgement: fewer may be in order, or evenly spaced, by chance.
@@ -37,6 +38,11 @@ class DateOrderError(TableError):
 def is_date(text: str) -> bool:
     """Tell whether `text` is written like a date."""
     return bool(_MATCH_DATE(text))
+
+
+def is_clock(text: str) -> bool:
+    """Tell whether `text` is written like a time of day."""
+    return bool(_CLOCK.fullmatch(text))
 
 
 def to_times(field: pa.ChunkedArray, where: str, date_order: str | None) -> Floats:

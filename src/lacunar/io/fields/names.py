@@ -10,19 +10,20 @@ _NOUNS = {
     "row": (
         "user customer visitor member client reviewer reader listener shopper buyer subscriber "
         "viewer rater uid cust usr",
-        "person respondent player student account profile email kunde usuario utilisateur",
+        "person respondent player student account profile email household loyalty loyaltycard "
+        "patron borrower kunde kunden usuario cliente utilisateur",
         "session basket cart order invoice transaction receipt playlist document doc chapter row",
     ),
     "column": (
-        "item movie film product sku stockcode asin isbn iid column col word term token",
+        "item lineitem movie film product sku stockcode asin isbn iid column col word term token",
         "book song track article game anime video recipe business venue joke app course lemma stem "
         "artikel produkt producto produit",
         "artist album show restaurant hotel place page post",
     ),
-    "ratings": ("rating star overall bewertung", "score grade vote"),
+    "ratings": ("rating star overall bewertung", "score grade like liked"),
     "counts": (
         "quantity qty count play playcount listen frequency freq n menge cantidad quantite",
-        "unit click view purchase visit occurrence abundance anzahl",
+        "unit click view purchase visit occurrence abundance vote anzahl",
     ),
     "value": ("value val weight",),
     "time": ("timestamp datetime", "date time ts datum fecha"),
@@ -36,7 +37,16 @@ _MEANINGS = {
     for noun in nouns.split()
 }
 _ID_ENDINGS = ("uuid", "id", "ids", "idx", "index", "no", "nr", "number", "code", "key", "ref")
-_NOT_VALUES = re.compile("price|cost|total|amount|revenue|discount|tax|year|zip|^age$|avg|average")
+_FILLERS = {"unique", "pseudo", "hashed", "external"}  # As in customer_unique_id.
+_DETAIL = re.compile(  # What describes a line, and is none of its user, item or value.
+    "price|cost|total|amount|revenue|discount|tax|year|zip|postal|^age$|avg|average|store|^shop"
+    "|branch|seller|vendor|category|department|brand|country|region|^city|city$|state$|currency"
+)
+_EVENT = re.compile("(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type")
+_VISIT = re.compile("basket|(basket|order|visit|session)(number|num|no|nr|seq|sequence)")
+_STEP = re.compile("(position|pos|step|sequence|seq)(number|num|no|nr|index)?")
+LATER = re.compile("ship|deliver|updat|modif|cancel|expir|due|end")  # Times after the act itself.
+CANCELLED = r"(?i)^\s*(wc-)?(cancell?ed|void(ed)?|failed)\s*$"
 _TOTAL = re.compile(
     r"((grand|row|col|column) )?(totals?|sums?|all|overall|margin|gesamt|summe|insgesamt|totale"
     r"|totaal|totaux|ensemble|suma|somme)( general| result)?"
@@ -44,11 +54,18 @@ _TOTAL = re.compile(
 
 
 class Meaning(NamedTuple):
-    """A role, and how surely a name has it: the lowest rank wins."""
+    """The role that a name suggests. A plain name is the noun alone, as `user_id` is."""
 
-    role: str
-    rank: int
+    role: str = ""
+    tier: int = 0
+    vagueness: int = 0  # 0 for an id, 1 for the bare noun, and 2 for a name.
+    is_plain: bool = False
     kind: Literal["ratings", "counts"] | None = None
+
+    @property
+    def points(self) -> int:
+        """How surely the field has the role."""
+        return bool(self.role) * (12 - 3 * self.tier - self.vagueness + 2 * self.is_plain)
 
 
 def words_of(name: str) -> list[str]:
@@ -62,50 +79,47 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", plain.casefold())
 
 
+@lru_cache(maxsize=1024)
 def key_of(name: str) -> str:
     """Return what all spellings of a name share: `userId`, `User ID` and `USER_ID`."""
     return "".join(words_of(name))
 
 
 @lru_cache(maxsize=1024)
-def meaning_of(name: str) -> Meaning | None:
-    """Return the role that a name suggests, if any.
+def meaning_of(name: str) -> Meaning:
+    """Return the role that a name suggests. It may be "detail", or none at all.
 
     >>> [meaning_of(name).role for name in ("USERID", "Book-Rating", "rated_at", "product name")]
     ['row', 'value', 'time', 'title']
     """
-    words = words_of(name)
-    if not words:
-        return None
-    key = "".join(words)
-    if len(words) == 2 and words[0] == "id":
-        key = words[1] + "id"
-    if meaning := _look_up(key, 0):
+    words = [word for word in words_of(name) if word not in _FILLERS] or [""]
+    key = words[1] + "id" if len(words) == 2 and words[0] == "id" else "".join(words)
+    if (meaning := _look_up(key, True)).role:
         return meaning
-    if words[-1] == "at" or {"date", "timestamp"} & set(words):
-        return Meaning("time", 100) if len(words) > 1 else None
-    if words[-1] in ("name", "title") or _NOT_VALUES.search(key):
-        return None
-    last = "".join(words[-2:]) if words[-1] in _ID_ENDINGS else words[-1]
-    return _look_up(last, 100) or (_look_up(words[0], 110) if words[0] == "quantity" else None)
+    if len(words) > 1 and (words[-1] == "at" or {"date", "timestamp"} & set(words)):
+        return Meaning("time", 1, 1)
+    if _DETAIL.search(key) or _EVENT.fullmatch(key):
+        return Meaning("event" if _EVENT.fullmatch(key) else "detail")
+    last = "".join(words[-2:]) if words[-1] in (*_ID_ENDINGS, "name", "title") else words[-1]
+    return _look_up("quantity" if words[0] in ("quantity", "qty") else last, False)
 
 
 def names_roles(names: list[str]) -> int:
     """Count the different roles among `names`, taking only plain names such as `user_id`."""
-    meanings = map(meaning_of, names[:100])
-    return len({meaning.role for meaning in meanings if meaning and meaning.rank < 100})
+    return len({meaning.role for meaning in map(meaning_of, names[:100]) if meaning.is_plain})
 
 
+@lru_cache(maxsize=1024)
 def is_id_name(name: str) -> bool:
     """Tell whether a name ends as those of identifiers do."""
-    words = words_of(name)
-    joined = bool(words) and words[-1].endswith("id") and words[-1][:-2] in _MEANINGS
-    return joined or (bool(words) and words[-1] in _ID_ENDINGS and words != ["no"])
+    words = words_of(name) or [""]
+    joined = words[-1].endswith("id") and words[-1][:-2] in _MEANINGS
+    return joined or (words[-1] in _ID_ENDINGS and words != ["no"])
 
 
-def may_be_value(name: str) -> bool:
-    """Tell whether a numeric field with no telling name could hold ratings or counts."""
-    return not is_id_name(name) and not _NOT_VALUES.search(key_of(name))
+def step_points(key: str) -> int:
+    """Rate a name as that of an order in time. A basket's number beats a position within it."""
+    return 2 if _VISIT.fullmatch(key) else bool(_STEP.fullmatch(key))
 
 
 def is_total_name(label: object) -> bool:
@@ -113,18 +127,17 @@ def is_total_name(label: object) -> bool:
     return isinstance(label, str) and bool(_TOTAL.fullmatch(" ".join(words_of(label))))
 
 
-def _look_up(key: str, rank: int) -> Meaning | None:
+def _look_up(key: str, is_plain: bool) -> Meaning:
     for ending in ("", "s", *_ID_ENDINGS, "name", "title", "description"):
         if not key.endswith(ending) or (noun := key.removesuffix(ending)) not in _MEANINGS:
             continue
         role, tier = _MEANINGS[noun]
-        place = rank + 10 * tier
         if role == "column" and ending in ("name", "title", "description"):
-            return Meaning("title", place + (20 if ending == "description" else 0))
+            return Meaning("title", 2 * (ending == "description"), tier, is_plain)
         if role in ("row", "column"):
-            return Meaning(role, place + (0 if ending in _ID_ENDINGS else 1 + (ending == "name")))
+            return Meaning(role, tier, (ending not in _ID_ENDINGS) + (ending == "name"), is_plain)
+        if ending in ("", "s") and role in ("ratings", "counts"):
+            return Meaning("value", tier, 0, is_plain, "ratings" if role == "ratings" else "counts")
         if ending in ("", "s"):
-            if role == "ratings" or role == "counts":
-                return Meaning("value", place, "ratings" if role == "ratings" else "counts")
-            return Meaning(role, place + (20 if role == "value" else 1))
-    return None
+            return Meaning(role, tier + 2 * (role == "value"), 3 * (role == "title"), is_plain)
+    return Meaning()

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Floats
+from lacunar.data.notes import Note
 from lacunar.io.grid import encode, flags, is_text
 from lacunar.io.options import Options, option
-from lacunar.runtime.errors import TableError, listed
+from lacunar.runtime.errors import TableError, counted, listed
 
 NA_WORDS = frozenset(["na", "n/a", "nan", "null", "none", "<na>", "#n/a", "\\n"])
 """How programs write a missing value."""
@@ -35,6 +36,7 @@ def _pattern(decimal: str, group: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MATCHERS = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in _PATTERNS.items()}
 _UNIT = re.compile(r"[$€£¥%] ?| [$€£¥%]")
+_FLAGGED = re.compile(r"^(.*[\d:]) [bcdefnprsuz]{1,3}$")  # SDMX's: p is provisional, e estimated.
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
@@ -43,16 +45,17 @@ class Numbers(NamedTuple):
 
     values: Floats
     unknown: Flags | None
+    notes: tuple[str, ...] = ()
 
 
 def is_number(text: str) -> bool:
     """Tell whether `text` reads as a number with either decimal mark."""
-    return bool(text.isdecimal() or _marks(_plain(text)))
+    return bool(text.replace(".", "", 1).isdecimal() or _marks(_plain(text)))
 
 
 def is_missing(text: str) -> bool:
     """Tell whether `text`, in a field of numbers, stands for no value."""
-    return text in _BLANK or text.casefold() in _UNKNOWN
+    return text in _BLANK or text.casefold() in _UNKNOWN or text.startswith(": ")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -81,8 +84,9 @@ def to_numbers(
     if values is None:
         if not is_text(field):
             raise TableError(f"{at(0)} holds {field.type}, not numbers. Choose {option('value')}.")
-        values, unknown = _parse(field, at, declared, options.decimal, decimal)
+        values, unknown, notes = _parse(field, at, declared, options.decimal, decimal)
     else:
+        notes = ()
         unknown = np.isnan(values)
         if declares_na(options):
             unknown[:] = False
@@ -94,7 +98,7 @@ def to_numbers(
             f"{at(int(infinite.argmax()))} is infinite. Correct it, or pass "
             f"{option('missing', str(values[infinite][0]))}."
         )
-    return Numbers(values, unknown if unknown.any() else None)
+    return Numbers(values, unknown if unknown.any() else None, notes)
 
 
 def declares_na(options: Options) -> bool:
@@ -136,9 +140,15 @@ def _parse(
     declared: set[str],
     given: str | None,
     assumed: str | None,
-) -> tuple[Floats, Flags]:
+) -> tuple[Floats, Flags, tuple[str, ...]]:
     codes, distinct = encode(field)
     texts = pc.utf8_trim_whitespace(distinct.fill_null(""))
+    notes: tuple[str, ...] = ()
+    if (flagged := flags(pc.match_substring_regex(texts, _FLAGGED.pattern))).any():
+        n_flagged, example = int(flagged[codes].sum()), texts[int(flagged.argmax())].as_py()
+        text = f"A letter follows {counted(n_flagged, 'value')}, as in {example!r}"
+        notes = (Note(f"{text}. It is taken as a flag, and no part of the number.", "flags"),)
+        texts = pc.replace_substring_regex(texts, _FLAGGED.pattern, r"\1")
     lowered = pc.utf8_lower(texts)
     blank, unknown = (
         flags(pc.is_in(lowered, pa.array(words))) for words in (_BLANK | declared, _UNKNOWN)
@@ -171,7 +181,7 @@ def _parse(
     digits = pc.replace_substring_regex(texts.filter(present), f"[^0-9eE+{mark}\\-]", "")
     values = np.full(len(texts), np.nan)
     values[present] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
-    return values[codes], unknown[codes]
+    return values[codes], unknown[codes], notes
 
 
 def _unsaid_mark(texts: pa.Array, numbers: Flags, first: Callable[[Flags], str]) -> str:
@@ -201,7 +211,7 @@ def _plain(text: str) -> str:
     if not text.isascii():
         text = re.sub("[²³¹⁰-⁹₀-₉]", "^", text)  # A footnote mark must not become a digit.
         text = unicodedata.normalize("NFKC", text).translate(str.maketrans("−–\u2019", "--'"))
-    text = _UNIT.sub("", text, count=1)
+    text = _UNIT.sub("", _FLAGGED.sub(r"\1", text), count=1)
     if negative := _NEGATIVE.fullmatch(text):
         return f"-{negative[1] or negative[2]}"
     return _TRUTHS.get(text.lower(), text)

@@ -14,6 +14,7 @@ from pyarrow import csv
 from lacunar.compute.parse import parse_lines
 from lacunar.data.notes import Place, decided, option
 from lacunar.io.fields.numbers import decimal_mark
+from lacunar.io.formats.blocks import as_lines
 from lacunar.io.formats.dialect import LONGEST_LINE, SEPARATORS, Record, Text, is_filler, too_long
 from lacunar.io.formats.files import require_room, to_utf8
 from lacunar.io.formats.header_footer import (
@@ -40,10 +41,12 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     With `numbers`, the plain numbers of a large file skip the stage of text.
     """
     data, encoding = to_utf8(data, source, options.encoding)
-    text = Text.of(data, source, options.separator)
+    blocks = as_lines(data) if options.layout != "baskets" else None
+    text = Text.of(blocks or data, source, options.separator)
     names = {separator: name for name, separator in SEPARATORS.items()}
     separator = names.get(text.typed_separator, options.separator)
     notes = (
+        *["Each line such as '1:' names the item of the lines below it."] * bool(blocks),
         decided(f"The text is {encoding}", "encoding", encoding),
         decided(f"The separator is {separator}", "separator", text.typed_separator),
     )

@@ -59,6 +59,8 @@ def find_outline(lines: list[Line], source: str, header: bool | None) -> Outline
         # A merged cell over both lines leaves its name in one of them.
         names = names[:1] + [a or b for a, b in zip(names, lesser + names, strict=False)][1:]
         skipped, first, body = [*skipped, lesser], below[0] + 1, body[1:]
+        if len(body) > 2 and all(cell.startswith("{") for cell in body[0]):  # Codes for importing.
+            skipped, first, body = [*skipped, body[0]], below[1] + 1, body[1:]
     if header:
         names = _fitted([names[0].removeprefix("# "), *names[1:]], body)
     notes = [decided("The fields have names" if header else "There is no header", "header")]
@@ -188,7 +190,7 @@ def _is_header(line: Line, body: list[Line]) -> bool:
     if any(cell in column for cell, column in zip(line, columns, strict=False) if cell):
         return False
     is_repetitive = all(2 * len(set(column)) <= len(column) for column in columns)
-    is_named = any(meaning_of(cell) and not _DIGIT.search(cell) for cell in cells)
+    is_named = any(_has_role(cell) and not _DIGIT.search(cell) for cell in cells)
     is_over_codes = all(_DIGIT.search(cell) for column in columns for cell in column if cell)
     return is_repetitive or is_named or (is_over_codes and not any(map(_DIGIT.search, cells)))
 
@@ -217,11 +219,15 @@ def _is_numbered_header(line: Line, body: list[Line], over_numbers: bool) -> boo
         return stands_out or (is_unlike and len(line) > 2)
     if is_number(corner) or is_missing(corner) or corner in labels:
         return False
-    if not _DIGIT.search(corner) and (meaning_of(corner) or is_id_name(corner)):
+    if not _DIGIT.search(corner) and (_has_role(corner) or is_id_name(corner)):
         return True
     if over_numbers and is_labelled and (is_series or len(line) > 4):
         return True
     return is_series and (stands_out or (is_unlike and len(heads) > 2))
+
+
+def _has_role(name: str) -> bool:
+    return meaning_of(name).role not in ("", "detail", "event")
 
 
 def _is_period(cell: str) -> bool:

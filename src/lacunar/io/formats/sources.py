@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lacunar.data.notes import Note
 from lacunar.io.formats import frames
 from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.delimited import read_delimited
@@ -37,6 +38,7 @@ class Matrix(NamedTuple):
 
     values: Any
     source: str
+    notes: tuple[str, ...] = ()
 
 
 def read_grid(source: Any, **options: Any) -> Grid:
@@ -129,7 +131,8 @@ def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
     if zipped == "npz" or data.startswith(b"\x93NUMPY"):
         return Matrix(read_numpy(data, name), name)
     if b"%%matrixmarket" in data[:20].lower():
-        return Matrix(read_matrix_market(data, name), name)
+        numbering = f"Rows and columns are numbered from 0 here, and from 1 in {name}."
+        return Matrix(read_matrix_market(data, name), name, (Note(numbering, "numbering"),))
     if data.startswith(b"PAR1\x15"):
         return frames.read_parquet(data, name)
     if data.startswith(b"ARROW1\0"):

@@ -33,7 +33,7 @@ def basket_triples(grid: Grid, options: Options) -> Triples:
     kind = options.kind or "counts"
     notes = [
         *grid.notes,
-        decided("The layout is baskets: one row's items a line", "layout"),
+        decided("The layout is baskets: one row's items a line", "layout", "baskets"),
         row_note(origin),
         kind_note(kind, "each item counts once"),
     ]
@@ -42,7 +42,7 @@ def basket_triples(grid: Grid, options: Options) -> Triples:
     may_have_order = options.time != NO_FIELD and any(map(is_list, grid.fields))
     if may_have_order and _has_order(lines[kept], columns.codes):
         times = _steps(rows.codes)
-        notes.append(decided("The times are the order of each line's items", "time"))
+        notes.append(decided("The times are the order of each line's items", "time", "their order"))
     values = np.ones(len(rows.codes), np.float32)
     return Triples(grid.source, rows, columns, values, kind, tuple(notes), times)
 

@@ -15,18 +15,18 @@ from lacunar.data.kinds import kind_note, kind_of_values
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Note, decided, option
 from lacunar.data.table import Kind, Table
+from lacunar.io.fields.codes import missing_code
 from lacunar.io.fields.dates import DateOrderError, evident_order, from_serials, to_times
 from lacunar.io.fields.ids import Ids, field_ids, tidy_text
-from lacunar.io.fields.names import meaning_of
+from lacunar.io.fields.names import CANCELLED, meaning_of
 from lacunar.io.fields.numbers import Numbers, to_numbers
 from lacunar.io.grid import Grid, encode, flags, is_text
-from lacunar.io.layouts.detection import Roles
 from lacunar.io.layouts.events import weighed, weights_in
+from lacunar.io.layouts.refusal import Choice, undecided
+from lacunar.io.layouts.roles import Roles
 from lacunar.io.layouts.totals import without_total_line
-from lacunar.io.options import Options
-from lacunar.runtime.errors import TableError, counted, listed
-
-CANCELLED = r"(?i)^\s*(cancell?ed|void(ed)?|failed)\s*$"
+from lacunar.io.options import NO_FIELD, Options
+from lacunar.runtime.errors import TableError, counted, listed, warn
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def to_triples(
     """
     grid = _without_headers(grid, roles)
     grid = without_total_line(grid, grid.usable(()), partial(_ends_in_sum, grid, roles, options))
-    grid = _without_cancelled(grid, roles)
+    grid = _without_cancelled(_with_whole_orders(grid, roles), roles)
     weights, event_note = weights_in(grid, roles, options)
     grid = grid.noting(event_note) if event_note else grid
     if weights is None:
@@ -69,7 +69,7 @@ def to_triples(
         partial(_times, grid, roles, options),
     ]
     converted = grid.map(lambda task: task(), tasks)
-    rows, columns, (values, unknown), (times, date_doubt, time_notes) = converted
+    rows, columns, (values, unknown, flagged), (times, date_doubt, time_notes) = converted
     if weights is not None:
         values, unknown = weighed(values, weights), None
     kept, drops = _complete_lines(grid, roles, rows, columns, values)
@@ -79,13 +79,21 @@ def to_triples(
         values, times = values[kept], None if times is None else times[kept]
     if not len(values):
         raise TableError(" ".join([f"{grid.source} has no usable line.", *drops]))
+    _check_codes(grid, roles, values, options)
     kind, reason = _kind(grid, roles, values, options.kind, expected)
     if strict and kind == "counts" and unknown is not None and roles.value is not None:
         raise TableError(
             f"{grid.at(int(unknown.argmax()), roles.value)} is missing, but a count must be known. "
             f"Write 0 there, or pass {option('missing', 'NA')} to leave such lines out."
         )
-    notes = (*grid.notes, *_role_notes(grid, roles), kind_note(kind, reason), *time_notes, *drops)
+    notes = (
+        *grid.notes,
+        *_role_notes(grid, roles, options),
+        kind_note(kind, reason),
+        *time_notes,
+        *drops,
+    )
+    notes += flagged
     extras = times, titles, date_doubt, bool(kept.all())
     used = options.weights | event_note.value if event_note and weights is not None else None
     return Triples(grid.source, rows, columns, values, kind, notes, *extras, used)
@@ -160,6 +168,25 @@ def _ends_in_sum(grid: Grid, roles: Roles, options: Options) -> bool:
     values = _values(grid, roles, options).values
     with np.errstate(over="ignore", invalid="ignore"):
         return len(grid) > 3 and bool(np.isclose(values[-1], np.nansum(values[:-1])))
+
+
+def _with_whole_orders(grid: Grid, roles: Roles) -> Grid:
+    """Copy to each line of an order the customer, time and status that only one of them states."""
+    if roles.order is None:
+        return grid
+    orders, fields = encode(grid.fields[roles.order])[0], list(grid.fields)
+    for j in (j for j in (roles.row, roles.time, roles.status) if j is not None):
+        stated, sources = flags(fields[j].is_valid()), np.full(len(grid), -1)
+        sources[orders[stated]] = np.flatnonzero(stated)
+        lines = np.where(stated, np.arange(len(grid)), sources[orders])
+        fields[j] = fields[j].take(pa.array(lines, mask=lines < 0))
+    return replace(grid, fields=fields).noting(order_note(grid, roles.order))
+
+
+def order_note(grid: Grid, order: int) -> Note:
+    """Record that what an order states once holds for all of its lines."""
+    which = f"Lines that share {grid.called(order)} are one order"
+    return Note(f"{which}: what one of them states holds for all.", "order")
 
 
 def _without_cancelled(grid: Grid, roles: Roles) -> Grid:
@@ -264,6 +291,31 @@ def _titles(field: pa.ChunkedArray, columns: Ids, kept: Flags) -> pa.Array:
     return texts.take(pa.array(chosen, mask=chosen < 0))
 
 
+def _check_codes(grid: Grid, roles: Roles, values: Floats, options: Options) -> None:
+    """Refuse ratings among which some number seems to say "unrated", unless the kind was given."""
+    if roles.value is None or roles.event is not None or options.keeps_codes:
+        return
+    kind = options.kind or meaning_of(grid.names[roles.value]).kind
+    if kind == "counts" or (code := missing_code(values)) is None:
+        return
+    rest = values[values != code]
+    if not kind and code <= 0 and kind_of_values(rest) != "ratings":
+        return  # Among counts, these are returns or zeros.
+    doubt = (
+        f"{grid.called(roles.value)} is {code:g} on {counted(len(values) - len(rest), 'line')}, "
+        f"and otherwise from {rest.min():g} to {rest.max():g}, so {code:g} is likely a code for "
+        "'none'"
+    )
+    if options.kind:
+        keeping = option("missing", f"{code:.7g}")
+        warn(f"In {grid.source}, {doubt}. It is taken as a rating. To drop it, pass {keeping}.")
+        return
+    choices: list[Choice] = [{"missing": (*options.missing, f"{code:.7g}")}, {"value": None}]
+    choices.append({"missing": (*options.missing, NO_FIELD)})
+    ways = "Those lines can be dropped, or every line count once, or the code stay a rating"
+    raise undecided(grid, f"{doubt}. {ways}", choices)
+
+
 def _kind(
     grid: Grid, roles: Roles, values: Floats, given: Kind | None, expected: Kind | None
 ) -> tuple[Kind, str]:
@@ -273,22 +325,25 @@ def _kind(
         return given, "as given"
     if roles.value is None:
         return "counts", "each line counts once"
-    if (meaning := meaning_of(grid.names[roles.value])) and meaning.kind:
+    if (meaning := meaning_of(grid.names[roles.value])).kind:
         return meaning.kind, "by the field's name"
     if kind := kind_of_values(values):
         return kind, "a short scale" if kind == "ratings" else "by their distribution"
     if expected:
         return expected, "as the job expects"
-    raise TableError(
-        f"In {grid.source}, {grid.called(roles.value)} could hold ratings (an absent cell is "
-        f"unknown) or counts (it is zero). Pass {option('kind', 'ratings')}, or counts."
-    )
+    doubt = "could hold ratings (an absent cell is unknown) or counts (it is zero)"
+    choices: list[Choice] = [{"kind": "ratings"}, {"kind": "counts"}, {"value": None}]
+    raise undecided(grid, f"{grid.called(roles.value)} {doubt}", choices)
 
 
-def _role_notes(grid: Grid, roles: Roles) -> list[str]:
-    notes: list[str] = [decided("The layout is long: one cell a line", "layout")]
+def _role_notes(grid: Grid, roles: Roles, options: Options) -> list[str]:
+    notes: list[str] = [decided("The layout is long: one cell a line", "layout", "long")]
     for role in "row", "column", "value", "time", "event", "title":
         if (field := getattr(roles, role)) is not None:
-            override = "titles" if role == "title" else role
-            notes.append(decided(f"The {role}s come from {grid.called(field)}", override))
+            called = grid.called(field)
+            notes.append(decided(f"The {role}s come from {called}", role, called))
+    if not grid.has_header and not grid.is_typed and options.row is options.column is None:
+        swap = f"{option('row', roles.column + 1)} and {option('column', roles.row + 1)}"
+        guess = "No header says which field has the users, so the earlier one is taken"
+        notes.append(Note(f"{guess}. If the items come first, pass {swap}.", "guess"))
     return notes

@@ -11,8 +11,8 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
 from lacunar.data.notes import omitted
 from lacunar.data.table import Table
-from lacunar.io.fields.content import Content
 from lacunar.io.fields.names import is_total_name
+from lacunar.io.fields.profile import Profile
 from lacunar.io.grid import Grid, flags, is_text
 
 _ROUNDING = 0.02  # A judgement: it admits rounded sums, at the risk of a near miss named "All".
@@ -25,7 +25,7 @@ def without_total_line(grid: Grid, fields: list[int], confirm: Callable[[], bool
     `confirm` decides.
     """
     texts = [grid.fields[j] for j in fields if is_text(grid.fields[j])] if len(grid) > 1 else []
-    above = [Content(field[:-1]) for field in texts if is_total_name(field[-1].as_py())]
+    above = [Profile(field[:-1]) for field in texts if is_total_name(field[-1].as_py())]
     if not above or not (above[0].is_numeric or above[0].is_date or confirm()):
         return grid
     note = omitted("unused", f"{grid.place(len(grid) - 1)}: it holds totals.")

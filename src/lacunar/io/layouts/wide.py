@@ -4,20 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.data.labels import Labels, label_array
-from lacunar.data.notes import Decision, decided, omitted, option
+from lacunar.data.notes import Decision, Note, decided, omitted, option
 from lacunar.data.table import Table
+from lacunar.io.fields.codes import missing_codes
 from lacunar.io.fields.ids import field_labels, to_labels
-from lacunar.io.fields.names import is_total_name
+from lacunar.io.fields.names import is_total_name, words_of
 from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.fields.profile import Profile
 from lacunar.io.formats.matrices import require_shape
 from lacunar.io.grid import Grid, flags, is_text
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.matrix import dense_table
 from lacunar.io.layouts.totals import without_total_line, without_totals
-from lacunar.io.options import LayoutError, Options
+from lacunar.io.options import NO_FIELD, LayoutError, Options
 from lacunar.runtime.errors import TableError, counted, listed
 
 
@@ -36,12 +39,18 @@ class Wide:
     fields: list[int]
 
 
-def read_wide(grid: Grid, options: Options) -> Wide:
+def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> Wide:
     """Read the numeric fields as a matrix. Fields of text and margins are left out, with a note."""
-    detected = Fields(grid, options)
+    detected = detected or Fields(grid, options)
     label = detected.label_field()
+    origin = None if label is None else _called(grid, label)
     others = [j for j in detected.content if j != label]
-    fields = [j for j in others if detected.content[j].is_numeric]
+    if label is None and "row" not in detected.given and (moments := _moments(grid, detected)):
+        label, clock, *others = others
+        origin = f"{grid.called(label)} and {grid.called(clock)}"
+        grid = replace(grid, fields=[*grid.fields[:label], moments, *grid.fields[label + 1 :]])
+    numeric = [j for j in others if detected.content[j].is_numeric]
+    fields = [j for j in numeric if not _is_key(detected.content[j])] or numeric
     if not fields:
         raise LayoutError(
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
@@ -49,14 +58,16 @@ def read_wide(grid: Grid, options: Options) -> Wide:
         )
     grid = without_total_line(grid, fields, lambda: False)
     require_shape((len(grid), len(fields)), len(grid) * len(fields), grid.source)
-    origin = None if label is None else _called(grid, label)
     notes: list[str] = [
-        decided("The layout is wide: a line for each row", "layout"),
+        decided("The layout is wide: a line for each row", "layout", "wide"),
         row_note(origin),
     ]
     if texts := [grid.names[j] for j in others if not detected.content[j].is_numeric]:
         notes.append(omitted("unused", f"{counted(len(texts), 'field')} of text: {listed(texts)}."))
-    values, first_unknown = _values(grid, fields, options)
+    if keys := [grid.names[j] for j in sorted({*numeric} - {*fields})]:
+        notes.append(omitted("unused", f"{counted(len(keys), 'field')} of ids: {listed(keys)}."))
+    values, first_unknown, flagged = _values(grid, fields, options)
+    notes += [*flagged, *_blank_codes(values, options)]
     rows, kept = _rows(grid, label, values)
     if lost := int((~kept & ~np.isnan(values).all(axis=1)).sum()):
         notes.append(f"Dropped {counted(lost, 'line')} with no row label.")
@@ -74,18 +85,21 @@ def read_wide(grid: Grid, options: Options) -> Wide:
 def row_note(origin: str | None) -> Decision:
     """Record where the row labels come from."""
     finding = f"The row labels come from {origin}" if origin else "The rows are numbered from 0"
-    return decided(finding, "row")
+    return decided(finding, "row", origin)
 
 
 def _called(grid: Grid, field: int) -> str:
     return "the index" if grid.is_typed and field == grid.index else grid.called(field)
 
 
-def _values(grid: Grid, fields: list[int], options: Options) -> tuple[Floats, str | None]:
+def _values(
+    grid: Grid, fields: list[int], options: Options
+) -> tuple[Floats, str | None, list[str]]:
     """Convert all text in one go, so that one decimal mark holds for the whole matrix."""
     n_lines = len(grid)
     values = np.empty((len(fields), n_lines))
     unknown = np.zeros(values.shape, np.bool_)
+    notes: list[str] = []
     groups: dict[pa.DataType, list[int]] = {}
     for k, j in enumerate(fields):
         groups.setdefault(grid.fields[j].type, []).append(k)
@@ -96,13 +110,44 @@ def _values(grid: Grid, fields: list[int], options: Options) -> tuple[Floats, st
 
         stacked = pa.chunked_array([c for k in group for c in grid.fields[fields[k]].chunks])
         numbers = to_numbers(stacked, at, options, grid.decimal, nulls_are_blank=not grid.is_typed)
+        notes += numbers.notes
         values[group] = numbers.values.reshape(-1, n_lines)
         if numbers.unknown is not None:
             unknown[group] = numbers.unknown.reshape(-1, n_lines)
     if not unknown.any():
-        return values.T, None
+        return values.T, None, notes
     line, k = divmod(int(unknown.T.argmax()), len(fields))
-    return values.T, grid.at(line, fields[k])
+    return values.T, grid.at(line, fields[k]), notes
+
+
+def _moments(grid: Grid, detected: Fields) -> pa.ChunkedArray | None:
+    """Join a leading date and a time of day, as loggers write them, if that names every line."""
+    first = [(grid.fields[j], p) for j, p in list(detected.content.items())[:2]]
+    if len(first) < 2 or not (first[0][1].is_date and first[1][1].is_clock):
+        return None
+    joined = pc.binary_join_element_wise(*(field.cast(pa.string()) for field, _ in first), " ")
+    return joined if pc.count_distinct(joined).as_py() == len(grid) else None
+
+
+def _is_key(field: Profile) -> bool:
+    """Tell whether numbers are ids, as in `region_code`. A bare "code" or "key" may be a word."""
+    words = words_of(field.name)
+    return len(words) > 1 and words[-1] in ("id", "code", "key") and field.is_whole
+
+
+def _blank_codes(values: Floats, options: Options) -> list[str]:
+    """Make holes of the numbers that stand for them. Counts have none."""
+    codes = {} if options.keeps_codes or options.kind == "counts" else missing_codes(values)
+    notes: list[str] = []
+    for code, columns in codes.items():
+        is_code = (values == code) & np.isin(np.arange(values.shape[1]), columns)
+        values[is_code] = np.nan
+        text = (
+            f"{code:g} lies far off the other values, so it is taken as the code for a hole, in "
+            f"{counted(int(is_code.sum()), 'cell')}. To keep it: {option('missing', NO_FIELD)}."
+        )
+        notes.append(Note(text, "code", code))
+    return notes
 
 
 def _rows(grid: Grid, label: int | None, values: Floats) -> tuple[Labels, Flags]:

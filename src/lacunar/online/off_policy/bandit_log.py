@@ -15,11 +15,11 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Place
 from lacunar.estimator.items import as_list
-from lacunar.io.fields.content import Content
 from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import Ids, field_ids, to_ids
 from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import to_numbers
+from lacunar.io.fields.profile import Profile
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags, is_list, is_text
 from lacunar.io.layouts.totals import without_total_line
@@ -219,7 +219,7 @@ def _oldest_first(grid: Grid, options: Options) -> Grid:
     """Sort by a field of times, if each round has one. An export often has the newest first."""
     keys = [key_of(name) for name in grid.names]
     field = next((keys.index(key) for key in _TIME_NAMES if key in keys), None)
-    if field is None or not Content(grid.fields[field]).is_time:
+    if field is None or not Profile(grid.fields[field]).is_time:
         return grid
     try:
         times = to_times(grid.fields[field], grid.source, options.date_order)
@@ -325,7 +325,7 @@ def _features(grid: Grid, field: int, options: Options) -> Floats:
             nulls_are_blank=True,
         )
         values = flat.values.reshape(len(grid), lengths[0])
-    elif Content(cells).is_numeric:
+    elif Profile(cells).is_numeric:
         values = numbers_in(grid, field, options)[:, None]
     else:
         codes, levels = to_ids(cells, partial(grid.at, field=field))

@@ -1,0 +1,199 @@
+"""Which field of a long table plays which part. All points for evidence are judgements."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, product
+
+import numpy as np
+
+from lacunar.data.event_kinds import share_of_kinds
+from lacunar.io.fields.names import CANCELLED, LATER, step_points
+from lacunar.io.fields.profile import TELLING, Profile
+from lacunar.io.grid import Grid
+from lacunar.io.layouts.refusal import undecided
+from lacunar.io.options import Options
+
+_SURE = 0.95  # One field determines another on this share of the lines: exports have slips.
+_FEW = 7  # So few values make a scale or a class, sooner than users or items.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The positions of a long table's fields. What an `order` states once holds for all of it."""
+
+    row: int
+    column: int
+    value: int | None = None
+    time: int | None = None
+    title: int | None = None
+    status: int | None = None
+    event: int | None = None
+    order: int | None = None
+
+
+class RoleFinder:
+    """The profiles of a grid's usable fields. A choice among them needs a lead of one point."""
+
+    def __init__(self, grid: Grid, options: Options) -> None:
+        self.grid, self.options, self.given = grid, options, grid.given_roles(options)
+        usable = sorted({*grid.usable(options.skip), *self.given.values()} - {None})
+        n_lines = max(160_000 // max(len(usable), 10), 400)
+        self.content = {j: Profile(grid.fields[j], grid.names[j], n_lines) for j in usable}
+        # A nameless index numbers the lines of a long table, and is none of its fields.
+        self.proper = {j: p for j, p in self.content.items() if p.name or j != grid.index}
+        self.free = {j: p for j, p in self.proper.items() if j not in self.given.values()}
+        self.weight = min(1, (len(grid) - 1) / TELLING)  # That of evidence from repetition.
+
+    def roles(self) -> Roles:
+        """Assign the fields of a long table, or refuse with the choices."""
+        row, column = self.pair()
+        roles, ids = self.given | {"row": row, "column": column}, self.content
+        for role in (r for r in ("event", "time", "value", "title", "status") if r not in roles):
+            free = {j: p for j, p in self.free.items() if j not in roles.values() and p.filled}
+            points = {j: self._points(role, p, ids[row], ids[column]) for j, p in free.items()}
+            best = [j for j in free if points[j] > max(max(points.values()) - 1, 0)]
+            if role == "value" and len(best) > 1 and self.grid.has_header:
+                choices = [{role: j} for j in (*best, None)]
+                raise undecided(self.grid, "several fields could hold the values", choices)
+            roles[role] = max(best, key=points.__getitem__, default=None)
+        stated = [ids[j] for j in (row, roles["time"], roles["status"]) if j is not None]
+        orders = (j for j, p in self.free.items() if any(_is_once_in(p, s) for s in stated))
+        others = {role: j for role, j in roles.items() if role not in ("row", "column")}
+        return Roles(row, column, **others, order=next(orders, None))
+
+    def pair(self) -> tuple[int, int]:
+        """Return the fields of the rows and the columns, or refuse with the choices."""
+        if not (pairs := self.pairs):
+            raise undecided(self.grid, "there is no field left for the columns", [])
+        best, ids = next(iter(pairs)), self.content
+        close = [p for p in pairs if sum(pairs[p]) > sum(pairs[best]) - 1 and p != best[::-1]]
+        if not all(_are_twins(ids[p[k]], ids[best[k]]) for p in close for k in (0, 1)):
+            choices = [{"row": row, "column": column} for row, column in close]
+            raise undecided(self.grid, "several fields could hold the users or the items", choices)
+        return best
+
+    @cached_property
+    def pairs(self) -> dict[tuple[int, int], tuple[float, float, float]]:
+        """The likeliest rows and columns, best first, with points for each and for both."""
+        rows, columns = self._candidates("row"), self._candidates("column")
+        pairs = (pair for pair in product(rows, columns) if pair[0] != pair[1])
+        points = {(a, b): (rows[a], columns[b], self._crossing(a, b)) for a, b in pairs}
+        return dict(sorted(points.items(), key=lambda pair: (-sum(pair[1]), pair[0])))
+
+    def _candidates(self, role: str) -> dict[int, float]:
+        if (given := self.given.get(role)) is not None:
+            return {given: 14}
+        free = {j: p for j, p in self.free.items() if j < 60 or p.role == role}
+        points = {j: self._id_points(p, role) for j, p in free.items()}
+        orders = [j for j, p in free.items() if p.role == role == "row"]
+        for a, b in (pair for pair in product(orders, free) if _groups(*map(free.get, pair))):
+            points[b] = max(points[b], points[a] + 2 * (free[b].is_id or b in orders))
+        likely = (
+            j
+            for j in points
+            if points[j] >= max(points.values()) - (6 if max(points.values()) > 10 else 30)
+        )
+        return {j: points[j] for j in sorted(likely, key=lambda j: -points[j])[:6]}
+
+    def _id_points(self, p: Profile, role: str) -> float:
+        """A constant, a flag, a position, a date or a measurement is no id."""
+        points, is_named = _name_points(p, role), p.role == role and p.meaning.is_plain
+        if p.is_time and points <= 0:
+            return 0 if role == "row" and p is self._leading[0] else -8
+        if not (p.is_whole or p.is_text or is_named) or p.n_words >= 20:
+            return points - 12
+        is_few = p.is_telling and p.n_values <= _FEW
+        is_scale = p.is_constant or p.is_flag or (is_few and p.is_numeric and not points)
+        points -= 8 * (is_scale and not is_named) + 8 * (p.is_position and not p.is_distinct)
+        gaps = (1 - p.filled) * (role == "column" or not p.role)  # Guests have no customer id.
+        return points - 2.5 * is_few - self.weight * (3 * p.is_distinct + 8 * gaps)
+
+    @cached_property
+    def _leading(self) -> list[Profile]:
+        """The two fields that custom would make the rows and the columns."""
+        fields = list(islice(self.proper.values(), 60))
+        ids = [p for p in fields if not p.is_time and self._kinds_in(p) <= 0.5]
+        is_series = len(fields) == 3 and fields[0].is_date and fields[2].is_numeric
+        if len(ids) < 2 or (is_series and not fields[2].is_id):  # Days by sensors.
+            return fields[:2]
+        return ids[len(ids) > 2 and ids[0].is_position and self.grid.has_header :][:2]
+
+    def _crossing(self, row: int, column: int) -> float:
+        """Users and items tell the lines apart together, and neither follows from the other."""
+        a, b, is_bare = self.content[row], self.content[column], not self.grid.has_header
+        sides = (a, "row", row), (b, "column", column)
+        if all(p.role == role or self.given.get(role) == j for p, role, j in sides):
+            return 6
+        is_keyed = (a.is_distinct or b.is_distinct) and (a.is_position or not is_bare)
+        is_tied = max(a.determines(b), b.determines(a)) > _SURE and min(a.n_values, b.n_values) > 1
+        points = -12 * self.weight * (is_keyed or is_tied)
+        if all(_name_points(p, role) > 3 or self.given.get(role) == j for p, role, j in sides):
+            return points + 6
+        variety = len(np.unique(a.codes.astype(np.int64) << 32 | b.codes)) / len(a.codes)
+        custom = 20 if is_bare and (self.options.layout or self.options.kind) else 3
+        return points + min(6, 9 * variety) - custom * ({a, b} != set(self._leading))
+
+    def _kinds_in(self, p: Profile) -> float:
+        is_possible = p.role == "event" or (p.is_text and not p.role)
+        return share_of_kinds(p.cells, self.options.weights) if is_possible else 0
+
+    def _points(self, role: str, p: Profile, user: Profile, item: Profile) -> float:
+        """Return the evidence that a field has one of the other roles."""
+        named, is_bare = p.meaning.points * (p.role == role), not self.grid.has_header
+        if role == "event":
+            is_asked = bool(named and self.options.weights)
+            return 2 * self._kinds_in(p) + is_asked if named else self._kinds_in(p) > 0.5
+        if role == "status":
+            values = p.sample.dictionary.to_pylist() if named and p.is_text else []
+            return bool(values) + any(re.match(CANCELLED, str(value)) for value in values)
+        if role == "title":  # It is constant within an item, but for remarks, and tells them apart.
+            if not named:
+                return p.n_words > 1 and not p.role and _are_twins(p, item)
+            is_title = item.determines(p, 1) > 0.6 and p.n_values > 0.3 * item.n_values * p.filled
+            return named * (is_title and (p.is_text or not p.is_telling))
+        if role == "time" and not (named or (p.is_time and not p.is_id) or is_bare * p.may_be_time):
+            return step_points(p.key) * (0 <= max(p.steps, default=-1) < 1e8)
+        if role == "value" and (named == 14 or not p.is_numeric):
+            return named * (named == 14)
+        # A birthday belongs to the user, and a release date or a price to the item.
+        is_own = len(self.proper) < 5 or max(user.determines(p), item.determines(p)) < 0.99
+        if role == "time":
+            is_first = not LATER.search(p.key)
+            return 3 + 9 * is_own + 9 * p.filled + 4 * p.may_be_time + 3 * is_first + named / 9
+        is_other = p.role or p.is_id or p.is_time or step_points(p.key)
+        is_other = is_other or (not is_bare and (p.is_flag or p.is_position or p.is_constant))
+        return is_own * (named or not is_other)
+
+
+def _name_points(p: Profile, role: str) -> int:
+    """Return what a field's name says for an id, or without a telling one, what being text does."""
+    if p.role == role:
+        return p.meaning.points
+    if p.role == "title" and role == "column" and p.is_text:
+        return 7 if p.meaning.vagueness < 3 else 4
+    if p.role in ("row", "column", "time") or (
+        p.role == "value" and (p.is_numeric or not p.meaning.tier)
+    ):
+        return -10
+    return 5 if (p.is_id or p.name in ("u", "i", "j")) and not p.role else 3 * p.is_text
+
+
+def _groups(order: Profile, customer: Profile) -> bool:
+    """Tell whether one field's values could be orders or visits, and the other's their owners."""
+    is_named, name = customer.role == "row", customer.meaning
+    could_be = name.vagueness < 2 if is_named else not name.role and _name_points(customer, "row")
+    could_be = could_be and (name.tier if is_named else 2) <= order.meaning.tier
+    is_coarser = bool(could_be) and _FEW < customer.n_values < order.n_values
+    return is_coarser and order.determines(customer, is_named) > _SURE
+
+
+def _is_once_in(order: Profile, stated: Profile) -> bool:
+    """Tell whether a field with gaps has a value on just one line of each order."""
+    could_be = stated.filled < order.filled == 1 and order.role != "column" and not order.is_time
+    orders = order.codes[stated.codes >= 0].tolist() if could_be else []
+    return len(set(orders)) == len(orders) >= max(0.9 * order.n_values, 2)
+
+
+def _are_twins(a: Profile, b: Profile) -> bool:
+    return a is b or min(a.determines(b), b.determines(a)) > _SURE
