@@ -3,8 +3,12 @@
 import base64
 import html
 import re
+import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 DESK = {"viewport": {"width": 1280, "height": 1000}}
@@ -35,6 +39,15 @@ def opened(browser, path, **device):
         assert (faults, page.evaluate("window.hit")) == ([], None)
     finally:
         page.close()
+
+
+def printed(page, folder, **paper):
+    """Print a page to PDF, and return the text of each sheet."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on the PATH")
+    page.pdf(path=folder / "page.pdf", **paper)
+    words = ["pdftotext", "-raw", folder / "page.pdf", "-"]
+    return subprocess.check_output(words, text=True).split("\f")[:-1]
 
 
 def smallest_text(page):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from geometry import assert_labels_hold
-from reading_pages import DESK, PHONE, opened
+from reading_pages import DESK, PHONE, opened, printed
 
 import lacunar as lc
 from lacunar.report.wording import shortened
@@ -80,10 +80,20 @@ class Map:
         assert_labels_hold(places, [b for _, b, _ in labels], [e for _, _, e in labels], dots)
 
 
-@pytest.fixture
-def desk(browser, report, fit):
+@pytest.fixture(scope="module")
+def shared(browser, report):
     with opened(browser, report, **DESK) as page:
-        yield Map(page, fit)
+        yield page
+
+
+@pytest.fixture
+def desk(shared, fit):
+    """The map as it opens. Loading it again for each test would be slower."""
+    chart = shared.locator(".chart").first
+    chart.locator("input").clear()
+    chart.get_by_label("Across").select_option("Axis 1")
+    chart.get_by_label("Up").select_option("Axis 2")
+    return Map(shared, fit)
 
 
 @pytest.fixture
@@ -155,14 +165,13 @@ def test_labels_hold_to_their_dots_at_any_zoom_and_on_the_chosen_axes(desk):
         desk.chart.get_by_label("Zoom in").click()
 
 
-def test_printing_keeps_the_chosen_axes(desk):
+def test_printing_keeps_the_chosen_axes(desk, tmp_path):
     desk.chart.get_by_label("Across").select_option("Axis 3")
 
-    desk.page.emulate_media(media="print")
-    desk.page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    (first,) = printed(desk.page, tmp_path, format="A3", page_ranges="1")
 
-    assert desk.svg.get_by_text("Axis 3 (").is_visible()
-    assert not desk.page.get_by_alt_text("Factor map").is_visible()
+    assert "Axis 3 (" in first
+    assert "Axis 1 (" not in first
 
 
 def test_a_tap_a_pinch_and_a_swipe(phone):

@@ -1,12 +1,10 @@
 """Reports, as a reader meets them in a browser and on paper."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
-from reading_pages import PHONE, assert_reads_on_a_phone, client_text, opened
+from reading_pages import PHONE, assert_reads_on_a_phone, client_text, opened, printed
+from samples import purchases
 
 import lacunar as lc
 from lacunar.report.page import Listing, Page, Section
@@ -57,18 +55,13 @@ def test_a_wide_table_names_each_value_on_a_phone(browser, tmp_path):
 
 
 def test_on_paper_a_heading_stays_with_its_figure(browser, report, tmp_path):
-    if not shutil.which("pdftotext"):
-        pytest.skip("pdftotext is not on the PATH")
     follows = {"Sparse map": "Axis 2 (", "Plain map": "Axis 2 (", "Axes": "Share of the total"}
 
     with opened(browser, report) as page:
-        for height in 250, 270, 297:
-            page.pdf(path=tmp_path / "r.pdf", width="210mm", height=f"{height}mm")
-            text = subprocess.check_output(
-                ["pdftotext", "-raw", tmp_path / "r.pdf", "-"], text=True
-            )
+        for paper in "A4", "Letter":
+            sheets = printed(page, tmp_path, format=paper)
             for heading, words in follows.items():
-                (sheet,) = [s for s in text.split("\f") if heading in s.splitlines()]
+                (sheet,) = [sheet for sheet in sheets if heading in sheet.splitlines()]
                 assert words in " ".join(sheet[sheet.index(f"{heading}\n") :].split())
 
 
@@ -87,3 +80,26 @@ def test_it_names_its_data_and_keeps_program_text_to_the_appendix(tmp_path):
     assert all(words in whole and words not in text for words in ("CA(", "ascii", "chi-square"))
     assert str(tmp_path) not in whole
     assert "<script" not in whole
+
+
+def test_a_comparison_explains_each_metric_and_reads_on_a_phone(browser, tmp_path):
+    purchases().to_csv(tmp_path / "plays.csv", index=False)
+
+    lc.Evaluation.run(["popular", "item-knn"], tmp_path / "plays.csv").report(tmp_path / "r.html")
+
+    text = client_text(tmp_path / "r.html")
+    assert "Models compared on plays.csv" in text
+    assert not any(word in text for word in ("bought", "Fitted", "ascii"))
+    with opened(browser, tmp_path / "r.html") as page:
+        metrics = page.locator("section:not(#appendix) th.number").all_inner_texts()
+        assert (
+            {"nDCG", "Coverage"} < set(metrics) < set(page.locator(".terms dt").all_inner_texts())
+        )
+    assert_reads_on_a_phone(browser, tmp_path / "r.html")
+
+
+def test_a_factorisation_reads_on_a_phone(browser, awkward, tmp_path):
+    lc.NMF(n_components=3).fit(awkward).report(tmp_path / "r.html")
+
+    assert "The table breaks into 3 factors" in client_text(tmp_path / "r.html")
+    assert_reads_on_a_phone(browser, tmp_path / "r.html")
