@@ -28,6 +28,7 @@ _FROM_PYPI = {
 }
 _FROM_CONDA_FORGE = {
     "r": ["r-softimpute", "r-irlba", "r-jsonlite"],
+    "r-factominer": ["r-factominer", "r-jsonlite"],
     "r-pma": ["r-pma", "r-jsonlite"],
 }
 

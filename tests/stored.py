@@ -43,7 +43,7 @@ def make(name):
         return cls().fit(holed())
     if cls is lc.RunningMean:
         return cls().update([1, 2, 6])
-    if cls is lc.MCA:
+    if cls in (lc.MCA, lc.SparseMCA):
         answers = np.random.default_rng(0).choice(["yes", "no", "maybe"], (30, 3))
         return cls().fit(pd.DataFrame(answers, columns=list("abc")))
     limits = {lc.SparseSVD: {"n_nonzero_columns": 3}, lc.SparsePCA: {"n_nonzero": 3}}

@@ -1,10 +1,11 @@
 from . import spark as spark
-from .analysis.ca.mca import MCA as MCA
 from .analysis.ca.simple import CA as CA
 from .analysis.pca.simple_components import SimpleComponents as SimpleComponents
 from .analysis.pca.sparse_pca import SparsePCA as SparsePCA
 from .analysis.sparse.sparse_ca import SparseCA as SparseCA
 from .analysis.sparse.sparse_svd import SparseSVD as SparseSVD
+from .analysis.survey.mca import MCA as MCA
+from .analysis.survey.sparse_mca import SparseMCA as SparseMCA
 from .data.table import Table as Table
 from .estimator.base import register as register
 from .estimator.factor_model import FactorModel as FactorModel

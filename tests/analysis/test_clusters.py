@@ -36,7 +36,7 @@ def test_clusters_and_their_descriptions(side):
 def test_weighted_merges_split_the_inertia(colours):
     ca = lc.CA().fit(colours)
 
-    heights = ca.clusters(3, weighted=True).linkage[:, 2]
+    heights = ca.clusters(3, weighted=True, n_axes=2).linkage[:, 2]
 
     assert_allclose(np.sum(heights**2) / 2 / len(colours), ca.eigenvalues_.sum())
 

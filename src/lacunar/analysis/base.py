@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.svd import Decomposition
 from lacunar.data.labels import Labels
+from lacunar.data.notes import Note, topic_of
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator, estimator
 from lacunar.estimator.state import learned
@@ -45,8 +46,20 @@ def opposite(side: Side) -> Side:
     return "columns" if side == "rows" else "rows"
 
 
-class Caveat(str):
-    """A note that was also given as a warning."""
+class Caveat(Note):
+    """A note that was also given as a warning. Its `finding` leaves out the advice on options."""
+
+    TOPIC = "caveat"
+
+    @classmethod
+    def of(cls, finding: str, advice: str = "") -> Self:
+        """Return the caveat that reads as the two together."""
+        return cls(f"{finding} {advice}" if advice else finding, cls.TOPIC, str(finding))
+
+    @property
+    def finding(self) -> str:
+        """What was found, in words for a reader who did not run the program."""
+        return str(self.value)
 
 
 @estimator
@@ -121,6 +134,14 @@ class Analysis(Projection, Estimator):
 
         return draw(self._plots(), self, kind, path, options)
 
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take the learned attributes that a model file holds, or raise `ValueError`."""
+        notes = (
+            Caveat(note, note.topic, note.value) if topic_of(note) == Caveat.TOPIC else note
+            for note in state["notes_"]
+        )
+        super().restore(state | {"notes_": tuple(notes)})
+
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""
         super().check_params()
@@ -173,10 +194,12 @@ class Analysis(Projection, Estimator):
     def _note(self, text: str) -> None:
         self.notes_ += (text,)
 
-    def _warn(self, text: str, category: type[LacunarWarning] = DataWarning) -> None:
-        self.notes_ += (Caveat(text),)
+    def _warn(
+        self, finding: str, category: type[LacunarWarning] = DataWarning, *, advice: str = ""
+    ) -> None:
+        self.notes_ += (caveat := Caveat.of(finding, advice),)
         if not self._is_silent:
-            warn(text, category)
+            warn(str(caveat), category)
 
     def _labelled(self, side: Side, values: Floats) -> "pd.DataFrame":
         """Label an array that has a line for each of the table's rows, or columns."""

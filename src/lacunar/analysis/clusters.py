@@ -1,5 +1,6 @@
 """Ward clusters on the axes of a correspondence analysis, and what sets each apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -7,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lacunar.analysis.base import axis_names
+from lacunar.analysis.survey.base import Survey
+from lacunar.analysis.survey.significance import by_exact_test, by_likelihood_ratio
 from lacunar.analysis.ward_cut import WardCut
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
@@ -34,26 +37,24 @@ class Clusters(WardCut):
         index = self.points.labels.take(self.positions).to_pandas(self.points.side[:-1])
         return pd.Series(self.numbers, index, name="cluster", copy=True)
 
-    @cached_property
-    def centres(self) -> Floats:
-        """The mean coordinates of each cluster."""
-        sums = [self._sum(self.weights * x) for x in self.points.principal[self.positions].T]
-        return np.column_stack(sums) / self._sum(self.weights)[:, None]
-
     @property
     def explained(self) -> float:
         """The share of the spread on the axes that lies between the clusters."""
-        costs = self.linkage[:, 2] ** 2
-        return float(costs[len(costs) + 1 - self.n_clusters :].sum() / costs.sum())
+        offsets = self.coordinates - np.average(self.coordinates, 0, self.weights)
+        within = self.weights @ self._distances**2
+        return float(1 - within / (self.weights @ offsets**2).sum())
+
+    def members(self) -> dict[int, list[str]]:
+        """Return the names of each cluster's members, from the nearest to its centre."""
+        parts = np.split(self.positions[self._order], np.cumsum(np.bincount(self.numbers))[1:-1])
+        return {k: self.analysis.names(self.points.side, part) for k, part in enumerate(parts, 1)}
 
     def typical_rows(self, n: int = 5) -> "pd.DataFrame":
         """Return the `n` members that lie nearest to each cluster's centre."""
         import pandas as pd
 
         check_value("n", n, Count)
-        offsets = self.points.principal[self.positions] - self.centres[self.numbers - 1]
-        distances = np.linalg.norm(offsets, axis=1)
-        order = np.lexsort((distances.round(12), self.numbers))
+        distances, order = self._distances, self._order
         ranks = np.arange(len(order)) - np.searchsorted(self.numbers[order], self.numbers[order])
         chosen = order[ranks < n]
         labels = self.points.labels.take(self.positions[chosen]).tolist()
@@ -63,36 +64,43 @@ class Clusters(WardCut):
     def characteristic_columns(self, n: int = 10) -> "pd.DataFrame":
         """Return the `n` columns that each cluster uses most beyond expectation.
 
-        They are ranked by `test_value`: the signed root of the likelihood-ratio statistic of the
-        2 x 2 table (this cluster or not, this column or not). Under independence it is standard
-        normal, but the clusters come from the same counts, so it ranks and does not test.
+        They are ranked by the `test_value` of `profiles`.
+        """
+        check_value("n", n, Count)
+        return self._profiles(
+            lambda scores: (top := np.argsort(-scores, kind="stable")[:n])[scores[top] > 1e-6]
+        )
+
+    def profiles(self) -> "pd.DataFrame":
+        """Return each column's count and share in each cluster, from the most over-represented.
+
+        The `test_value` is that of the 2 x 2 table: this cluster or not, this column or not. For a
+        survey's respondents it comes from the hypergeometric law, as in FactoMineR's catdes, and
+        otherwise it is the signed root of the likelihood-ratio statistic. Under independence it
+        is standard normal. It tests a supplementary column, and only ranks one that made the axes.
+        """
+        return self._profiles(lambda scores: np.argsort(-scores, kind="stable"))
+
+    def numeric_means(self) -> "pd.DataFrame":
+        """Return the mean of each of a survey's numeric variables in each cluster.
+
+        The `test_value` is its distance from the overall mean, in standard errors.
         """
         import pandas as pd
 
-        check_value("n", n, Count)
-        table, margin = self.analysis.table_, self.other.margin
-        counts = SparsePlusLowRank(table.cells.T if self.points.side == "rows" else table.cells)
-        per_observation = self.analysis.counts_per_observation
-        sizes = self._sum(self.points.margin.totals[self.positions]) / per_observation
-        frames = []
-        for batch in spans(self.n_clusters, 8):
-            members = np.zeros((len(self.points.labels), batch.stop - batch.start))
-            members[self.positions] = self.numbers[:, None] - 1 == np.arange(
-                batch.start, batch.stop
+        names, figures = list[str](), np.empty((3, 0))
+        if survey := self._survey:
+            groups = np.zeros(len(self.points.labels), np.int64)  # The others weigh nothing.
+            groups[self.positions] = self.numbers - 1
+            names, figures = (
+                survey.measures.names,
+                survey.measures.by_group(groups, self.n_clusters),
             )
-            for k, inside in enumerate((counts @ members).T, batch.start):
-                scores = _test_values(inside, margin.totals, sizes[k], sizes.sum())
-                top = np.argsort(-scores, kind="stable")[:n]
-                top = top[scores[top] > 1e-6]
-                fields = {
-                    self.other.side[:-1]: self.other.labels.take(top).tolist(),
-                    "count": inside[top],
-                    "share": inside[top] / sizes[k],
-                    "overall_share": margin.totals[top] / sizes.sum(),
-                    "test_value": scores[top],
-                }
-                frames.append(pd.DataFrame({"cluster": k + 1, **fields}))
-        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+        fields = dict(
+            zip(("mean", "overall_mean", "test_value"), map(np.ravel, figures), strict=True)
+        )
+        numbers = np.arange(1, self.n_clusters + 1).repeat(len(names))
+        return pd.DataFrame({"cluster": numbers, "variable": names * self.n_clusters, **fields})
 
     def to_frame(self, n: int = 5) -> "pd.DataFrame":
         """Return a line for each cluster: its size, mass and centre, with `n` of its typical rows
@@ -129,18 +137,52 @@ class Clusters(WardCut):
     def __repr__(self) -> str:
         return f"<{self.n_clusters:,} Ward clusters of {len(self.numbers):,} {self.points.side}>"
 
+    @property
+    def _survey(self) -> Survey | None:
+        """The analysis, if these are clusters of a survey's respondents."""
+        is_of_rows = self.points.side == "rows"
+        return self.analysis if isinstance(self.analysis, Survey) and is_of_rows else None
+
+    @cached_property
+    def _distances(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.coordinates - self.centres[self.numbers - 1], axis=1))
+
+    @cached_property
+    def _order(self) -> Offsets:
+        """The active rows by cluster, and then from the centre outwards."""
+        return np.lexsort((self._distances.round(12), self.numbers))
+
+    def _profiles(self, choose: Callable[[Floats], Offsets]) -> "pd.DataFrame":
+        """Describe in each cluster the columns that `choose` picks by their test values."""
+        import pandas as pd
+
+        if survey := self._survey:
+            counts, totals, rate = survey.choosers, survey.frequencies, by_exact_test
+        else:
+            cells = self.analysis.table_.cells  # As they were counted, also in a robust analysis.
+            counts = SparsePlusLowRank(cells.T if self.points.side == "rows" else cells)
+            totals = counts.T @ self.other.margin.counted.astype(np.float64)
+            rate = by_likelihood_ratio
+        sizes = self._sum(totals[self.positions])
+        overall = counts @ self.points.margin.active.astype(np.float64)
+        frames = []
+        for batch in spans(self.n_clusters, 8):
+            members = np.zeros((len(self.points.labels), batch.stop - batch.start))
+            members[self.positions] = self.numbers[:, None] - 1 == np.arange(
+                batch.start, batch.stop
+            )
+            for k, inside in enumerate((counts @ members).T, batch.start):
+                scores = rate(inside, overall, sizes[k], sizes.sum())
+                top = choose(scores)
+                fields = {
+                    self.other.side[:-1]: self.other.labels.take(top).tolist(),
+                    "count": inside[top],
+                    "share": inside[top] / sizes[k],
+                    "overall_share": overall[top] / sizes.sum(),
+                    "test_value": scores[top],
+                }
+                frames.append(pd.DataFrame({"cluster": k + 1, **fields}))
+        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+
     def _sum(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.numbers - 1, values), np.float64)
-
-
-def _test_values(inside: Floats, overall: Floats, size: float, total: float) -> Floats:
-    from scipy.special import kl_div
-
-    observed = [inside, size - inside, overall - inside, total - size - overall + inside]
-    rest = np.maximum(total - overall, 0)
-    expected = np.array(
-        [size * overall, size * rest, (total - size) * overall, (total - size) * rest]
-    )
-    terms = kl_div(np.maximum(observed, 0), expected / total)
-    deviance = 2 * np.where(expected > 0, terms, 0).sum(axis=0)
-    return np.asarray(np.sign(inside - expected[0] / total) * np.sqrt(np.maximum(deviance, 0)))

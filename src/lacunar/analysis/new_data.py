@@ -8,6 +8,7 @@ import numpy as np
 from lacunar.analysis.base import Side, opposite
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.linalg.operator import SparsePlusLowRank
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.table import Table
 from lacunar.estimator.completion import is_unlabelled
@@ -16,10 +17,17 @@ from lacunar.runtime.errors import TableError, counted, listed, warn
 
 
 def multiply_new(
-    new: Any, side: Side, fitted: Labels, scores: Floats, read: Callable[..., Table]
+    new: Any,
+    side: Side,
+    fitted: Labels,
+    scores: Floats,
+    read: Callable[..., Table],
+    prepare: Callable[[Cells], Cells] = lambda cells: cells,
 ) -> tuple[Labels, Floats]:
     """Return the labels of new rows (or columns), and their products with `scores`, which has a
     line for each `fitted` column (or row). Those match by label, or in a bare matrix by position.
+
+    `prepare` does to the cells what the fit did.
     """
     table = _read(as_samples(new, fitted) if side == "rows" else new, side, fitted, read)
     cells, own, shared = table.cells, table.rows, table.columns
@@ -30,7 +38,7 @@ def multiply_new(
         known = fitted.find(shared)
     else:
         known = _match(shared, fitted, opposite(side), by_position=is_bare)
-    return own, matrix @ (scores[known] * (known != UNKNOWN)[:, None])
+    return own, SparsePlusLowRank(prepare(cells)) @ (scores[known] * (known != UNKNOWN)[:, None])
 
 
 def _has_total(matrix: SparsePlusLowRank, given: Labels, fitted: Labels) -> bool:

@@ -184,7 +184,7 @@ def ca(
         analysing.model(content="table", settings={})  # Check the options before any long reading.
         content, source = _read(data, analysing, texts, reading)
         analysis = analysing.model(content=content, settings=running.parameters())
-        notes = (source.table if content == "survey" else source).notes
+        notes = (source.grid if content == "survey" else source).notes
         running.tell(*[note for note in notes if _is_news(note, content)])
         analysis.fit(source)
         running.tell_summary(analysis)
@@ -202,10 +202,10 @@ def _read(
     data: str, analysing: AnalysisOptions, texts: TextOptions, reading: ReadOptions
 ) -> tuple[Content, Any]:
     """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
-    from lacunar.io.categories import holds_answers, read_categories
     from lacunar.io.formats.files import named_stream, read_bytes
     from lacunar.io.formats.header_footer import named_by_first_line
     from lacunar.io.read import as_table
+    from lacunar.io.surveys.answers import Responses, holds_answers
     from lacunar.io.text.corpus import as_corpus, read_corpus
 
     if reading.spark is not None and texts == TextOptions() and not analysing.mca:
@@ -220,9 +220,8 @@ def _read(
     named = grid and (grid if "header" in dialect else named_by_first_line(grid))
     if analysing.mca or (named and holds_answers(named)):
         _refuse("a survey", *given.keys() - {"row", "skip"})
-        read = read_categories(named or source, **given, **dialect)
         note = decided("Each field is a categorical variable, so this is an MCA", "layout")
-        return "survey", read if analysing.mca else read._replace(table=read.table.noting(note))
+        return "survey", Responses.of(named.noting(note) if named else source, **given, **dialect)
     del grid, named
     try:
         table = as_table(source, "counts", net_returns=False, **given, **dialect)

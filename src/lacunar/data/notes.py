@@ -7,6 +7,11 @@ _FIELD_OPTIONS = (
     *("arm", "reward", "probability", "context", "target_arm", "target_probability"),
     "visitor",
 )
+_REPEATED_OPTIONS = {
+    "event_weights": "event-weight",
+    "passive_categories": "passive",
+    **{f"{kind}_columns": f"{kind}-column" for kind in ("supplementary", "numeric", "categorical")},
+}
 _OMISSIONS = {"margin": "Left out", "unused": "Left out", "skipped": "Skipped"}
 
 
@@ -83,8 +88,8 @@ def from_record(record: dict[str, Any]) -> Note:
 
 def flag(name: str) -> str:
     """Return the command's spelling of an option, without its dashes."""
-    if name == "event_weights":
-        return "event-weight"
+    if name in _REPEATED_OPTIONS:
+        return _REPEATED_OPTIONS[name]
     return name.replace("_", "-") + "-field" * (name in _FIELD_OPTIONS)
 
 

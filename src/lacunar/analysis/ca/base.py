@@ -23,7 +23,13 @@ class CorrespondenceAnalysis(Correspondence):
         return summarise(self)
 
     def clusters(
-        self, n_clusters: int | None = None, *, side: Side = "rows", weighted: bool = False
+        self,
+        n_clusters: int | None = None,
+        *,
+        side: Side = "rows",
+        weighted: bool | None = None,
+        n_axes: int | None = None,
+        consolidate: bool | None = None,
     ) -> Clusters:
         """Cut Ward's hierarchy of the rows, on their principal coordinates.
 
@@ -36,10 +42,15 @@ class CorrespondenceAnalysis(Correspondence):
             What to cluster.
         weighted
             Weigh each row by its mass. The merges then split the inertia of the axes, and light
-            rows cannot form clusters just by lying far out.
+            rows cannot form clusters just by lying far out. By default, only a survey's weights do.
+        n_axes
+            How many axes to use, fitted or not. By default, `n_axes_that_matter`.
+        consolidate
+            Move rows to the nearest cluster, by k-means from the cut's centres. By default, in a
+            survey, and wherever the rows are too many to be named on a dendrogram.
         """
         with self.working():
-            return Clusters.find(self, side, n_clusters, weighted)
+            return Clusters.find(self, side, n_clusters, weighted, n_axes, consolidate)
 
     def report(
         self,

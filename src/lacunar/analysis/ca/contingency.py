@@ -125,16 +125,18 @@ def describe_blocks(table: Table, blocks: Sides[Offsets]) -> str:
     return f"{n_blocks:,} blocks that share no row or column: {'; '.join(shown)}{more}"
 
 
-def dominant_rare_points(labels: Labels, margin: Margin, vectors: Floats, side: Side) -> list[str]:
-    """Word a note for each axis that one light row, or column, makes mostly by itself."""
-    notes = []
+def dominant_rare_points(
+    labels: Labels, margin: Margin, vectors: Floats, side: Side
+) -> list[tuple[Any, str]]:
+    """Name up to three light rows, or columns, that each make most of an axis, and word that."""
+    found = []
     for axis, owner in np.argwhere(vectors.T**2 > _OWNING_SHARE).tolist():
         share, mass = vectors[owner, axis] ** 2, margin.masses[owner]
         if mass < _RARE_MASS:
             label = labels[owner]
-            notes.append(
+            finding = (
                 f"The rare {side[:-1]} {listed([label])} ({100 * mass:.2g}% of the counts) makes "
-                f"{share:.0%} of axis {axis + 1}. To see past it, pass supplementary_{side}="
-                f"[{listed([label])}] / --supplementary-{side[:-1]} {listed([label])}."
+                f"{share:.0%} of axis {axis + 1}."
             )
-    return notes
+            found.append((label, finding))
+    return found[:3]

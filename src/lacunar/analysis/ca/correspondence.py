@@ -16,8 +16,8 @@ from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.linalg.dense import reciprocal
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
+from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.connected import connected_blocks
-from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.io.options import option
@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 NOISE = 1e-7
 """Singular values are at most 1. One below this is rounding."""
+
+# Clusters take up to five axes that are above average, which is FactoMineR's number, and further
+# ones only if they stand out from chance. The ten is a judgement: Ward's search slows beyond it.
+_USUAL_AXES, _MOST_AXES = 5, 10
 
 
 class ChiSquare(NamedTuple):
@@ -49,18 +53,26 @@ class Correspondence(Analysis):
         Labels to place on the map without letting them shape it.
     largest_block
         If the table falls into blocks that share no row or column, analyse the heaviest alone.
+
+    Attributes
+    ----------
+    robust_
+        Whether the counts were damped, and the margins regularised.
     """
 
+    is_survey: ClassVar[bool] = False
     _input_tags: ClassVar[dict[str, bool]] = {"positive_only": True}
 
     supplementary_rows: Sequence[Any] = ()
     supplementary_columns: Sequence[Any] = ()
     largest_block: bool = False
 
+    robust_: bool = learned()
     _row_totals: Floats = learned("rows")
     _column_totals: Floats = learned("columns")
     _active_rows: Flags = learned("rows")
     _active_columns: Flags = learned("columns")
+    _passive_columns: Flags | None = learned("columns")
     _row_projections: Floats = learned("rows", "axes")
     _column_projections: Floats = learned("columns", "axes")
     _row_squares: Floats = learned("rows")
@@ -95,13 +107,13 @@ class Correspondence(Analysis):
 
     @property
     def chi_square_(self) -> ChiSquare | None:
-        """Pearson's test, or None if the cells are not counts of observations.
+        """Pearson's test, or None if the cells are not counts of observations, or are damped.
 
         With a response of J categories, the statistic is Light and Margolin's (n - 1)(J - 1)τ.
         """
         from scipy.special import chdtrc
 
-        if self._why_not_counts:
+        if self._why_not_counts or self.robust_:
             return None
         rows, columns = self._margins
         statistic = rows.grand_total * self.total_inertia_
@@ -171,6 +183,23 @@ class Correspondence(Analysis):
         """The supplementary columns' cos²."""
         return self._points.columns.supplementary(self._points.columns.cos2)
 
+    @property
+    def n_axes_that_matter(self) -> int:
+        """How many axes clusters are built on.
+
+        They are the fitted ones if those are sparse, or more than a map's two. Otherwise they are
+        up to five whose inertia is above average, or up to ten that chance would not give.
+        """
+        if isinstance(self, Sparsity) or self.n_components > 2:
+            return self.n_components_
+        eigenvalues = self.plain(_MOST_AXES).singular_values_[:_MOST_AXES] ** 2
+        n_possible, longer = self._most_axes(), max(margin.size for margin in self._margins)
+        mean = self._margins.rows.weights @ self._row_squares / n_possible
+        # The largest eigenvalue of pure noise, by the law of Marchenko and Pastur.
+        n_clear = np.sum(eigenvalues > mean * (1 + np.sqrt(n_possible / longer)) ** 2)
+        n_usual = np.sum(eigenvalues[:_USUAL_AXES] > mean)
+        return int(max(self.n_components_, n_clear, n_usual))
+
     def points(self, side: Side) -> Points:
         """Return all that is known of the rows, or the columns, as arrays."""
         check_value("side", side, Side)
@@ -202,10 +231,12 @@ class Correspondence(Analysis):
         `side="columns"`, `new` has the fitted rows and new columns. An empty one is at the centre.
         """
         own, other = self.points(side), self._points.of(opposite(side))
-        scores = np.column_stack([other.margin.active, other.centred_standard()])
+        scores = np.column_stack([other.margin.counted, other.centred_standard()])
         with self.working():
             table = self._new_counts(new, side)
-            labels, sums = multiply_new(table, side, other.labels, scores, contingency.as_counts)
+            labels, sums = multiply_new(
+                table, side, other.labels, scores, contingency.as_counts, self._damped
+            )
         totals = sums[:, 0]
         if (empty := totals <= 0).any():
             warn(f"No count places {contingency.named(labels, empty)}, so it is put at the centre.")
@@ -230,9 +261,14 @@ class Correspondence(Analysis):
         check_value("level", level, Level)
         own, other = self.points(side), self._points.of(opposite(side))
         self._require_counts("Confidence ellipses")
+        if self.robust_:
+            raise TableError(
+                "Confidence ellipses need the counts as they are, and a robust analysis damps "
+                f"them. Pass {option('robust', False)}."
+            )
         if len(pair := self.axis_positions(axes)) != 2:
             raise ParameterError(f"An ellipse needs two axes, not {listed(list(axes))}.")
-        cells = self.table_.cells if side == "rows" else self.table_.cells.T
+        cells = self._cells if side == "rows" else self._cells.T
         with self.working():
             return own.ellipses(cells, other, pair, level)
 
@@ -270,16 +306,32 @@ class Correspondence(Analysis):
 
     def _unfitted_plain(self) -> tuple["Correspondence", Any]:
         """Return an analysis without sparsity, and what it must be fitted to."""
-        return self.clone(), self.table_
+        raise NotImplementedError
 
     @cached_property
     def _plain_fits(self) -> list["Correspondence"]:
         return [] if isinstance(self, Sparsity) else [self._copy()]
 
-    def _analyse(self, table: Table, allowed: Sides[Flags], response: Side | None) -> None:
-        """Fit to the `allowed` rows and columns of a checked table."""
-        self.table_, self._response = table, response
-        margins = find_margins(table.cells, allowed, response)
+    @cached_property
+    def _cells(self) -> Cells:
+        """The cells that are decomposed."""
+        return self._damped(self.table_.cells)
+
+    def _damped(self, cells: Cells) -> Cells:
+        return cells.apply(np.log1p) if self.robust_ else cells
+
+    def _find_margins(self, cells: Cells, allowed: Sides[Flags]) -> Sides[Margin]:
+        return find_margins(cells, allowed, self._passive, self._response, self.robust_)
+
+    @property
+    def _passive(self) -> Flags:
+        flags = self._passive_columns
+        return np.zeros(self.table_.shape[1], np.bool_) if flags is None else flags
+
+    def _analyse(self, allowed: Sides[Flags]) -> None:
+        """Fit to the `allowed` rows and columns of `table_`."""
+        table, cells = self.table_, self._cells
+        margins = self._find_margins(cells, allowed)
         contingency.require_two_way(margins)
         for side, labels, margin in zip(SIDES, (table.rows, table.columns), margins, strict=True):
             if (empty := margin.totals <= 0).any():
@@ -289,10 +341,11 @@ class Correspondence(Analysis):
         rows, columns = margins
         self._row_totals, self._active_rows = rows.totals, rows.active
         self._column_totals, self._active_columns = columns.totals, columns.active
+        self._passive_columns = columns.passive if columns.passive.any() else None
         n_possible = self._most_axes()
         n_axes = min(self.n_components, n_possible)
-        self._set_axes(self._find_axes(residuals(table.cells, rows, columns), n_axes, blocks))
-        by_row, by_column = cloud(table.cells, rows, columns), cloud(table.cells.T, columns, rows)
+        self._set_axes(self._find_axes(residuals(cells, rows, columns), n_axes, blocks))
+        by_row, by_column = cloud(cells, rows, columns), cloud(cells.T, columns, rows)
         self._row_projections = np.ascontiguousarray(by_row @ self._column_vectors)
         self._column_projections = np.ascontiguousarray(by_column @ self._row_vectors)
         self._row_squares = by_row.squared_row_norms()
@@ -307,29 +360,13 @@ class Correspondence(Analysis):
         elif n_axes < self.n_components:
             self._note(f"A table of {rows.size:,} x {columns.size:,} has only {axes(n_axes)}.")
 
-    def _analyse_counts(self, source: Any, response: Side | None) -> None:
-        """Check and fit a contingency table."""
-        table = contingency.without_margins(contingency.as_counts(source))
-        for note in filter(contingency.tells_of_total, table.notes):
-            self._warn(note)
-        allowed = Sides(
-            contingency.all_but(table.rows, self.supplementary_rows, "rows"),
-            contingency.all_but(table.columns, self.supplementary_columns, "columns"),
-        )
-        self._analyse(table, allowed, response)
-        self._why_not_counts = contingency.why_not_counts(table, self._margins)
-        if self._why_not_counts:
-            self._note(f"{self._why_not_counts}, and there is no chi-square test.")
-        elif (thin := contingency.share_of_low_expected(self._margins)) > 0.2:
-            self._note(f"{thin:.0%} of the expected counts are below 5: the p-value is rough.")
-
     def _most_axes(self) -> int:
         return min(margin.size for margin in self._margins) - 1
 
     def _separate_blocks(self, margins: Sides[Margin]) -> tuple[Sides[Margin], Sides[Offsets]]:
         """Number the blocks from the heaviest, and leave out the others if so asked."""
-        cells, rows = self.table_.cells, margins.rows
-        found = connected_blocks(cells, rows.active, margins.columns.active)
+        cells, rows = self._cells, margins.rows
+        found = connected_blocks(cells, rows.active, margins.columns.counted)
         if found[0].max() == 0:
             return margins, Sides(*found)
         masses = np.bincount(found[0][rows.active], rows.masses[rows.active])
@@ -337,15 +374,30 @@ class Correspondence(Analysis):
         blocks = Sides(ranks[found[0]], ranks[found[1]])
         listing = f"The table falls into {contingency.describe_blocks(self.table_, blocks)}."
         if not self.largest_block:
-            self._warn(
-                f"{listing} Axes that only tell blocks apart have no direction, and in plain CA "
-                f"eigenvalue 1. To analyse the first alone, pass {option('largest_block', True)}."
-            )
+            if self.robust_:  # A small block can no longer take an axis.
+                self._note(listing)
+            else:
+                self._warn(
+                    f"{listing} Axes that only tell blocks apart have no direction, and in plain "
+                    "CA eigenvalue 1.",
+                    advice=f"To analyse the first alone, pass {option('largest_block', True)}.",
+                )
             return margins, blocks
         self._note(f"{listing} The first is analysed, with {masses.max():.1%} of the counts.")
-        margins = find_margins(cells, Sides(blocks.rows == 0, blocks.columns == 0), self._response)
+        margins = self._find_margins(cells, Sides(blocks.rows == 0, blocks.columns == 0))
         contingency.require_two_way(margins)
         return margins, Sides(*(np.where(block == 0, 0, -1) for block in blocks))
+
+    def _name_dominant_rare_points(self, sides: Sequence[Side], remedy: str | None = None) -> None:
+        """Warn of each light point that makes most of an axis. `remedy` is an option."""
+        for points in map(self._points.of, sides):
+            vectors, side = points.vectors * (self.singular_values_ != 1), points.side
+            for label, finding in contingency.dominant_rare_points(
+                points.labels, points.margin, vectors, side
+            ):
+                quoted = listed([label])
+                apart = f"supplementary_{side}=[{quoted}] / --supplementary-{side[:-1]} {quoted}"
+                self._warn(finding, advice=f"To see past it, pass {remedy or apart}.")
 
     def _require_counts(self, purpose: str) -> None:
         if self._why_not_counts:
@@ -356,9 +408,11 @@ class Correspondence(Analysis):
 
     @cached_property
     def _margins(self) -> Sides[Margin]:
+        rows = self._row_totals, self._active_rows, np.zeros_like(self._active_rows)
+        columns = self._column_totals, self._active_columns, self._passive
         return Sides(
-            Margin(self._row_totals, self._active_rows, self._response == "rows"),
-            Margin(self._column_totals, self._active_columns, self._response == "columns"),
+            Margin(*rows, self._response == "rows", self.robust_),
+            Margin(*columns, self._response == "columns", self.robust_),
         )
 
     @cached_property

@@ -22,16 +22,22 @@ class Margin:
     Attributes
     ----------
     totals
-        Each row's sum over the active columns.
+        Each row's sum over the active and the passive columns.
     active
-        The rows that shape the axes. The others are supplementary, or empty.
+        The rows that shape the axes. The others are passive, supplementary or empty.
+    passive
+        The rows that keep their part in the other side's totals, and have none in the axes.
     is_response
         This side is predicted by the other, so that its rows all weigh the same.
+    is_regularised
+        Each row is weighed and placed as if it also held the counts of the average row.
     """
 
     totals: Floats
     active: Flags
+    passive: Flags
     is_response: bool
+    is_regularised: bool
 
     @cached_property
     def size(self) -> int:
@@ -39,9 +45,14 @@ class Margin:
         return int(self.active.sum())
 
     @cached_property
+    def counted(self) -> Flags:
+        """The rows whose cells are in the other side's totals."""
+        return self.active | self.passive
+
+    @cached_property
     def grand_total(self) -> float:
-        """The sum of the active cells."""
-        return float(self.totals[self.active].sum())
+        """The sum of the counted cells."""
+        return float(self.totals[self.counted].sum())
 
     @cached_property
     def masses(self) -> Floats:
@@ -51,7 +62,7 @@ class Margin:
     @cached_property
     def weights(self) -> Floats:
         """What each row counts for in the inertia."""
-        return self.active.astype(np.float64) if self.is_response else self.masses
+        return self.divisors(self.totals) * self.active / self.grand_total
 
     @cached_property
     def standardiser(self) -> Floats:
@@ -61,21 +72,29 @@ class Margin:
     @property
     def supplementary(self) -> Flags:
         """The rows that are placed on the map without shaping it."""
-        return ~self.active & (self.totals > 0)
+        return ~self.counted & (self.totals > 0)
 
     def divisors(self, totals: Floats) -> Floats:
         """Return what rows with these `totals` are divided by, to become points of the cloud."""
-        return np.full(len(totals), self.grand_total) if self.is_response else totals
+        if self.is_response:
+            return np.full(len(totals), self.grand_total)
+        return totals + self.grand_total / self.size if self.is_regularised else totals
 
 
-def find_margins(cells: Cells, allowed: Sides[Flags], response: Side | None) -> Sides[Margin]:
-    """Sum the table over the `allowed` rows and columns. Those that are not empty are active."""
+def find_margins(
+    cells: Cells, allowed: Sides[Flags], passive: Flags, response: Side | None, robust: bool
+) -> Sides[Margin]:
+    """Sum the table over the `allowed` rows and columns.
+
+    Those that are not empty are active, but for the columns that are flagged as `passive`.
+    """
     counts = SparsePlusLowRank(cells)
     by_row = counts @ allowed.columns.astype(np.float64)
     by_column = counts.T @ allowed.rows.astype(np.float64)
+    rows, columns = allowed.rows & (by_row > 0), allowed.columns & (by_column > 0)
     return Sides(
-        Margin(by_row, allowed.rows & (by_row > 0), response == "rows"),
-        Margin(by_column, allowed.columns & (by_column > 0), response == "columns"),
+        Margin(by_row, rows, np.zeros_like(rows), response == "rows", robust),
+        Margin(by_column, columns & ~passive, columns & passive, response == "columns", robust),
     )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lacunar.analysis.base import Side, by_axis
 from lacunar.analysis.ca.margins import Margin
@@ -70,8 +71,14 @@ class Points:
 
     @property
     def placed(self) -> Flags:
-        """The points that have coordinates: the active and the supplementary ones."""
-        return self.margin.totals > 0
+        """The points of the map: the active and the supplementary ones."""
+        return self.margin.active | self.margin.supplementary
+
+    @property
+    def roles(self) -> NDArray[np.str_]:
+        """Whether each point is "active", "passive" or "supplementary"."""
+        flags = [self.margin.active, self.margin.passive]
+        return np.select(flags, ["active", "passive"], "supplementary")
 
     def scaled(self, scaling: Scaling) -> Floats:
         """Return this side's coordinates under `scaling`."""
@@ -81,13 +88,13 @@ class Points:
         standard = self.principal / self.values
         if scaling != "contribution" or self.margin.is_response:
             return standard
-        masses = self.margin.totals / self.margin.grand_total
-        return np.asarray(standard * np.sqrt(masses)[:, None])
+        weights = self.margin.divisors(self.margin.totals) / self.margin.grand_total
+        return np.asarray(standard * np.sqrt(weights)[:, None])
 
     def centred_standard(self) -> Floats:
         """Return the scores whose average over a profile is that profile's projection."""
         scores: Floats = self.vectors * self.margin.standardiser[:, None]
-        scores[self.margin.active] -= self.margin.masses @ scores
+        scores[self.margin.counted] -= self.margin.masses @ scores
         return scores
 
     def active(self, values: Floats) -> "pd.DataFrame":
@@ -107,12 +114,12 @@ class Points:
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a line for each placed point, with all that is known of it."""
+        """Return a line for each point that is not empty, with all that is known of it."""
         import pandas as pd
 
         margin = self.margin
         fields: dict[str, Any] = {
-            "role": np.where(margin.active, "active", "supplementary"),
+            "role": self.roles,
             "mass": margin.totals / margin.grand_total,
             "distance": np.sqrt(self.squares),
         }
@@ -120,7 +127,7 @@ class Points:
         for name, values in by_name.items():
             fields |= {f"{name}_{k + 1}": column for k, column in enumerate(values.T)}
         labels = list(map(str, self.labels))
-        return pd.DataFrame({"side": self.side[:-1], "label": labels, **fields})[self.placed]
+        return pd.DataFrame({"side": self.side[:-1], "label": labels, **fields})[margin.totals > 0]
 
     def ellipses(
         self, cells: Cells, other: "Points", pair: list[int], level: float

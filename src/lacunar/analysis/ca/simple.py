@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from lacunar.analysis.base import SIDES, Side, Sides, oriented
+from lacunar.analysis.base import SIDES, Sides, oriented
 from lacunar.analysis.ca.base import CorrespondenceAnalysis
-from lacunar.analysis.ca.contingency import dominant_rare_points
 from lacunar.analysis.ca.correspondence import NOISE
 from lacunar.analysis.ca.margins import Margin
+from lacunar.analysis.ca.two_way import TwoWay
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition, truncated_svd
+from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Positive
@@ -36,7 +37,8 @@ class PrincipalAxes(CorrespondenceAnalysis):
             48 * sum(matrix.shape) * n_axes, f"An analysis with {n_axes:,} axes", "Ask for fewer."
         )
         # Blocks give equal eigenvalues of 1, of which an iterative solver can miss some.
-        n_known = 0 if self._response else min(int(blocks.rows.max()), n_axes)
+        is_plain = not (self._response or self.robust_ or self._passive.any())
+        n_known = min(int(blocks.rows.max()), n_axes) * is_plain
         if not n_known:
             return oriented(self._leading_axes(matrix, n_axes))
         left, right = map(_block_contrasts, self._margins, blocks, [n_known] * 2)
@@ -53,27 +55,13 @@ class PrincipalAxes(CorrespondenceAnalysis):
         rows, columns = self._active_rows[:, None], self._active_columns[:, None]
         return Decomposition(left[:, real] * rows, values[real], right[:, real] * columns)
 
-    def _name_dominant_rare_points(self, sides: tuple[Side, ...]) -> None:
-        for points in map(self._points.of, sides):
-            vectors = points.vectors * (self.singular_values_ != 1)
-            for note in dominant_rare_points(points.labels, points.margin, vectors, points.side)[
-                :3
-            ]:
-                self._warn(note)
-
 
 @estimator
-class CA(PrincipalAxes):
+class CA(PrincipalAxes, TwoWay):
     """Correspondence analysis: the SVD of X = (P - rc') / √(rc'), from the stored cells alone.
 
     P is the table over its total, and r and c are its margins. X is never formed: it is applied
     as a sparse matrix less one of rank 1, so time and memory grow with the stored cells.
-
-    Parameters
-    ----------
-    response
-        The side that the other predicts. It makes the analysis non-symmetric (Lauro and D'Ambra,
-        1984): X is then not divided by that side's margin, so rare responses count for little.
 
     Examples
     --------
@@ -85,11 +73,11 @@ class CA(PrincipalAxes):
     {'Rap': 0.38, 'LowF': 0.35}
     """
 
-    response: Side | None = None
-
     def _fit(self, source: Any) -> None:
-        self._analyse_counts(source, self.response)
-        self._name_dominant_rare_points(SIDES)
+        self._analyse_counts(source, SIDES)
+
+    def _unfitted_plain(self) -> tuple["CA", Table]:
+        return self.clone(robust=self.robust_), self.table_
 
 
 def _block_contrasts(margin: Margin, blocks: Offsets, n_axes: int) -> Floats:

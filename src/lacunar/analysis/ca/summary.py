@@ -20,9 +20,10 @@ _WELL_OUT = 0.25  # A judgement, in standard deviations of an axis: nearer point
 def method_name(analysis: Correspondence) -> str:
     """Name the method, such as "Sparse non-symmetric correspondence analysis"."""
     words = {
+        "robust": analysis.robust_,
         "sparse": isinstance(analysis, Sparsity),
         "non-symmetric": analysis.tau_ is not None,
-        "multiple": analysis.counts_per_observation > 1,
+        "multiple": analysis.is_survey,
         "correspondence analysis": True,
     }
     return " ".join(word for word, applies in words.items() if applies).capitalize()
@@ -64,7 +65,7 @@ def inertia_table(analysis: Correspondence) -> "pd.DataFrame":
 
 def named_sides(analysis: Correspondence) -> tuple[Side, ...]:
     """Return the sides whose labels mean something: not the individuals of a survey."""
-    return ("columns",) if analysis.counts_per_observation > 1 else SIDES
+    return ("columns",) if analysis.is_survey else SIDES
 
 
 def drawn_shares(points: Points) -> Floats:

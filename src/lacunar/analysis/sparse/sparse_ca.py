@@ -8,11 +8,12 @@ import numpy as np
 from lacunar.analysis.base import SIDES, Side, Sides
 from lacunar.analysis.ca.base import CorrespondenceAnalysis
 from lacunar.analysis.ca.correspondence import NOISE, Correspondence
-from lacunar.analysis.ca.margins import find_margins, residuals
+from lacunar.analysis.ca.margins import residuals
 from lacunar.analysis.ca.points import orthogonality
 from lacunar.analysis.ca.simple import CA
+from lacunar.analysis.ca.two_way import TwoWay
 from lacunar.analysis.sparse.penalized import stacked
-from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.sparse.side_sparsity import SideSparsity
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
@@ -27,17 +28,12 @@ if TYPE_CHECKING:
 
 
 @estimator
-class SparseCA(CorrespondenceAnalysis, Sparsity):
+class SparseCA(CorrespondenceAnalysis, TwoWay, SideSparsity):
     """Sparse correspondence analysis (Liu, Niang, Saporta and Wang, arXiv:2012.04271).
 
     It is `SparseSVD` of the matrix X that `CA` decomposes. The weights dp / √r and dq / √c are
     sparse, and say which rows and columns make an axis. The coordinates, Xq / √r and X'p / √c
     scaled to variance d², place every row and column on it. With no limit, both are plain CA's.
-
-    Parameters
-    ----------
-    response
-        The side that the other predicts, as in `CA`.
 
     Examples
     --------
@@ -47,8 +43,6 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
     >>> list(weights[weights != 0].index)
     ['Video', 'Rap', 'LowF']
     """
-
-    response: Side | None = None
 
     @property
     def row_weights_(self) -> "pd.DataFrame":
@@ -95,7 +89,8 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
         return Sides(*map(self._labelled, SIDES, (counts / n_resamples for counts in times)))
 
     def _fit(self, source: Any) -> None:
-        self._analyse_counts(source, self.response)
+        # A sparse side is meant to have points that make much of an axis.
+        self._analyse_counts(source, [side for side in SIDES if self.sparse not in ("both", side)])
 
     def _find_axes(
         self, matrix: SparsePlusLowRank, n_axes: int, blocks: Sides[Offsets]
@@ -105,10 +100,8 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
         return Decomposition(left * rows, values, right * columns)
 
     def _refit_on_resample(self, seed: np.random.SeedSequence) -> Decomposition:
-        cells = resample(self.table_.cells, np.random.default_rng(seed))
-        margins = find_margins(
-            cells, Sides(self._active_rows, self._active_columns), self._response
-        )
+        cells = self._damped(resample(self.table_.cells, np.random.default_rng(seed)))
+        margins = self._find_margins(cells, Sides(self._active_rows, self._active_columns))
         fitted = Decomposition(self._row_vectors, self.singular_values_, self._column_vectors)
         if not margins.rows.size:  # A tiny table can lose every observation.
             return Decomposition(0 * fitted.left, 0 * fitted.values, 0 * fitted.right)
@@ -119,7 +112,8 @@ class SparseCA(CorrespondenceAnalysis, Sparsity):
 
     def _unfitted_plain(self) -> tuple[Correspondence, Any]:
         shared = CA().get_params().keys() - {"tol"}
-        return CA(**{name: getattr(self, name) for name in shared}), self.table_
+        plain = CA(**{name: getattr(self, name) for name in shared})
+        return plain.set_params(robust=self.robust_), self.table_
 
     def _sizes(self) -> Sides[int]:
         return Sides(*(margin.size for margin in self._margins))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lacunar.analysis.base import Sides, axes, by_axis
 from lacunar.analysis.new_data import multiply_new
-from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.sparse.side_sparsity import SideSparsity
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.data.table import Table
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @estimator
-class SparseSVD(Sparsity):
+class SparseSVD(SideSparsity):
     """The penalized matrix decomposition (Witten, Tibshirani and Hastie, 2009).
 
     Each axis maximises d = p'Yq over unit vectors with bounded L1 norms, or with a set number of

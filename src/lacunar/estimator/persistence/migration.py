@@ -42,6 +42,11 @@ def from_format_1(description: Any) -> Any:
         description["state"]["clock_"] = None
     if description.get("class") == "Auto":  # A refit of it uses time, as a new one does.
         description["state"]["reason_"] = None
+    if description.get("class") in ("CA", "SparseCA", "MCA"):
+        description["state"] |= {"robust_": False, "_passive_columns": None}
+    if description.get("class") == "MCA":
+        absent = "weights_name_", "_separators", "_line_weights", "_numbers"
+        description["state"] |= dict.fromkeys(absent) | {"_numeric": []}
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

@@ -72,9 +72,9 @@ def test_no_answer_is_a_category_in_a_frame_and_in_a_file(survey, tmp_path):
 def test_fields_that_are_not_categorical_are_named(survey):
     odd = survey.assign(wave=1, age=np.arange(400) % 30)
 
-    with pytest.warns(lc.DataWarning, match="'wave' is the same|30 numbers in field 'age'") as seen:
-        lc.MCA().fit(odd)
+    with pytest.warns(lc.DataWarning, match="'wave' is the same"):
+        mca = lc.MCA().fit(odd)
 
-    assert len(seen) == 2
+    assert (mca.variables_, list(mca.numeric_correlations_.index)) == (list("abcd"), ["age"])
     with pytest.raises(lc.TableError, match="at least 2 active categorical variables"):
         lc.MCA().fit(survey[["a"]])

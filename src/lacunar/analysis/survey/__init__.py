@@ -1,0 +1,1 @@
+"""Multiple correspondence analysis of surveys, plain and sparse."""

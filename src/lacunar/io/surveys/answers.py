@@ -1,0 +1,299 @@
+"""Reading a file or frame with a line for each respondent, and deciding what each field is."""
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.data.labels import Labels
+from lacunar.data.notes import decided
+from lacunar.data.table import Table
+from lacunar.io.fields.names import key_of
+from lacunar.io.fields.numbers import is_number
+from lacunar.io.formats.header_footer import named_by_first_line
+from lacunar.io.formats.sources import read_grid
+from lacunar.io.grid import Grid
+from lacunar.io.options import FieldName, Options, option
+from lacunar.io.surveys.field_lists import find_fields
+from lacunar.io.surveys.indicators import indicators
+from lacunar.io.surveys.questions import MISSING, Question
+from lacunar.io.surveys.weights import find_weights, given_weights, may_be_weights, read_weights
+from lacunar.runtime.errors import ParameterError, TableError, counted, listed
+
+# What Qualtrics, SurveyMonkey, Microsoft Forms, LimeSurvey and KoboToolbox record of a response.
+# A lone "status" or "duration" may be a question, so they count only where several meet.
+_RECORD = re.compile(
+    "(start|end|recorded|submit)date|(start|completion|lastmodified|submission)time|datestamp"
+    "|(response|respondent|collector|uu)id|(recipient)?((first|last)name|email)|(email|ip)address"
+    "|status|progress|duration|finished|lastpage|seed|submittedby|externalreference|customdata1"
+    "|location(latitude|longitude)|distributionchannel|(user|start)language"
+)
+_FEWEST_RECORDS = 3
+
+
+@dataclass(frozen=True)
+class Responses:
+    """The lines of a survey, with what the reader's options say of them."""
+
+    grid: Grid
+    row: FieldName | None = None
+    skip: Sequence[FieldName] = ()
+    missing: Sequence[str | float] = ()
+
+    @classmethod
+    def of(cls, source: Any, **options: Any) -> Self:
+        """Open a file or a frame. The options are those of `lacunar.read` that suit a survey."""
+        if isinstance(source, cls):
+            return source
+        if isinstance(source, np.ndarray) and source.ndim == 2:  # Not a matrix of counts.
+            source = dict(enumerate(source.T))
+        chosen = Options.of(**options)
+        dialect = {k: v for k, v in options.items() if k not in ("row", "skip", "missing")}
+        grid = source if isinstance(source, Grid) else read_grid(source, **dialect)
+        grid = named_by_first_line(grid) if chosen.header is None else grid
+        grid = grid if grid.is_typed else grid.without_blank_lines()
+        if not len(grid):
+            raise TableError(f"{grid.source} has no lines of data.")
+        return cls(grid, chosen.row, chosen.skip, chosen.missing)
+
+
+class Roles(NamedTuple):
+    """The fields that the user has given a part. `MCA` documents each."""
+
+    variables: Sequence[FieldName] | None
+    supplementary_columns: Sequence[FieldName]
+    numeric_columns: Sequence[FieldName]
+    categorical_columns: Sequence[FieldName]
+    weights: Any
+
+
+class Answers(NamedTuple):
+    """A survey, ready to be analysed.
+
+    Attributes
+    ----------
+    table
+        The lines by the categories of `variables`, active and supplementary.
+    variable_of
+        For each category, the position of its variable.
+    is_supplementary, separators
+        For each variable. A separator is "" unless the question takes several answers.
+    numbers
+        The lines by the `numeric` variables, with NaN for no answer.
+    notes, caveats
+        What was decided, and which fields were left out unasked.
+    """
+
+    table: Table
+    variables: Labels
+    variable_of: Indices
+    is_supplementary: Flags
+    separators: list[str]
+    numeric: list[str]
+    numbers: Floats | None
+    weights: Floats | None
+    weights_name: str | None
+    notes: Sequence[str] = ()
+    caveats: Sequence[str] = ()
+
+
+def read_answers(responses: Responses, roles: Roles) -> Answers:
+    """Sort the fields into variables, measures, weights and the rest, and code the answers."""
+    return _Sorting(responses, roles).answers()
+
+
+def read_new_answers(source: Any, separators: dict[str, str], known: Container[str]) -> Table:
+    """Code new lines' answers to the variables that `separators` names, as a fit did."""
+    grid = Responses.of(source).grid
+    questions = []
+    for name in separators:
+        position = grid.find(name, "column")
+        named = replace(grid, names=[name] * len(grid.names))  # As the fit spelled it.
+        questions.append(Question.read(named, position).without_na(known))
+
+    return indicators(questions, [*separators.values()], _row_labels(grid, grid.index))[0]
+
+
+def holds_answers(grid: Grid) -> bool:
+    """Tell a survey, with three or more fields of a few words each and no counts, from a table."""
+    n_variables = 0
+    for cells in grid.fields if grid.has_header else []:
+        if pa.types.is_nested(cells.type):
+            return False
+        values = cells.unique().drop_null()
+        is_numeric = len(values) > 1 and all(is_number(str(x)) for x in values[:50].to_pylist())
+        if len(values) < len(grid) and (is_numeric or len(values) > 20):
+            return False
+        n_variables += 2 <= len(values) <= len(grid) / 2
+    return n_variables >= 3
+
+
+@dataclass
+class _Sorting:
+    """One reading of a survey, which gathers notes as it goes."""
+
+    responses: Responses
+    roles: Roles
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        grid, roles, row = self.responses.grid, self.roles, self.responses.row
+        self.grid, self.naming = grid, grid.index if row is None else grid.find(row, "row")
+        self.active, self.supplementary, self.numeric, self.categorical = (
+            set(find_fields(grid, getattr(roles, role) or (), role)) for role in roles._fields[:4]
+        )
+        for both in self.numeric & self.categorical:
+            raise ParameterError(f"The {grid.called(both)} cannot be both numeric and categorical.")
+        self.named = self.active | self.supplementary | self.numeric | self.categorical
+
+    def answers(self) -> Answers:
+        grid = self.grid
+        fields = self._read_fields()
+        weights, weighing = self._weights(fields)
+        if self.roles.variables is not None:
+            fields = [q for q in fields if q.field in self.named]
+        fields = [q for q in fields if q.field != weighing and self._is_variable(q)]
+        for name in _repeated([q.name for q in fields]):
+            raise TableError(f"{grid.source} has two fields named {name!r}. Rename one.")
+        measures = [q for q in fields if self._is_measure(q)]
+        questions = [q for q in fields if q not in measures]
+        if not questions:
+            advice = f"To take numbers as categories, pass {option('categorical_columns')}."
+            reasons = " ".join([advice] if measures else self.caveats[:3])
+            raise TableError(f"{grid.source} has no categorical field. {reasons}")
+        self._tell_of(questions, measures, is_weighted=weights is not None)
+        separators = [q.separator for q in questions]
+        table, variable_of = indicators(questions, separators, _row_labels(grid, self.naming))
+        return Answers(
+            table.noting(*grid.notes),
+            Labels.of([q.name for q in questions]),
+            variable_of,
+            np.array([q.field in self.supplementary for q in questions]),
+            separators,
+            [q.name for q in measures],
+            np.column_stack([q.by_line() for q in measures]) if measures else None,
+            weights,
+            None if weighing is None else grid.names[weighing],
+            self.notes,
+            self.caveats,
+        )
+
+    def _read_fields(self) -> list[Question]:
+        grid = self.grid
+        skipped = {*find_fields(grid, self.responses.skip, "skip"), self.naming}
+        usable = [j for j in grid.usable(()) if j not in skipped]
+
+        def read(position: int) -> Question | None:
+            try:
+                return Question.read(grid, position, self.responses.missing).without_na()
+            except TableError:  # An essay, or a nested record.
+                if position in self.named:
+                    raise
+                return None
+
+        fields = dict(zip(usable, grid.map(read, usable), strict=True))
+        for position in (j for j, question in fields.items() if question is None):
+            self.caveats.append(f"The {grid.called(position)} holds no categories. It is left out.")
+        records = [q for q in fields.values() if q and _RECORD.fullmatch(key_of(q.name))]
+        if len(records) < _FEWEST_RECORDS:
+            records = []
+        records = [q for q in records if q.field not in self.named]
+        if records:
+            names = listed([q.name for q in records], 20)
+            self.notes.append(f"Left out what the survey tool records of a response: {names}.")
+            ids = (q.field for q in records if q.is_unique and key_of(q.name).endswith("id"))
+            self.naming = next(ids, None) if self.naming is None else self.naming
+        return [q for q in fields.values() if q and q not in records]
+
+    def _weights(self, fields: list[Question]) -> tuple[Floats | None, int | None]:
+        """Return the weights, and the field that holds them."""
+        given, grid = self.roles.weights, self.grid
+        if given is None:
+            return None, None
+        if np.ndim(given):
+            return given_weights(given, grid), None
+        if given != "auto":
+            position = grid.find(given, "weights")
+        elif (found := find_weights(fields)) and found.field not in self.named:
+            position = found.field
+        else:
+            return None, None
+        self.notes.append(decided(f"Each line is weighted by {grid.called(position)}", "weights"))
+        return read_weights(grid, position, self.responses.missing), position
+
+    def _is_variable(self, question: Question) -> bool:
+        """Say whether a field is of any use. If not, say why, and let a first id name the lines."""
+        use = "It is left out"
+        if question.is_constant:
+            fault = "is the same on every line"
+        elif question.field in self.numeric | self.categorical:
+            return True
+        elif question.is_time:
+            self.notes.append(f"Left out the times in {question.called}.")
+            return False
+        elif question.is_id and not (question.field in self.supplementary and question.is_measure):
+            n_values, n_lines = len(question.labels), len(self.grid)
+            fault = f"has {n_values:,} different values on {n_lines:,} lines, like an id"
+            if self.naming is None and question.is_unique:
+                self.naming, use = question.field, "It labels the rows"
+        else:
+            return True
+        self.caveats.append(f"The {question.called} {fault}. {use}.")
+        return False
+
+    def _is_measure(self, question: Question) -> bool:
+        if question.field in self.numeric:
+            if question.numbers is None:
+                words = [value for value in question.values if not is_number(value)]
+                raise TableError(
+                    f"{self.grid.source}: {question.called} is not numeric. It holds "
+                    f"{listed(words)}. Name what stands for no answer with {option('missing')}."
+                )
+            return True
+        return question.field not in self.categorical and question.is_measure
+
+    def _tell_of(
+        self, questions: list[Question], measures: list[Question], *, is_weighted: bool
+    ) -> None:
+        def names(fields: list[Question]) -> str:
+            return listed([q.name for q in fields], 8)
+
+        if guessed := [q for q in measures if q.field not in self.numeric]:
+            finding = f"These numbers are set against the axes, and shape none: {names(guessed)}"
+            self.notes.append(decided(finding, "categorical_columns"))
+        for question in measures:
+            if question.numbers is not None and (words := np.isnan(question.numbers)).any():
+                strays = listed(question.labels.take(np.flatnonzero(words)))
+                self.caveats.append(f"In {question.called}, {strays} is taken as no number.")
+            if self.roles.weights is not None and not is_weighted and may_be_weights(question):
+                finding = f"The {question.called} is taken as a measure, and weighs nothing"
+                self.notes.append(decided(finding, "weights"))
+        if several := [q for q in questions if q.separator]:
+            self.notes.append(f"A respondent's several answers share one vote in {names(several)}.")
+        if incomplete := [q for q in questions if q.n_answers < len(self.grid)]:
+            self.notes.append(
+                f"No answer is the category {MISSING!r} of "
+                f"{counted(len(incomplete), 'variable')}: {names(incomplete)}."
+            )
+
+
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name in names if names.count(name) > 1]
+
+
+def _row_labels(grid: Grid, field: int | None) -> Labels:
+    if field is not None:
+        ids = Question.read(grid, field)
+        if ids.is_unique:
+            return ids.labels.take(ids.codes)
+        if field != grid.index:
+            raise TableError(
+                f"{grid.source}: {grid.called(field)} cannot label the rows, since some of its "
+                "values repeat or are missing."
+            )
+    return Labels.numbered(len(grid))
