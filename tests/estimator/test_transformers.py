@@ -69,6 +69,7 @@ EXEMPT = {
     "SparsePCA": NO_COUNT,
     "SparseSVD": NO_COUNT,
 }
+EXEMPT["SparseMCA"] = EXEMPT["MCA"] | CACHES | NO_COUNT
 
 
 @pytest.fixture(params=NAMES)
@@ -100,7 +101,7 @@ def test_scikit_learns_own_checks(model):
 @pytest.mark.parametrize("width", [2, 3, 5])
 @pytest.mark.parametrize("form", [pd.DataFrame, np.asarray, pl.from_pandas, sparse.csr_array])
 def test_a_pipeline_learns_from_the_rows_and_not_from_the_target(model, form, width):
-    if isinstance(model, lc.MCA) and form is sparse.csr_array:
+    if isinstance(model, lc.MCA | lc.SparseMCA) and form is sparse.csr_array:
         pytest.skip("A sparse matrix holds no categories.")
     x, y = samples(width)
 

@@ -121,11 +121,12 @@ def read_new_answers(source: Any, separators: dict[str, str], known: Container[s
 def holds_answers(grid: Grid) -> bool:
     """Tell a survey, with three or more fields of a few words each and no counts, from a table."""
     n_variables = 0
-    for cells in grid.fields if grid.has_header else []:
+    for j, cells in enumerate(grid.fields if grid.has_header else []):
         if pa.types.is_nested(cells.type):
             return False
         values = cells.unique().drop_null()
         is_numeric = len(values) > 1 and all(is_number(str(x)) for x in values[:50].to_pylist())
+        is_numeric &= j not in grid.value_labels
         if len(values) < len(grid) and (is_numeric or len(values) > 20):
             return False
         n_variables += 2 <= len(values) <= len(grid) / 2

@@ -1,7 +1,7 @@
 """One field of a survey: its answers, and whether they are categories, numbers or neither."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -81,8 +81,9 @@ class Question:
 
     @cached_property
     def values(self) -> list[str]:
-        """The different answers, as text."""
-        return [str(spelling(label)) for label in self.labels]
+        """The different answers as text: where a file labels its codes, by those labels."""
+        codes = (str(spelling(label)) for label in self.labels)
+        return [self._value_labels.get(code, code) for code in codes]
 
     @cached_property
     def n_answers(self) -> int:
@@ -108,7 +109,7 @@ class Question:
             sample = self.labels[:: len(self.labels) // 200 + 1]
             if not is_text(distinct) or sum(map(is_number, sample)) < 0.9 * len(sample):
                 return None
-            texts = pa.array([x if is_number(x) else None for x in self.values], pa.string())
+            texts = pa.array([x if is_number(x) else None for x in self.labels], pa.string())
             where = f"{self.grid.source}, {self.called}"
             parsed = to_numbers(
                 pa.chunked_array([texts]), lambda _: where, Options(), self.grid.decimal
@@ -146,6 +147,7 @@ class Question:
     def is_measure(self) -> bool:
         """It holds numbers that are too many, or too fine, to be the codes of answers."""
         is_category = pa.types.is_dictionary(self.grid.fields[self.field].type)
+        is_category |= 2 * len(self._value_labels) > len(self.labels)
         if len(self.labels) < _FEW_LINES or is_category or self.numbers is None:
             return False
         if self.has_fractions or self._all_differ:
@@ -188,6 +190,10 @@ class Question:
     def _has_commas(self) -> bool:
         """Its commas are those of numbers: 2,5 is not two answers if decimals are so written."""
         return self.grid.decimal == "," and self.numbers is not None
+
+    @property
+    def _value_labels(self) -> Mapping[str, str]:
+        return self.grid.value_labels.get(self.field, {})
 
     @property
     def _all_differ(self) -> bool:
