@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import lacunar as lc
-from lacunar.io.categories import read_categories
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.pairs import read_pairs
 
@@ -59,7 +58,7 @@ def test_a_survey_has_its_labels_in_the_order_of_their_codes(save, command):
         "c=X (2)",
         "c=Y",
     ]
-    table = read_categories(path).table
+    table = lc.MCA().fit(path).table_
 
     assert list(table.columns) == expected
     assert table.cells.column_counts()[2] == (answers["a"] == 3).sum()

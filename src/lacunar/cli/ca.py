@@ -1,7 +1,7 @@
 """`lacunar ca`: from a table, texts or a survey to a map."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -202,7 +202,7 @@ def _read(
     data: str, analysing: AnalysisOptions, texts: TextOptions, reading: ReadOptions
 ) -> tuple[Content, Any]:
     """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
-    from lacunar.io.formats.files import named_stream, read_bytes
+    from lacunar.io.formats.files import data_name, named_stream, read_bytes
     from lacunar.io.formats.header_footer import named_by_first_line
     from lacunar.io.read import as_table
     from lacunar.io.surveys.answers import Responses, holds_answers
@@ -221,7 +221,8 @@ def _read(
     if analysing.mca or (named and holds_answers(named)):
         _refuse("a survey", *given.keys() - {"row", "skip"})
         note = decided("Each field is a categorical variable, so this is an MCA", "layout")
-        return "survey", Responses.of(named.noting(note) if named else source, **given, **dialect)
+        read = Responses.of(named.noting(note) if named else source, **given, **dialect)
+        return "survey", replace(read, name=data_name(data))
     del grid, named
     try:
         table = as_table(source, "counts", net_returns=False, **given, **dialect)

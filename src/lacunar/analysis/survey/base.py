@@ -323,6 +323,11 @@ class Survey(Correspondence):
     def _new_counts(self, new: Any, side: Side) -> Any:
         if side != "rows":
             raise ParameterError("MCA places new variables only as supplementary_columns.")
+        if isinstance(new, np.ndarray) and new.ndim == 2 and new.shape[1] < self.n_features_in_:
+            raise TableError(
+                f"The array has {counted(new.shape[1], 'field')}, and the analysis has "
+                f"{self.n_features_in_:,}. Give it a frame, whose fields are matched by name."
+            )
         marks = zip(self.variables_, self._answers().separators, self._is_active, strict=True)
         separators = {str(name): mark for name, mark, is_active in marks if is_active}
         return read_new_answers(new, separators, self.table_.columns)

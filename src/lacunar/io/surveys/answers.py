@@ -14,6 +14,7 @@ from lacunar.data.notes import decided
 from lacunar.data.table import Table
 from lacunar.io.fields.names import key_of
 from lacunar.io.fields.numbers import is_number
+from lacunar.io.formats.files import data_name
 from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid
@@ -43,6 +44,7 @@ class Responses:
     row: FieldName | None = None
     skip: Sequence[FieldName] = ()
     missing: Sequence[str | float] = ()
+    name: str = ""
 
     @classmethod
     def of(cls, source: Any, **options: Any) -> Self:
@@ -58,7 +60,7 @@ class Responses:
         grid = grid if grid.is_typed else grid.without_blank_lines()
         if not len(grid):
             raise TableError(f"{grid.source} has no lines of data.")
-        return cls(grid, chosen.row, chosen.skip, chosen.missing)
+        return cls(grid, chosen.row, chosen.skip, chosen.missing, data_name(source))
 
 
 class Roles(NamedTuple):
@@ -171,7 +173,7 @@ class _Sorting:
         separators = [q.separator for q in questions]
         table, variable_of = indicators(questions, separators, _row_labels(grid, self.naming))
         return Answers(
-            table.noting(*grid.notes),
+            replace(table, notes=grid.notes, name=self.responses.name),
             Labels.of([q.name for q in questions]),
             variable_of,
             np.array([q.field in self.supplementary for q in questions]),

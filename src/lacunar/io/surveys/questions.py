@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.data.labels import UNKNOWN, Labels, spelling
-from lacunar.io.fields.content import Content
 from lacunar.io.fields.ids import to_ids
 from lacunar.io.fields.names import is_id_name, meaning_of
 from lacunar.io.fields.numbers import NA_WORDS, cast_numbers, is_number, to_numbers
+from lacunar.io.fields.profile import Profile
 from lacunar.io.grid import Grid, flags, is_list, is_text
 from lacunar.io.options import Options
 
@@ -127,9 +127,9 @@ class Question:
         """It holds more dates or times than a survey has waves."""
         if len(self.labels) <= _MOST_CODES and not self._all_differ:
             return False
-        meaning, content = meaning_of(self.name), Content(pa.chunked_array([self.labels.array]))
-        is_named = meaning is not None and meaning.role == "time"
-        return content.is_date or (is_named and (content.is_time or not content.is_numeric))
+        profile = Profile(pa.chunked_array([self.labels.array[:100]]), self.name)
+        is_named = profile.role == "time"
+        return profile.is_date or (is_named and (profile.may_be_time or not profile.is_numeric))
 
     @property
     def is_id(self) -> bool:
@@ -138,8 +138,7 @@ class Question:
         is_varied = self._all_differ or (n_values > _MANY_VALUES and 2 * n_values > self.n_answers)
         if not is_varied or self.numbers is None:
             return is_varied and not self.separator
-        meaning = meaning_of(self.name)
-        is_named = is_id_name(self.name) or (meaning is not None and meaning.role == "row")
+        is_named = is_id_name(self.name) or meaning_of(self.name).role == "row"
         is_serial = self.is_unique and (self.field == 0 or np.ptp(self.numbers) < 2 * n_values)
         return not self.has_fractions and bool(is_named or is_serial)
 
