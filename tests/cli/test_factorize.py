@@ -86,6 +86,59 @@ def test_columns_in_different_units_are_standardised(command, frame):
     assert np.abs(run.frame.iloc[:, 1:]).max(axis=None) < 0.6
 
 
+def test_the_command_names_the_class_that_gives_its_result(command, frame):
+    (frame := frame * [1, 1, 1, 1, 64, 64]).to_csv("units.csv")
+
+    run = command("factorize", "units.csv", "--method", "sparse-pca")
+
+    assert "In Python this is lc.SparsePCA(n_components=5, scale=True)." in run.err
+    same = lc.SparsePCA(n_components=5, scale=True).fit(frame)
+    np.testing.assert_allclose(run.frame.iloc[:, 1:], same.loadings_, atol=1e-6)
+    assert "were standardised" in run.err
+    assert "left in their own units" in lc.SparsePCA().fit(frame).summary()
+
+
+@pytest.fixture
+def texts(command):
+    """Reviews on two subjects, beside fields that look like a table."""
+    random, common = np.random.default_rng(0), ["the", "the", "the", "of", "of", "a", "was", "said"]
+    subjects = [["ship", "sail", "harbour", "storm"], ["loaf", "oven", "flour", "yeast"]] * 20
+    texts = [" ".join(random.choice(common + own, 40)) + " http://t.co/x" for own in subjects]
+    frame = pd.DataFrame({"id": range(40), "shop": list("ab") * 20, "review": texts})
+    frame.to_csv("texts.csv", index=False)
+    counts = frame.assign(word=frame.review.str.split().str[:-1]).explode("word")
+    counts.value_counts(["id", "word"]).to_csv("counts.csv")
+
+
+@pytest.mark.parametrize("name", ["texts.csv", "counts.csv"])
+def test_texts_and_their_counts_give_topics_of_the_words_that_ca_reads(command, texts, name):
+    run, mapped = command("factorize", name), command("ca", name).frame
+
+    topics = re.findall(r"Factor \d \(.*\): (\w+), (\w+), (\w+), (\w+)", run.err)
+    assert sorted(map(sorted, topics)) == [
+        ["flour", "loaf", "oven", "yeast"],
+        ["harbour", "sail", "ship", "storm"],
+    ]
+    assert list(run.frame.column) == list(mapped.query("side == 'column'").label)
+    assert "Stop words: english" in run.err
+
+
+@pytest.mark.parametrize("name", ["texts.csv", "counts.csv"])
+def test_the_options_of_texts_apply(command, texts, name):
+    run = command("factorize", name, "-k", 2, "--stop-words", "none", "--drop-word", "ship")
+
+    assert {"the", "ship"} & set(run.frame.column) == {"the"}
+
+
+def test_the_topics_of_austen_are_her_novels(command, data):
+    run = command("factorize", data / "austen/chapter_word.csv.gz", "-o", "topics.csv")
+
+    topics = [set(line.split(", ")) for line in re.findall(r"%\): (.*)", run.err)]
+    assert not set().union(*topics) & {"the", "of", "a", "was"}
+    for pair in {"emma", "knightley"}, {"elizabeth", "darcy"}, {"elinor", "marianne"}:
+        assert any(pair < topic for topic in topics)
+
+
 def test_ratings_with_holes(command):
     star_ratings().to_csv("r.csv", index=False)
 

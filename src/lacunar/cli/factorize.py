@@ -8,6 +8,8 @@ from cyclopts import Group, Parameter
 from lacunar.cli.modelling import Flag, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import DataPath, ReadOptions
+from lacunar.cli.texts import TextOptions
+from lacunar.data.notes import Decision
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class MethodOptions:
     nonzero
         The number of columns on each axis. By default a search chooses, from 2 to 50.
     loss
-        NMF's loss. kl suits counts.
+        NMF's loss. kl suits counts, and is the default for texts.
     preset
         A method of R's NMF package, such as brunet, lee or snmf/r.
     scale
@@ -90,16 +92,22 @@ class MethodOptions:
         model.check_params()
         return model
 
-    def fit(self, data: str, reading: ReadOptions, running: RunOptions) -> "Factorisation":
+    def fit(
+        self, data: str, texts: TextOptions, reading: ReadOptions, running: RunOptions
+    ) -> "Factorisation":
         """Read `data`, settle the defaults that depend on it, and fit."""
         from lacunar import NMF, SVD, SparsePCA, SparseSVD
         from lacunar.analysis.pca.components import Components
+        from lacunar.io.text.corpus import TEXT_OPTIONS
         from lacunar.selection.imputer.leaderboard import needs_scaling
 
         settings = running.parameters()
         model = self.model(settings)
-        table = self._read(data, reading)
+        table, is_texts = self._read(data, texts, reading)
         running.tell_of(table, "cells")
+        if is_texts:
+            decisions = (note for note in table.notes if isinstance(note, Decision))
+            running.tell(*(note for note in decisions if note.topic in TEXT_OPTIONS))
         if self.method != "nmf" and self.components is None and "n_components" not in settings:
             most = min(table.shape[0] - isinstance(model, Components), table.shape[1])
             model.set_params(n_components=max(min(_USUAL_AXES, most), 1))
@@ -116,23 +124,39 @@ class MethodOptions:
             # The recommender would first take out row and column effects.
             shared = {k: v for k, v in model.get_params().items() if k in SparseSVD().get_params()}
             model = SparseSVD(sparse="columns", n_nonzero_columns=table.shape[1], **shared)
-        if (
-            isinstance(model, NMF)
-            and table.kind == "counts"
-            and model.get_params() == NMF().get_params()
-        ):
-            running.tell("On counts, --loss kl usually gives parts that are easier to read.")
+        is_loss_open = not (self.loss or self.preset or "loss" in settings)
+        if isinstance(model, NMF) and table.kind == "counts" and is_loss_open:
+            if is_texts:
+                model.loss = "kl"
+            else:
+                running.tell("On counts, --loss kl usually gives parts that are easier to read.")
         return model.fit(table)
 
-    def _read(self, data: str, reading: ReadOptions) -> "Table":
+    def _read(self, data: str, texts: TextOptions, reading: ReadOptions) -> tuple["Table", bool]:
+        """Return the table, and whether it counts the words of texts."""
         from lacunar.analysis.pca.covariance import full_table
         from lacunar.data.kinds import sparse_as_counts
+        from lacunar.io.formats.files import named_stream, read_bytes
+        from lacunar.io.formats.sources import peek_grid
+        from lacunar.io.text.corpus import FORMAT_OPTIONS, as_corpus, read_corpus
 
         if self.covariance:
-            return replace(reading, layout="wide").read(data, "ratings")
+            if texts.keywords():
+                raise ParameterError("--covariance does not apply to texts.")
+            return replace(reading, layout="wide").read(data, "ratings"), False
+        source: Any = named_stream(read_bytes(data), data) if data == "-" else data  # To reread.
+        if reading.spark is None or texts.keywords():
+            given = reading.keywords()
+            dialect = {name: given[name] for name in FORMAT_OPTIONS & given.keys()}
+            grid = peek_grid(source, **dialect) if given.keys() <= {*dialect, "skip"} else None
+            if (corpus := read_corpus(source, grid, **texts.keywords(), **given)) is not None:
+                return corpus, True
+            del grid
         if self.method in ("nmf", "svd"):
-            return sparse_as_counts(reading.read(data))
-        return full_table(data, **reading.keywords())
+            table = sparse_as_counts(reading.read(source))
+        else:
+            table = full_table(source, **reading.keywords())
+        return (corpus := as_corpus(table)), corpus is not table
 
 
 @Parameter(name="*", group="Output")
@@ -182,15 +206,17 @@ def factorize(
     /,
     *,
     factorising: MethodOptions = MethodOptions(),
+    texts: TextOptions = TextOptions(),
     writing: FactorOutputOptions = FactorOutputOptions(),
     running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> None:
-    """Break a table into a few factors: non-negative, singular, sparse or simple."""
+    """Break a table or texts into a few factors: non-negative, singular, sparse or simple."""
     writing.check(data, reading.titles)
     with running.working():
-        model = factorising.fit(data, reading, running)
+        model = factorising.fit(data, texts, reading, running)
         running.tell_summary(model)
+        running.tell(f"In Python this is lc.{model.clone(n_threads=None, progress=False)}.")
         writing.deliver(model, running)
 
 

@@ -87,7 +87,7 @@ def _in_a_sentence(view: FactorView, factor: int) -> str:
 
 def _factors(view: FactorView) -> Section:
     is_short = not view.ranks and np.count_nonzero(view.columns, axis=0).max(initial=0) <= 25
-    panels = []
+    panels, topics = [], view.topics
     for k, name in enumerate(view.names):
         top = view.heaviest("columns", k, _FEW_WEIGHTS if is_short else 12)
         weights = view.columns[top, k].astype(np.float64)
@@ -95,7 +95,8 @@ def _factors(view: FactorView) -> Section:
         if view.ranks:
             texts = [percent(weight / view.columns[:, k].sum()) for weight in weights]
         names = view.table.names("columns", top)
-        panels.append(Bars(f"{name}: {percent(view.shares[k])}", names, weights.tolist(), texts))
+        title = f"{name} ({topics[k]})" if topics else name
+        panels.append(Bars(f"{title}: {percent(view.shares[k])}", names, weights.tolist(), texts))
     caption = f"Each heading gives a share of the {view.whole}. "
     if view.ranks:
         heading, text = "Factors", "Each row is a sum of these parts. None takes anything away."

@@ -56,6 +56,8 @@ class FactorView:
         The searches for sparsity, or None if the method has none.
     ranks
         Given for a non-negative factorisation alone.
+    prominence
+        Given where the factors are topics: how far each word sets each one apart.
     """
 
     model: Estimator
@@ -75,6 +77,15 @@ class FactorView:
     correlations: "pd.DataFrame | None" = None
     surfaces: Sequence[Surface] | None = None
     ranks: RankSearch | None = None
+    prominence: Floats | None = None
+
+    @property
+    def topics(self) -> list[str] | None:
+        """For each factor that is a topic, its three most distinctive words."""
+        if self.prominence is None:
+            return None
+        tops = (self.heaviest("columns", k, 3) for k in range(len(self.fields)))
+        return [", ".join(self.table.names("columns", top)) for top in tops]
 
     @property
     def has_holes(self) -> bool:
@@ -95,8 +106,13 @@ class FactorView:
         return self.rows
 
     def heaviest(self, side: Side, factor: int, n: int) -> Offsets:
-        """Return the `n` largest non-zero entries of a factor, from the highest to the lowest."""
+        """Return the `n` largest non-zero entries of a factor, from the highest to the lowest.
+
+        Of a topic, they are its most distinctive words.
+        """
         values = self.of_side(side)[:, factor]
+        if side == "columns" and self.prominence is not None:
+            return self._in_order(side, factor)[: min(n, np.count_nonzero(values))]
         top = largest(values, n)
         return top[np.argsort(-values[top], kind="stable")]
 
@@ -113,10 +129,15 @@ class FactorView:
     def in_words(self, side: Side, factor: int, n: int) -> str:
         """List a factor's heaviest rows or columns, with the negative ones set against the rest."""
         values = self.of_side(side)[:, factor]
-        order = np.argsort(-np.abs(values), kind="stable")
+        order = self._in_order(side, factor)
         ends = [end for sign in (1, -1) if len(end := order[sign * values[order] > 0])]
         if len(ends) == 2 and sum(map(len, ends)) > n:
             n = -(-n // 2)
         return "; against ".join(
             ", ".join([*self.table.names(side, end[:n]), *["…"] * (len(end) > n)]) for end in ends
         )
+
+    def _in_order(self, side: Side, factor: int) -> Offsets:
+        if side == "columns" and self.prominence is not None:
+            return np.argsort(-self.prominence[:, factor], kind="stable")
+        return np.argsort(-np.abs(self.of_side(side)[:, factor]), kind="stable")

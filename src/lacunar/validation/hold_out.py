@@ -98,6 +98,10 @@ class HoldOutPolicy:
     def folds(self, cells: Cells, random: np.random.Generator) -> list[HoldOut]:
         """Divide `cells` with draws from `random`. Too small a table gives no folds."""
         n_folds = min(self.max_folds, 1 + _POOLED_CELLS // max(cells.size, 1))
+        return self.divided(cells, n_folds, random)
+
+    def divided(self, cells: Cells, n_folds: int, random: np.random.Generator) -> list[HoldOut]:
+        """As `folds`, for a caller whose fits are cheap enough to choose their number."""
         folds = [fold for fold in self._divide(cells, n_folds, random) if fold.test.size]
         return folds if self.is_enough(*(fold.test for fold in folds)) else []
 

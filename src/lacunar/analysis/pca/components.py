@@ -129,7 +129,8 @@ class Components(Analysis):
         found = (
             f"{counted(self.n_components_, 'component')} with {counts} non-zero weights keep "
             f"{self.adjusted_variance_.sum():.1%} of the variance; plain PCA keeps "
-            f"{self.plain_variance_.sum():.1%}."
+            f"{self.plain_variance_.sum():.1%}. The columns were "
+            f"{'standardised' if self.scale else 'left in their own units'}."
         )
         return "\n".join([found, *self.notes_])
 

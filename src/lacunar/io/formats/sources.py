@@ -1,5 +1,6 @@
 """Telling what a source is, by its type or its first bytes, and opening it."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -52,6 +53,18 @@ def read_grid(source: Any, **options: Any) -> Grid:
     if isinstance(opened, Matrix):
         raise TableError(f"{opened.source} is a bare matrix, but named fields are needed.")
     return opened
+
+
+def peek_grid(source: Any, **dialect: Any) -> Grid | None:
+    """Return the fields of a file, if it has any. Its faults are left for the reader to word."""
+    try:
+        is_example = isinstance(source, str) and source.startswith("example:")
+        return None if is_example else read_grid(source, **dialect)
+    except TableError:
+        return None
+    finally:
+        if isinstance(source, io.BytesIO):
+            source.seek(0)
 
 
 def open_source(source: Any, options: Options, *, numbers: bool = False) -> Grid | Matrix:

@@ -9,7 +9,7 @@ from lacunar.data.table import Table
 from lacunar.io.grid import Grid
 from lacunar.io.read import as_table
 from lacunar.io.text.documents import holds_texts, is_folder_of_texts
-from lacunar.io.text.texts import holds_running_words, is_of_words, read_texts
+from lacunar.io.text.texts import function_words, is_of_words, read_texts
 from lacunar.runtime.errors import ParameterError, TableError
 
 FORMAT_OPTIONS = frozenset({"header", "separator", "decimal", "encoding", "sheet"})
@@ -30,7 +30,7 @@ def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table 
         if not wording:
             return None
         with suppress(TableError):  # Short texts are left, which are no table at all.
-            if is_of_words(table := as_table(grid or source, "counts", **options)):
+            if is_of_words(table := as_table(source, "counts", **options)):
                 return _usual(table, **wording)
     for name in others:
         raise ParameterError(f"{option(name)} does not apply to texts.")
@@ -39,7 +39,7 @@ def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table 
 
 def as_corpus(table: Table) -> Table:
     """Thin a table that counts every word of some texts, as if those had been read."""
-    return _usual(table) if table.cells.is_local and holds_running_words(table) else table
+    return _usual(table) if function_words(table).any() else table
 
 
 def _usual(source: Any, **options: Any) -> Table:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
@@ -124,22 +124,29 @@ def is_of_words(table: Table) -> bool:
     """Say whether a table holds counts, and nearly all of its columns are named by one word."""
     if table.kind != "counts":
         return False
-    sample = np.arange(0, table.shape[1], table.shape[1] // 500 + 1, dtype=np.int32)
-    names = [words.normalised(str(name)) for name in table.names("columns", sample)]
+    names = _plain_names(table, np.arange(0, table.shape[1], table.shape[1] // 500 + 1))
     n_words = sum(
         found == [name] for name, found in zip(names, words.split_words(names), strict=True)
     )
     return n_words >= 0.8 * len(names)
 
 
-def holds_running_words(table: Table) -> bool:
-    """Say whether a table counts all the words of some texts, function words among them.
+def function_words(table: Table) -> Flags:
+    """Flag the stop words among the columns, if the table counts all the words of some texts.
 
-    One that is mostly of function words was made so on purpose, as in a study of style.
+    None is flagged if most would be: that table was made so on purpose, as in a study of style.
     """
-    if not is_of_words(table) or not (language := _language_of(counts := _Counts.of(table))):
-        return False
-    return 2 * len(words.stop_list(language).intersection(counts.words)) < len(counts.words)
+    flagged = np.zeros(table.shape[1], np.bool_)
+    if table.cells.is_local and is_of_words(table):
+        names = _plain_names(table, np.arange(table.shape[1]))
+        if language := _language_of(_Counts(table.cells, names)):
+            stop_words = words.stop_list(language)
+            flagged[:] = [name in stop_words for name in names]
+    return flagged & (flagged.mean() < 0.5)
+
+
+def _plain_names(table: Table, columns: Offsets) -> list[str]:
+    return [words.normalised(name) for name in table.names("columns", columns)]
 
 
 class _Counts(NamedTuple):
@@ -148,8 +155,7 @@ class _Counts(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "_Counts":
-        names = table.names("columns", np.arange(table.shape[1], dtype=np.int32))
-        plain = [words.normalised(str(name)) for name in names]
+        plain = _plain_names(table, np.arange(table.shape[1]))
         return cls(table.cells, plain).renamed(list(plain))
 
     def totals(self) -> Floats:
@@ -226,13 +232,13 @@ def _word_set(given: Iterable[str]) -> frozenset[str]:
 
 
 def _language_of(counts: _Counts) -> str | None:
-    totals = dict(zip(counts.words, counts.totals().tolist(), strict=True))
+    totals = counts.totals()
     covered = {
-        language: sum(totals.get(word, 0) for word in words.stop_list(language))
+        language: totals[list(map(words.stop_list(language).__contains__, counts.words))].sum()
         for language in words.languages()
     }
     best = max(covered, key=covered.__getitem__)
-    return best if covered[best] > _TELLING_SHARE * sum(totals.values()) else None
+    return best if covered[best] > _TELLING_SHARE * totals.sum() else None
 
 
 def _stemmed(counts: _Counts, language: str) -> _Counts:

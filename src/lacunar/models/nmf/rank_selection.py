@@ -1,4 +1,4 @@
-"""Choosing NMF's rank and penalty on held-out cells."""
+"""Choosing NMF's rank and penalty by its own fits, where the cells are not counts."""
 
 import copy
 from dataclasses import dataclass, replace
@@ -78,12 +78,7 @@ class HeldOutFits:
 
         ranks = [rank for rank in RANKS if rank <= self.highest_rank]
         best = search.path(ranks, "Choosing the rank", patience=_PATIENCE, margin=margin)
-        if best == RANKS[-1] < self._most_parts:
-            warn(
-                f"The held-out error was still falling at rank {RANKS[-1]}, the highest that "
-                "'auto' tries. For more factors, or fewer, set n_components.",
-                ConvergenceWarning,
-            )
+        warn_of_highest_rank(best, self._most_parts)
         return replace(objective, n_parts=best), np.array([*search.scores.items()]) * [1, -1]
 
     def _error(self, objective: Objective) -> float:
@@ -104,6 +99,16 @@ class HeldOutFits:
             rows = padded(np.hstack(owns))
             columns = padded(np.hstack([columns[:, :k] * flags for flags in hidden]))
         return fold.test.loss(objective.loss, rows, columns, _SURPRISE * self._mean)
+
+
+def warn_of_highest_rank(best: int, most: int) -> None:
+    """Say so if the search ended at its own limit, and not at the `most` that the table allows."""
+    if best == RANKS[-1] < most:
+        warn(
+            f"The held-out error was still falling at rank {RANKS[-1]}, the highest that "
+            "'auto' tries. For more factors, or fewer, set n_components.",
+            ConvergenceWarning,
+        )
 
 
 def _fold_in(problem: RowProblem, rows: Target, columns: Floats, hidden: Flags) -> Floats:
