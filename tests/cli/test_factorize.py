@@ -128,6 +128,8 @@ def test_the_options_of_texts_apply(command, texts, name):
     run = command("factorize", name, "-k", 2, "--stop-words", "none", "--drop-word", "ship")
 
     assert {"the", "ship"} & set(run.frame.column) == {"the"}
+    assert command("factorize", name, "-k", 2, "-o", "m.lacunar").status == 0
+    assert lc.load("m.lacunar").table_.name == name
 
 
 def test_the_topics_of_austen_are_her_novels(command, data):

@@ -1,11 +1,13 @@
 """Texts as the analyses read them: without function words, and with only the commoner others."""
 
 from contextlib import suppress
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
 from lacunar.data.notes import option
 from lacunar.data.table import Table
+from lacunar.io.formats.files import data_name
 from lacunar.io.grid import Grid
 from lacunar.io.read import as_table
 from lacunar.io.text.documents import holds_texts, is_folder_of_texts
@@ -34,7 +36,7 @@ def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table 
                 return _usual(table, **wording)
     for name in others:
         raise ParameterError(f"{option(name)} does not apply to texts.")
-    return _usual(grid or source, **wording, **options)
+    return replace(_usual(grid or source, **wording, **options), name=data_name(source))
 
 
 def as_corpus(table: Table) -> Table:

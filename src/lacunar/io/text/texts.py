@@ -14,6 +14,7 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
 from lacunar.data.notes import decided, option
 from lacunar.data.table import Table
+from lacunar.io.formats.files import data_name
 from lacunar.io.formats.sources import within_memory
 from lacunar.io.options import FieldName
 from lacunar.io.text import words
@@ -117,7 +118,8 @@ def read_texts(
             f"No word is left. {' '.join(notes[len(earlier) :])} "
             f"Check the texts, or lower {option('min_count')}."
         )
-    return Table(counts.cells, rows, Labels.of(counts.words), "counts", tuple(notes))
+    name = source.name if isinstance(source, Table) else data_name(source)
+    return Table(counts.cells, rows, Labels.of(counts.words), "counts", tuple(notes), name=name)
 
 
 def is_of_words(table: Table) -> bool:
