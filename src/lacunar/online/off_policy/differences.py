@@ -188,8 +188,8 @@ def _difference(
     codes, sides, errors, sizes = np.split(units[1], [len(weights[0][0])]), [], [], []
     for (rounds, own), mean, unit in zip(weights, means, codes, strict=True):
         errors.append(np.bincount(unit, own * (log.rewards[rounds] - mean), len(units[0])))
-        sizes.append(size := effective_size(np.bincount(unit, own)))
-        variance = errors[-1] @ errors[-1] * size / max(size - 1, 1)
+        sizes.append(size := effective_size(np.bincount(unit, own).astype(np.float64)))
+        variance = float(errors[-1] @ errors[-1]) * size / max(size - 1, 1)
         sides.append(_reach(variance, size, (ends - mean) * [-1, 1], z))
     # A visitor who met both arms moves both means.
     first, second = errors

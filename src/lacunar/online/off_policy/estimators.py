@@ -123,7 +123,7 @@ def _with_interval(
     clicks are few or weights are uneven.
     """
     terms, size = base + weights * departures, effective_size(weights)
-    errors = terms - (mean := float(terms.mean()))
+    errors: Any = terms - (mean := float(terms.mean()))
     if log.visitors is not None:  # One visitor's rounds may err alike.
         errors = np.bincount(log.visitors, errors)
     variance = errors.var(ddof=1) * len(errors) / len(terms) ** 2
