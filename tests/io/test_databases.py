@@ -353,6 +353,16 @@ def test_no_error_holds_a_password(socket, form, command):
         assert (run.status, leaks(run.err)) == (2, [])
 
 
+def test_a_command_to_paste_has_the_query_and_no_password(postgresql, command, monkeypatch):
+    query = "select 'a' || x % 7 a, 'b' || x % 11 b, 'c' || x % 13 c from generate_series(1, 90) x"
+    err = command("describe", postgresql.address, "--query", query).err
+    pasted = shlex.split(err.splitlines()[-1])
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+
+    assert (pasted[0], leaks(err)) == ("lacunar", [])
+    assert command(*pasted[1:]).status == 0
+
+
 def test_a_password_may_come_from_the_environment(postgresql, socket, monkeypatch):
     monkeypatch.delenv("PGPASSWORD", raising=False)
     with pytest.raises(lc.TableError, match="PGPASSWORD"):

@@ -44,6 +44,18 @@ def test_labels_name_the_items_and_a_labelled_rating_is_a_number(save):
     assert read_pairs(path)[1].to_pylist() == list(named["film"])
 
 
+def test_labelled_kinds_of_event_go_by_their_labels(save):
+    kinds = {1: "view", 2: "purchase"}
+    events = RATINGS[["user", "film"]].assign(event=[1, 2, 2, 1, 2])
+    read, expected = (
+        lc.read(save(events, {"event": kinds})),
+        lc.read(events.replace({"event": kinds})),
+    )
+
+    assert read.event_weights == expected.event_weights
+    assert list(read.cells.values) == list(expected.cells.values) != [1] * 5
+
+
 def test_a_survey_has_its_labels_in_the_order_of_their_codes(save, command):
     answers = pd.DataFrame(np.random.default_rng(0).integers(1, 4, (60, 3)), columns=[*"abc"])
     path = save(answers, {"a": AGREE, "b": {1: "Low", 3: "High"}, "c": {1: "X", 2: "X", 3: "Y"}})

@@ -11,6 +11,7 @@ from lacunar.data.kinds import as_kind
 from lacunar.data.table import Kind, Table
 from lacunar.io.examples import example_source
 from lacunar.io.formats.files import data_name
+from lacunar.io.formats.labelled import with_events_in_words
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.baskets import basket_triples
@@ -165,6 +166,7 @@ def _load(source: Any, options: Options, expected: Kind | None, *, strict: bool)
         return from_matrix(opened.values, opened.source, options).noting(*opened.notes)
     if not len(opened):
         raise TableError(f"{opened.source} has no lines of data.")
+    opened = with_events_in_words(opened, options)
     interpret = partial(_interpret, expected=expected, strict=strict)
     try:
         return interpret(opened, options)

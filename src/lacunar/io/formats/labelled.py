@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lacunar.data.labels import spelling
+from lacunar.io.fields.ids import field_labels
+from lacunar.io.fields.names import meaning_of
 from lacunar.io.formats.files import refusing_damage, require_room
 from lacunar.io.formats.frames import from_frame
 from lacunar.io.grid import Grid, is_text
-from lacunar.io.options import Options
+from lacunar.io.options import NO_FIELD, Options
 from lacunar.runtime.errors import TableError, counted
 from lacunar.runtime.extras import import_extra
 
@@ -50,6 +52,23 @@ def read_labelled(data: bytes, name: str, options: Options) -> Grid:
             f"taken as missing: {shown}."
         )
     return grid
+
+
+def with_events_in_words(grid: Grid, options: Options) -> Grid:
+    """Put labels in place of the codes of kinds of event and of statuses, which go by words."""
+    if not grid.value_labels:
+        return grid
+    worded = {j for j in grid.value_labels if meaning_of(grid.names[j]).role in ("event", "status")}
+    if options.event not in (None, NO_FIELD):
+        worded |= grid.value_labels.keys() & {grid.find(options.event, "event")}
+    if options.value not in (None, NO_FIELD):
+        worded -= {grid.find(options.value, "value")}
+    fields = [
+        pa.chunked_array([field_labels(grid, j).dictionary_decode()]) if j in worded else field
+        for j, field in enumerate(grid.fields)
+    ]
+    labels = {j: named for j, named in grid.value_labels.items() if j not in worded}
+    return replace(grid, fields=fields, value_labels=labels)
 
 
 def _tidied(field: pa.ChunkedArray, stored: str) -> pa.ChunkedArray:

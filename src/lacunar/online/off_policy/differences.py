@@ -142,8 +142,8 @@ def _weights(
         if (size := effective_size(weights)) < _FEWEST_DRAWS:
             raise UnsupportedError(
                 f"While both arms were left to chance, one's rounds in {log.grid.source} are worth "
-                f"{size:.1f}, and a difference needs {_FEWEST_DRAWS}. Log more rounds, in the "
-                "order of time, from a policy that draws at random."
+                f"under {_FEWEST_DRAWS}. Check its spelling, or log more rounds, oldest first, "
+                "from a policy that draws at random."
             )
         ratio = weights.sum() / total if total else 1.0
         if abs(ratio - 1) > max(4 * math.sqrt(max(ratio, ratio**2) / size), _TOLERANCE):
