@@ -12,6 +12,7 @@ from .estimator.factor_model import FactorModel as FactorModel
 from .estimator.lists import Reasons as Reasons
 from .estimator.persistence.model_file import load as load
 from .estimator.recommender import Recommender as Recommender
+from .estimator.rules.record import Rules as Rules
 from .estimator.state import learned as learned
 from .io.read import example as example
 from .io.read import read as read

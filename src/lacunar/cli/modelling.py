@@ -12,10 +12,11 @@ from cyclopts import Parameter
 from lacunar.cli.output import note
 from lacunar.cli.reading import ReadOptions, roles_line
 from lacunar.data.notes import changes
-from lacunar.runtime.errors import ParameterError
+from lacunar.runtime.errors import ParameterError, counted, listed
 from lacunar.runtime.progress import showing_progress
 
 if TYPE_CHECKING:
+    from lacunar.data.attributes import Attributes
     from lacunar.data.table import Table
     from lacunar.estimator.recommender import Recommender
 
@@ -96,10 +97,14 @@ class ModelOptions(RunOptions):
     horizon
         What lists should predict: what users take within a duration such as 28d, their next item
         or basket (next), or none to ignore time. By default, auto follows the data.
+    items
+        A product file: the items' ids, and attributes such as category or in_stock for --where,
+        --max-per and --show. A model file keeps them.
     """
 
     model: str | None = None
     horizon: str | None = None
+    items: str | None = None
 
     def configured(self, model: "Recommender") -> "Recommender":
         """Return `model` with what --set and --horizon gave."""
@@ -120,9 +125,27 @@ class ModelOptions(RunOptions):
         model = self._chosen(goal)
         table = reading.read(data, model.expected_kind())
         self.tell_of(table)
+        attributes = self.attributes_for(table)  # Before the fit, in case the file is wrong.
         model.fit(table)
         self.tell(*model.table_.notes[len(table.notes) :], *model.summary().splitlines())
-        return model
+        return model if attributes is None else model.set_items(attributes)
+
+    def attributes_for(self, table: "Table") -> "Attributes | None":
+        """Read --items, if it was given."""
+        if self.items is None:
+            return None
+        from lacunar.io.attributes import read_attributes
+
+        attributes = read_attributes(self.items, table)
+        how_many = counted(len(attributes.items), "item")
+        self.tell(f"Read the attributes of {how_many}: {listed(attributes.names, 12)}.")
+        return attributes
+
+    def described(self, model: "Recommender", reading: ReadOptions) -> "Recommender":
+        """Return a fitted model with what --titles and --items gave."""
+        if reading.titles is not None:
+            model.set_titles(reading.titles)
+        return model if self.items is None else model.set_items(self.attributes_for(model.table_))
 
     def obtain(self, source: str, reading: ReadOptions, goal: str = "both") -> "Recommender":
         """Load `source` if it is a model file. Otherwise fit a model to it."""
@@ -139,7 +162,7 @@ class ModelOptions(RunOptions):
         model = load(source)
         if not isinstance(model, Recommender):
             raise ParameterError(f"{source} holds a {type(model).__name__}, not a recommender.")
-        return model if reading.titles is None else model.set_titles(reading.titles)
+        return self.described(model, reading)
 
     def _chosen(self, goal: str = "both") -> "Recommender":
         from lacunar.estimator.persistence.registry import find_class

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
+from cyclopts.types import ExistingPath
 
 from lacunar.cli.modelling import Flag, ModelOptions, Repeated
 from lacunar.cli.output import check_destination
 from lacunar.cli.reading import ReadOptions
+from lacunar.cli.rules import RuleOptions
 from lacunar.cli.table_output import TableOutputOptions
 from lacunar.data.notes import topic_of
 from lacunar.runtime.errors import ParameterError, counted, listed
@@ -59,7 +61,7 @@ def fit(
     if holds is not None and events is None:
         raise ParameterError("--holds speaks of a log's events. Name the log with --events.")
     is_refit = events is not None and is_model_file(data)
-    check_destination(output, None if is_refit else data, events, reading.titles)
+    check_destination(output, None if is_refit else data, events, reading.titles, modelling.items)
     with modelling.working():
         if events is not None:
             model = _fit_with_events(data, events, holds, modelling, reading)
@@ -94,7 +96,7 @@ def _fit_with_events(
     fit_with_events(model, log, base, holds=holds)
     modelling.tell(*[line for line in model.table_.notes if topic_of(line) == "log"][-1:])
     modelling.tell(*model.summary().splitlines())
-    return model if reading.titles is None else model.set_titles(reading.titles)
+    return modelling.described(model, reading)
 
 
 def recommend(
@@ -104,12 +106,10 @@ def recommend(
     user: Repeated = (),
     history: Repeated = (),
     n: Length = 10,
-    allow: Repeated = (),
-    deny: Repeated = (),
-    allow_file: Path | None = None,
-    deny_file: Path | None = None,
+    deny_pairs: ExistingPath | None = None,
     keep_seen: Flag = False,
     only_seen: Flag = False,
+    ruling: RuleOptions = RuleOptions(),
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
     writing: TableOutputOptions = TableOutputOptions(),
@@ -123,36 +123,28 @@ def recommend(
     history
         ITEM=VALUE, or ITEM alone for one that was liked. Repeat it for more, oldest first. A title
         serves too. With one --user, it follows that user's own history, as a cart does.
-    allow
-        Recommend only this item. Repeat it for more.
-    deny
-        Never recommend this item. Repeat it for more.
-    allow_file
-        A file of the items to allow, one a line.
-    deny_file
-        A file of the items to deny, one a line.
+    deny_pairs
+        A file with a user and an item on each line. That user is never offered that item.
     keep_seen
         Also recommend items that the user already has.
     only_seen
         Recommend only those: what to buy again.
     """
-    from lacunar.io.pairs import read_labels
+    from lacunar.estimator.rules.record import Rules
 
     if history and len(user) > 1:
         raise ParameterError(f"--history goes with one --user, not {len(user)}.")
-    writing.check(source, reading.titles, allow_file, deny_file)
+    writing.check(source, reading.titles, modelling.items, deny_pairs, *ruling.files)
     is_spread = reading.spark is not None and not user and not history
     if is_spread and (writing.output is None or writing.output.suffix != ".parquet"):
         raise ParameterError("On Spark, everyone's lists go to a folder: give -o NAME.parquet.")
     with modelling.working():
-        in_files = [read_labels(path) if path else None for path in (allow_file, deny_file)]
-        model = modelling.obtain(source, reading)
-        options: dict[str, Any] = {
-            "allow": _items(allow, in_files[0], allow_file, model, "allow"),
-            "deny": _items(deny, in_files[1], deny_file, model, "deny"),
-            "keep_seen": keep_seen,
-            "only_seen": only_seen,
-        }
+        rules, model = ruling.read(), modelling.obtain(source, reading)
+        options = rules.keywords(model) | {"keep_seen": keep_seen, "only_seen": only_seen}
+        if deny_pairs:  # They take the place of `deny`, whose items move to the rules.
+            denied = ~model.allowed_items(deny=options["deny"])
+            options["rules"] &= Rules.of(deny=model.table_.columns.take(denied.nonzero()[0]))
+            options["deny"] = deny_pairs
         if is_spread and reading.spark:
             from lacunar import spark
 
@@ -190,7 +182,7 @@ def predict(
     from lacunar.data.labels import UNKNOWN, to_frame
     from lacunar.io.pairs import read_pairs
 
-    writing.check(source, pairs, reading.titles)
+    writing.check(source, pairs, reading.titles, modelling.items)
     with modelling.working():
         users, items = read_pairs(pairs)
         model = modelling.obtain(source, reading, "ratings")
@@ -215,6 +207,7 @@ def similar(
     *items: str,
     item: Repeated = (),
     n: Length = 10,
+    ruling: RuleOptions = RuleOptions(),
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
     writing: TableOutputOptions = TableOutputOptions(),
@@ -228,9 +221,10 @@ def similar(
     item
         The same, as an option.
     """
-    writing.check(source, reading.titles)
+    writing.check(source, reading.titles, modelling.items, *ruling.files)
     with modelling.working():
-        lists = modelling.obtain(source, reading, "lists").similar([*items, *item] or None, n)
+        rules, model = ruling.read(), modelling.obtain(source, reading, "lists")
+        lists = model.similar([*items, *item] or None, n, **rules.keywords(model))
     writing.write(lists)
 
 
@@ -240,6 +234,11 @@ def audience(
     item: str,
     *,
     n: Length = 100,
+    allow: Repeated = (),
+    deny: Repeated = (),
+    allow_file: Path | None = None,
+    deny_file: Path | None = None,
+    deny_pairs: ExistingPath | None = None,
     keep_seen: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
@@ -253,12 +252,30 @@ def audience(
     ----------
     item
         An id or a title.
+    allow
+        List only this user. Repeat it for more.
+    deny
+        Never list this user. Repeat it for more.
+    allow_file
+        A file of the users to allow, such as those who consented, one a line.
+    deny_file
+        A file of the users to deny, one a line.
+    deny_pairs
+        A file with a user and an item on each line. That user is never listed for that item.
     keep_seen
         Also list users who already have it.
     """
-    writing.check(source, reading.titles)
+    from lacunar.estimator.rules.exclusions import allowed_users
+    from lacunar.io.pairs import read_labels
+
+    writing.check(source, reading.titles, modelling.items, allow_file, deny_file, deny_pairs)
     with modelling.working():
-        users = modelling.obtain(source, reading, "lists").audience(item, n, keep_seen=keep_seen)
+        allowed = [*allow, *read_labels(allow_file)] if allow_file else list(allow) or None
+        denied = [*deny, *read_labels(deny_file)] if deny_file else list(deny)
+        model = modelling.obtain(source, reading, "lists")
+        rows = model.table_.rows
+        left = rows.take(allowed_users(rows, allowed, denied).nonzero()[0]).array
+        users = model.audience(item, n, allow=left, deny=deny_pairs, keep_seen=keep_seen)
     writing.write(users)
 
 
@@ -286,33 +303,12 @@ def explain(
     """
     if item is None or (user is None and not history):
         raise ParameterError("explain needs --item, and --user or --history, or both.")
-    writing.check(source, reading.titles)
+    writing.check(source, reading.titles, modelling.items)
     with modelling.working():
         model = modelling.obtain(source, reading, "lists")
         reasons = model.explain(user, item, history=_parse_history(history, model))
     modelling.tell(f"The contributions add up to {reasons['contribution'].sum():.4g}.")
     writing.write(reasons.astype({"reason": str}))
-
-
-def _items(
-    named: tuple[str, ...],
-    lines: list[str] | None,
-    path: Path | None,
-    model: "Recommender",
-    use: str,
-) -> list[Any] | None:
-    """Join the items named in options and in a file. A file that names none has been misread."""
-    from lacunar.data.labels import UNKNOWN
-
-    if lines is None:
-        return list(named) or None
-    if (lines or use == "allow") and (model.finder.find(lines) == UNKNOWN).all():
-        raise ParameterError(
-            f"No line of {path} is an item to {use}. It has {listed(lines, 3) or 'none'}, and the "
-            f"items are {listed(model.table_.columns, 3)}. Give one id or title a line, and no "
-            "other field."
-        )
-    return [*named, *lines]
 
 
 def _parse_history(entries: tuple[str, ...], model: "Recommender") -> Any:

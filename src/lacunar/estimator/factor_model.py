@@ -13,7 +13,7 @@ from lacunar.compute.sparse.pairs import products
 from lacunar.data.growing import added_columns
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import ITEM_EFFECT, Reasons, Term
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 
@@ -94,8 +94,9 @@ class FactorModel(Recommender):
         scores: Floats = mine @ vectors[:, : mine.shape[1]].T + offsets
         return scores
 
-    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
-        return self._catalogue.top(self.user_vectors(users), n, hidden, allowed)
+    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+        """Return an index of the items, and the queries of some `users`."""
+        return self._catalogue, self.user_vectors(users)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():
@@ -105,7 +106,7 @@ class FactorModel(Recommender):
     def _explain(self, user: Users, column: int) -> Reasons:
         vectors, offsets = self._items_scored
         mine = self.user_vectors(user)[0].astype(np.float64)
-        terms = {"item effect": offsets[column]} if offsets[column] else {}
+        terms = {ITEM_EFFECT: offsets[column]} if offsets[column] else {}
         return Reasons(terms | by_factor(mine * vectors[column, : len(mine)]))
 
     @cached_property
@@ -142,4 +143,4 @@ class Directions:
 
 def by_factor(contributions: Floats) -> dict[str, float]:
     """Name one contribution for each factor."""
-    return {f"factor {k}": float(part) for k, part in enumerate(contributions, 1)}
+    return {Term(f"factor {k}", "factor"): float(part) for k, part in enumerate(contributions, 1)}

@@ -89,6 +89,18 @@ def returned_by(table: Table, users: Users) -> Cells | None:
     return on_columns(table, i, j, np.ones(len(i)), len(rows))
 
 
+def united(first: Cells, second: Cells | None) -> Cells:
+    """Return the items of both in each row, for hiding: they are in no order, and may repeat."""
+    if second is None or not second.size:
+        return first
+    indptr, indices = first.indptr + second.indptr, np.empty(first.size + second.size, np.int32)
+    places = first.indptr[1:].repeat(second.counts) + np.arange(second.size)
+    is_first = np.ones(len(indices), np.bool_)
+    is_first[places] = False
+    indices[is_first], indices[places] = first.indices, second.indices
+    return Cells(indptr, indices, np.ones(len(indices), np.float32), first.shape[1])
+
+
 def checked_value(name: str, value: Any, table: Table) -> float:
     """Return an event's value, or refuse it. None stands for the top rating, or one purchase."""
     check_value(name, value, Value | None)

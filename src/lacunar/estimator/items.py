@@ -138,7 +138,7 @@ class ItemFinder:
     def _find_title(self, name: Any) -> int:
         if not isinstance(name, str) or (name.isdecimal() and str(self._labels[0]).isdecimal()):
             return UNKNOWN
-        found = self._title_index().get(_key(name), [UNKNOWN])
+        found = self._title_index().get(title_key(name), [UNKNOWN])
         if len(found) > 1 and self._titles is not None:
             choices = [f"{self._labels[j]}: {self._titles[j].as_py()}" for j in found]
             raise UnknownLabelError(
@@ -152,7 +152,7 @@ class ItemFinder:
             exact, loose = defaultdict(list), defaultdict(list)
             for position, title in enumerate(self._all_titles()):
                 if title:
-                    exact[key := _key(title)].append(position)
+                    exact[key := title_key(title)].append(position)
                     for variant in _variants(key):
                         loose[variant].append(position)
             self._by_title = {**loose, **exact}
@@ -178,7 +178,8 @@ def _picked(items: Any, positions: Offsets) -> list[Any]:
     return [names[k] for k in positions]
 
 
-def _key(title: str) -> str:
+def title_key(title: str) -> str:
+    """Return what the spellings of a name share, whatever their case and spacing."""
     return " ".join(unicodedata.normalize("NFC", title).casefold().split())
 
 

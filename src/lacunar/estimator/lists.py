@@ -1,7 +1,7 @@
 """From positions and scores to the labelled frames that users get."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,26 @@ def item_fields(table: Table, columns: Indices) -> dict[str, pa.Array]:
     if table.titles is not None:
         fields["title"] = table.titles.take(columns)
     return fields
+
+
+TermKind = Literal["repeat", "popularity", "trend", "baseline", "factor", "returned", "other"]
+
+
+class Term(str):
+    """The name of a term of a score, with a `kind` for code to look at."""
+
+    kind: TermKind
+
+    def __new__(cls, name: str, kind: TermKind = "other") -> Self:
+        term = super().__new__(cls, name)
+        term.kind = kind
+        return term
+
+
+POPULARITY = Term("popularity", "popularity")
+MEAN, USER_EFFECT, ITEM_EFFECT = (
+    Term(name, "baseline") for name in ("mean", "user effect", "item effect")
+)
 
 
 @documented
@@ -86,22 +106,26 @@ class Reasons:
         import pandas as pd
 
         labels: Labels = table.rows if self.of_users else table.columns
-        names = labels.take(self.positions).tolist()
+        names = ids = labels.take(self.positions).tolist()
         if self.wording:
             names = [f"{self.wording} {name}" for name in table.names("columns", self.positions)]
-        fields: dict[str, Any] = {"reason": [*self.named, *names]}
+        fields: dict[str, Any] = {"reason": [*map(str, self.named), *names]}
         if table.titles is not None and len(self.positions) and not self.of_users:
             titles = table.titles.take(self.positions).to_pylist()
             fields["title"] = [None] * len(self.named) + titles
         fields["contribution"] = np.concatenate([list(self.named.values()), self.contributions])
+        side = "user" if self.of_users else "item"
+        kinds = [name.kind if isinstance(name, Term) else "other" for name in self.named]
+        fields["kind"], fields["item"] = kinds + [side] * len(ids), None
+        fields[side] = pd.Series([None] * len(kinds) + ids, dtype=object)
         frame = pd.DataFrame(fields)
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
 
 
-def times_taken(history: Cells, column: int, kind: Kind) -> str:
+def times_taken(history: Cells, column: int, kind: Kind) -> Term:
     """Say how often a user took an item of their history, as a reason."""
     if kind == "ratings":
-        return "rated already"
+        return Term("rated already", "repeat")
     occasions = Occasions(history.keep(history.indices == column), None)
     n = int(np.sum(occasions.weights == 1) if history.has_times else occasions.cells.values.sum())
-    return {0: "looked at", 1: "bought once"}.get(n, f"bought {n:,} times")
+    return Term({0: "looked at", 1: "bought once"}.get(n, f"bought {n:,} times"), "repeat")

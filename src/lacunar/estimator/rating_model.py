@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import products
@@ -18,7 +17,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.evidence import Evidence
 from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import ITEM_EFFECT, MEAN, POPULARITY, Reasons
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.runtime.files import PathLike
@@ -65,14 +64,14 @@ class RatingModel(Recommender):
         if not self.is_served(user.histories)[0] or (evidence := self._learn_evidence()) is None:
             return reasons
         named, liked = dict(reasons.named), self._liked(user.histories)
-        rest = named.pop("mean", 0) + named.pop("item effect", 0) - self._usual[column]
+        rest = named.pop(MEAN, 0) + named.pop(ITEM_EFFECT, 0) - self._usual[column]
         if abs(rest) > 1e-6 * self._spread:
-            named["item effect"] = rest
+            named[ITEM_EFFECT] = rest
         own = replace(reasons, named=named).times(1 / self._spread)
         popularity, parts = evidence.log_likes[column], evidence.contributions(liked, column)
         if reasons.of_users:
-            return own.plus(Reasons({"popularity": popularity, "items liked": parts.sum()}))
-        return own.plus(Reasons({"popularity": popularity}, liked.indices, parts))
+            return own.plus(Reasons({POPULARITY: popularity, "items liked": parts.sum()}))
+        return own.plus(Reasons({POPULARITY: popularity}, liked.indices, parts))
 
     def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
         """`fit`, for a table that has been checked. An `earlier` fit to it may share its work."""
@@ -90,6 +89,10 @@ class RatingModel(Recommender):
             with self.working():
                 self.evidence_ = Evidence.of(self.table_.cells, self.popularity_, self.random_state)
         return self.evidence_
+
+    def _forget(self, kept: Flags, table: Table) -> dict[str, Any]:
+        """Others' lists must not depend on whether one was asked for before."""
+        return {"evidence_": self._learn_evidence() or self.evidence_}
 
     def _list_rows(self, users: Users) -> Floats:
         scores = self._scores(users)
@@ -127,12 +130,12 @@ class RatingModel(Recommender):
 class RatingFactors(RatingModel, FactorModel):
     """A factor model of ratings. The evidence is more factors, so its lists stay as quick."""
 
-    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+        """Return an index of the items, and the queries of some `users`."""
         if (evidence := self._learn_evidence()) is None:
-            return super()._top(users, n, hidden, allowed)
+            return super().search_for(users)
         profiles = evidence.profiles(self._liked(users.histories))
-        queries = np.hstack([self.user_vectors(users), profiles])
-        return self._weighed_catalogue.top(queries, n, hidden, allowed)
+        return self._weighed_catalogue, np.hstack([self.user_vectors(users), profiles])
 
     @cached_property
     def _weighed_catalogue(self) -> ItemIndex:

@@ -1,15 +1,13 @@
 """The contract that every recommender keeps, in the user's own labels."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.linalg.dense import spread
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
+from lacunar.compute.ranking.top_n import row_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.times import Times
 from lacunar.data.clock import to_time
@@ -25,24 +23,26 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
-from lacunar.estimator.items import ItemFinder, as_list, tidy_label
-from lacunar.estimator.lists import Entries, Reasons, item_fields, to_frame
-from lacunar.estimator.scorer import Scorer
-from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.estimator.items import as_list, flat_list, tidy_label
+from lacunar.estimator.lists import Entries, Reasons, Term, item_fields, to_frame
+from lacunar.estimator.operations import forgetting
+from lacunar.estimator.operations.audiences import best_users
+from lacunar.estimator.rules.catalogue import Catalogue, titled
+from lacunar.estimator.rules.exclusions import Exclusions, allowed_users, are_pairs
+from lacunar.estimator.rules.record import Rules
+from lacunar.estimator.rules.rulebook import Terms
+from lacunar.runtime.errors import ParameterError, TableError, counted, listed, warn
 from lacunar.runtime.locks import exclusive, shared
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, check_value
-from lacunar.runtime.threads import spans
 from lacunar.validation.folds import Fold
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PAIRS_AT_ONCE = 2_000_000
-
 
 @estimator
-class Recommender(Scorer):
+class Recommender(Catalogue):
     """Predicts cells and ranks items. Wherever an item is named, its title serves too.
 
     To write one, derive from this class, supply `_fit` and `_scores`, and `lacunar.register` it.
@@ -60,7 +60,8 @@ class Recommender(Scorer):
     @exclusive
     def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
         """`fit`, for a table that has been checked. An `earlier` fit to it may share its work."""
-        table = settled(table)
+        attributes = vars(self).get("attributes_")
+        table = titled(settled(table), attributes)
         if not table.cells.is_local and not self.runs_on_spark:
             raise TableError(
                 f"{type(self).__name__} does not run on Spark. ImplicitALS and ALS do."
@@ -70,6 +71,7 @@ class Recommender(Scorer):
         with self._atomic_fit(self.clone()) as draft:
             draft.table_, draft.liked_ = table, liking_threshold(table)
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
+            draft.attributes_ = attributes
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is None:
                 draft._fit(table, **inputs)
@@ -99,8 +101,12 @@ class Recommender(Scorer):
         history: Any = None,
         allow: Any = None,
         deny: Any = None,
+        where: Any = None,
+        max_per: Any = None,
+        rules: Rules | None = None,
         keep_seen: bool = False,
         only_seen: bool = False,
+        show: Any = None,
     ) -> "pd.DataFrame":
         """Return each user's best `n` items: user, rank, item, (title,) score and source.
 
@@ -115,15 +121,25 @@ class Recommender(Scorer):
             A visitor's `{item: value}`, or a list of items taken, oldest first. With one user, it
             comes after that user's own history, as a cart does, and is not stored.
         allow, deny
-            Only these items, and never those.
+            Only these items, and never those. `deny` may instead pair users with items that they
+            must not get: a frame, a file, or `{user: items}`.
+        where
+            What the attributes from `set_items` must be: a value, a list of them, or comparisons,
+            as in `{"in_stock": True, "category": ["tea", "jam"], "price": {"<": 20}}`.
+        max_per
+            The most items that may share a value of an attribute, as in `{"category": 2}`.
+        rules
+            More rules, which hold as well.
         keep_seen, only_seen
             Let a list hold items that are in the user's history, or those alone.
+        show
+            Attributes to add as fields, or True for all.
         """
         labels, chosen = self._choose_users(users, history)
         n = self._list_length(n, len(labels), self.table_.shape[1])
-        allowed = self.allowed_items(allow, deny)
+        terms = self.terms(allow, deny, where, max_per, rules, show, labels)
         with self.working():
-            return to_frame(self.list_fields(labels, chosen, n, allowed, keep_seen, only_seen))
+            return to_frame(self.list_fields(labels, chosen, n, terms, keep_seen, only_seen))
 
     @shared
     def list_for(
@@ -134,51 +150,62 @@ class Recommender(Scorer):
         history: Any = None,
         allow: Any = None,
         deny: Any = None,
+        where: Any = None,
+        max_per: Any = None,
+        rules: Rules | None = None,
         keep_seen: bool = False,
         only_seen: bool = False,
+        show: Any = None,
     ) -> list[dict[str, Any]]:
-        """`recommend` for one user or history, as plain dicts. It spares the cost of a frame."""
-        chosen, allowed = self._one_user(user, history), self.allowed_items(allow, deny)
+        """`recommend` for one user or history, as plain dicts. It spares the cost of a frame.
+
+        The attributes to `show` are in a dict of their own, under "attributes".
+        """
+        chosen = self._one_user(user, history)
+        terms = self.terms(allow, deny, where, max_per, rules, show, [user])
         n = self._list_length(n, 1, self.table_.shape[1])
         with self.working():
-            top, served = self.top_lists(chosen, n, allowed, keep_seen, only_seen)
+            top, served = self._lists([user], chosen, n, terms, keep_seen, only_seen)
             entries = Entries.of(top)
-            numbers = {"score": entries.scores, **self._annotate(chosen, entries)}
-        source = {"source": "model" if served[0] else "fallback"}
-        lines = zip(entries.indices.tolist(), *(n.tolist() for n in numbers.values()), strict=True)
+            own = {"score": entries.scores, **self._annotate(chosen, entries)}
+        columns = entries.indices.tolist()
+        fields: dict[str, Any] = {name: numbers.tolist() for name, numbers in own.items()}
+        fields["source"] = ["model" if served[0] else "fallback"] * len(columns)
+        if terms.shown:
+            fields["attributes"] = [{a.name: a.value_of(j) for a in terms.shown} for j in columns]
         return [
-            {
-                "rank": rank,
-                **self.finder.names(column),
-                **dict(zip(numbers, own, strict=True)),
-                **source,
-            }
-            for rank, (column, *own) in enumerate(lines, 1)
+            {"rank": rank, **self.finder.names(column), **dict(zip(fields, line, strict=True))}
+            for rank, (column, *line) in enumerate(zip(columns, *fields.values(), strict=True), 1)
         ]
 
     @shared
-    def audience(self, items: Any, n: int = 100, *, keep_seen: bool = False) -> "pd.DataFrame":
+    def audience(
+        self,
+        items: Any,
+        n: int = 100,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        keep_seen: bool = False,
+    ) -> "pd.DataFrame":
         """Return the `n` users most likely to want each item: item, (title,) rank, user, score.
 
         Those who already have it are left out, unless `keep_seen`. A model with a horizon adds the
         `probability` that the user takes the item within it.
+
+        Parameters
+        ----------
+        allow, deny
+            Only these users, and never those. `deny` may be pairs, as for `recommend`.
         """
-        table, columns = self.table_, self.finder.require(as_list(items))
-        top = Top.empty(len(columns), self._list_length(n, len(columns), table.shape[0]))
-        rows = np.arange(table.shape[0], dtype=np.int32)
-        everyone = np.ones(len(rows), np.bool_)
+        table, columns, denied = self.table_, self.finder.require(as_list(items)), None
+        n = self._list_length(n, len(columns), table.shape[0])
+        if are_pairs(deny, table.rows):
+            pairs = Exclusions.read(deny, self.finder, table.shape[1], table.rows)
+            deny, denied = None, pairs.of(table.rows)
+        allowed = allowed_users(table.rows, allow, deny)
         with self.working():
-            sunk = self.sinking(Users(Cells.empty(*table.shape), rows)).T
-            # Such a model scores a user's whole row, which then serves many items.
-            for span in spans(
-                len(columns), _PAIRS_AT_ONCE // len(rows) + 1 if self.gives_probabilities else 1
-            ):
-                some, owners = columns[span], table.cells.T.take(columns[span])
-                scores = self.score_at(np.tile(rows, len(some)), some.repeat(len(rows)))
-                scores = scores.reshape(owners.shape) + spread(sunk.take(some))
-                hidden = Cells.empty(*owners.shape) if keep_seen else owners
-                top.indices[span], top.scores[span] = top_of_scores(scores, top.n, hidden, everyone)
-        entries = Entries.of(top)
+            entries = Entries.of(best_users(self, columns, n, allowed, denied, keep_seen))
         fields = {
             **item_fields(table, columns[entries.owners]),
             "rank": entries.ranks,
@@ -191,33 +218,43 @@ class Recommender(Scorer):
 
     @shared
     def similar(
-        self, items: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None
+        self,
+        items: Any = None,
+        n: int = 10,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        where: Any = None,
+        max_per: Any = None,
+        rules: Rules | None = None,
+        show: Any = None,
     ) -> "pd.DataFrame":
         """Return the `n` items most like each item: reference, rank, item, (title,) score.
 
-        With no `items`, it does so for all of them.
+        With no `items`, it does so for all of them. The rules are those of `recommend`.
         """
         table, n_items = self.table_, self.table_.shape[1]
         everything = np.arange(n_items, dtype=np.int32)
         columns = everything if items is None else self.finder.require(as_list(items))
         n = self._list_length(n, len(columns), n_items)
+        terms = self.terms(allow, deny, where, max_per, rules, show)
         with self.working():
-            entries = Entries.of(self._similar(columns, n, self.allowed_items(allow, deny)))
-        return to_frame(
-            {
-                "reference": table.columns.array.take(columns[entries.owners]),
-                "rank": entries.ranks,
-                **item_fields(table, entries.indices),
-                "score": entries.scores,
-            }
-        )
+            entries = Entries.of(self.nearest(columns, n, terms.allowed, terms.quotas))
+        fields = {
+            "reference": table.columns.array.take(columns[entries.owners]),
+            "rank": entries.ranks,
+            **item_fields(table, entries.indices),
+            "score": entries.scores,
+        }
+        return to_frame(terms.showing(fields, entries.indices))
 
     @shared
     def explain(self, user: Any = None, item: Any = None, *, history: Any = None) -> "pd.DataFrame":
-        """Split the score that `recommend` gives an item: reason, (title,) contribution.
+        """Split an item's score in `recommend`: reason, (title,) contribution, kind, item.
 
-        The contributions add up to the score. A reason is an item of the history, a neighbour,
-        or a named term such as "mean" or "factor 3".
+        The contributions add up to the score. A reason's `kind` is "item" for an item of the
+        history and "user" for a neighbour, with the id in the field of that name. A named term is
+        of the kind "repeat", "popularity", "trend", "baseline", "factor", "returned" or "other".
         """
         if item is None:
             raise ParameterError("explain needs an item, and a user or a history.")
@@ -225,7 +262,7 @@ class Recommender(Scorer):
         with self.working():
             reasons, sunk = self.reasons(chosen, column), self.sinking(chosen)
         for term in sunk.values[sunk.indices == column]:
-            reasons = reasons.plus(Reasons({"returned or disliked": term}))
+            reasons = reasons.plus(Reasons({Term("returned or disliked", "returned"): term}))
         return reasons.to_frame(self.table_)
 
     @shared
@@ -291,13 +328,25 @@ class Recommender(Scorer):
         """Refuse values that the model cannot take."""
 
     @exclusive
-    def set_titles(self, titles: Any) -> Self:
-        """Show these titles beside items: a file, a frame or a mapping from label to title."""
-        from lacunar.io.titles import with_titles
+    def forget(self, users: Any) -> Self:
+        """Remove users: their ids, histories, returns and own weights. Nothing is fitted again.
 
-        with self._atomic_fit(self._copy()) as draft:
-            draft.table_ = with_titles(self.table_, titles)
+        They are strangers at once, and no later `save` writes them. What they added to the items'
+        weights stays until the next `fit`. It takes one pass over the histories, however many go.
+        """
+        users = Labels.of(flat_list(users, "users")).tolist()
+        if not (held := self.holds(users)).all():
+            unknown = [user for user, is_held in zip(users, held, strict=True) if not is_held]
+            warn(f"Skipped {counted(len(unknown), 'unknown user')} to forget: {listed(unknown)}.")
+        if held.any():
+            with self.working():
+                forgetting.forget(self, users)
         return self
+
+    @shared
+    def holds(self, users: Any) -> Flags:
+        """Flag the users of whom the model holds anything, if only a return."""
+        return forgetting.is_held(self.table_, list(as_list(users)))
 
     @shared
     def score(self, pairs: Any, values: Any = None) -> float:
@@ -350,14 +399,14 @@ class Recommender(Scorer):
         labels: pa.Array,
         users: Users,
         n: int,
-        allowed: Flags,
+        terms: Terms,
         keep_seen: bool,
         only_seen: bool = False,
     ) -> dict[str, Any]:
         """Return the fields of `recommend` for some users, as arrays."""
-        top, served = self.top_lists(users, n, allowed, keep_seen, only_seen)
+        top, served = self._lists(labels, users, n, terms, keep_seen, only_seen)
         entries = Entries.of(top)
-        return {
+        fields = {
             "user": labels.take(entries.owners),
             "rank": entries.ranks,
             **item_fields(self.table_, entries.indices),
@@ -365,6 +414,13 @@ class Recommender(Scorer):
             **self._annotate(users, entries),
             "source": pa.array(["fallback", "model"]).take(served[entries.owners].view(np.int8)),
         }
+        return terms.showing(fields, entries.indices)
+
+    def _lists(
+        self, labels: Any, users: Users, n: int, terms: Terms, keep_seen: bool, only_seen: bool
+    ) -> tuple[Top, Flags]:
+        denied = terms.exclusions and terms.exclusions.of(labels)
+        return self.top_lists(users, n, terms.allowed, keep_seen, only_seen, denied, terms.quotas)
 
     def _annotate(self, users: Users, entries: Entries) -> dict[str, Floats]:
         """Return the predicted ratings of the items in some lists, unless those are the scores."""
@@ -408,15 +464,6 @@ class Recommender(Scorer):
         labels = typed_array(users) if (rows == UNKNOWN).any() else table.rows.array.take(rows)
         return labels, Users(histories.histories_of(table, rows), rows)
 
-    def allowed_items(self, allow: Any = None, deny: Any = None) -> Flags:
-        """Flag the items that are in `allow`, if that is given, and not in `deny`."""
-        allowed = np.full(self.table_.shape[1], allow is None)
-        for items, name in (allow, "allow"), (deny, "deny"):
-            if items is not None:
-                columns = self.finder.find_known(self.finder.checked_list(items, name), name)
-                allowed[columns[columns != UNKNOWN]] = name == "allow"
-        return allowed
-
     @staticmethod
     def _list_length(n: int, n_lists: int, n_candidates: int) -> int:
         check_value("n", n, Count)
@@ -424,9 +471,3 @@ class Recommender(Scorer):
         job = f"A list of {n:,} for each of {n_lists:,}"
         require_memory(100 * n * n_lists, job, "Ask for fewer at a time.")
         return n
-
-    @cached_property
-    def finder(self) -> ItemFinder:
-        """Looks items up by id or title."""
-        table: Table = self.table_
-        return ItemFinder(table.columns, table.titles)

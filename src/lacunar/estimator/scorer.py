@@ -1,24 +1,23 @@
 """What a recommender computes, in positions. `Recommender` puts the labels on."""
 
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.heap import EMPTY, Top
-from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks
-from lacunar.compute.sparse.assemble import from_lines
+from lacunar.compute.ranking.quotas import Quotas
+from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.remote_cells import AbsentCells
-from lacunar.compute.sparse.times import Lines
 from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of, returned_by
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of, returned_by, united
+from lacunar.estimator.lists import POPULARITY, Reasons
 from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map
 
@@ -91,7 +90,9 @@ class Scorer(Estimator):
         return np.where(columns == UNKNOWN, 0.0, self.popularity_[columns])
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
-        """Rank the `allowed` items that are not `hidden`. By default, by scoring them all."""
+        """Rank the `allowed` items that are not `hidden`. With no index, by scoring them all."""
+        if search := self.search_for(users):
+            return search[0].top(search[1], n, hidden, allowed)
         return top_in_blocks(lambda span: self.score_rows(users.part(span)), n, hidden, allowed)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
@@ -110,6 +111,13 @@ class Scorer(Estimator):
 
         To keep an event cheap, reach the cells through `take` alone.
         """
+
+    def _forget(self, kept: Flags, table: Table) -> dict[str, Any]:
+        """Return the learned attributes that change when only the `kept` users, `table`, are left.
+
+        Those that are declared with an axis of "rows" need no mention. Change nothing in place.
+        """
+        return {}
 
     # Questions in positions.
 
@@ -166,31 +174,44 @@ class Scorer(Estimator):
 
     def score_rows(self, users: Users) -> Floats:
         """Score every item for a few users as lists do."""
-        scores = self._list_rows(users)
+        rows = None if users.rows is None else np.maximum(users.rows, 0)  # No `UNKNOWN` in a hook.
+        scores = self._list_rows(users._replace(rows=rows))
         scores[~self.is_served(users.histories)] = self.popularity_
         return scores
 
     def top_lists(
-        self, users: Users, n: int, allowed: Flags, keep_seen: bool = False, only_seen: bool = False
+        self,
+        users: Users,
+        n: int,
+        allowed: Flags,
+        keep_seen: bool = False,
+        only_seen: bool = False,
+        denied: Cells | None = None,
+        quotas: Quotas | None = None,
     ) -> tuple[Top, Flags]:
         """Return the users' lists, and which came from the model. The rest get popular items."""
         histories, served = users.histories, self.is_served(users.histories)
+        hidden = Cells.empty(*histories.shape) if keep_seen or only_seen else histories
+        hidden, n = united(hidden, denied), n if quotas is None else min(n, quotas.capacity)
         if only_seen:
-            return self._top_of_all(users, n, allowed, only_seen=True), served
-        hidden = Cells.empty(*histories.shape) if keep_seen else histories
-        if (returned := returned_by(self.table_, users)) is None:
-            return self._top_or_popular(users, served, n, hidden, allowed), served
-        both = from_lines(Lines.joined(hidden.lines(), returned.lines()), hidden.shape, add=False)
-        top = self._top_or_popular(users, served, n, both, allowed)
+            return self._top_of_all(users, n, hidden, allowed, quotas, only_seen=True), served
+        returned = returned_by(self.table_, users)
+        top = self._top_or_popular(users, served, n, united(hidden, returned), allowed, quotas)
+        if returned is None:
+            return top, served
         is_short = (top.indices[:, -1] == EMPTY) & (returned.counts > 0)
         if (short := np.flatnonzero(is_short).astype(np.int32)).size:
-            longer = self._top_of_all(users.take(short), n, allowed, hidden.take(short))
+            longer = self._top_of_all(users.take(short), n, hidden.take(short), allowed, quotas)
             top.indices[short], top.scores[short] = longer
         return top, served
 
     def best_items(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         """Rank the `allowed` items that are not `hidden`, for users who are all served."""
         return self._top(users, n, hidden, allowed)
+
+    def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
+        """Return an index of the items and these users' queries, if that is how lists are made."""
+        return None
 
     def sinking(self, users: Users) -> Cells:
         """Return what a list adds to the score of each item that a user returned or disliked."""
@@ -201,11 +222,24 @@ class Scorer(Estimator):
         """Split the score that a list gives an item."""
         if self.is_served(user.histories)[0]:
             return self._explain(user, column)
-        return Reasons({"popularity": self.popularity_[column]})
+        return Reasons({POPULARITY: self.popularity_[column]})
 
-    def nearest(self, columns: Indices, n: int, allowed: Flags) -> Top:
+    def nearest(
+        self, columns: Indices, n: int, allowed: Flags, quotas: Quotas | None = None
+    ) -> Top:
         """Rank the `allowed` other items by their likeness to each of `columns`."""
-        return self._similar(columns, n, allowed)
+        if quotas is None:
+            return self._similar(columns, n, allowed)
+        n = min(n, quotas.capacity)
+        top, left, depth = Top.empty(len(columns), n), np.arange(len(columns)), n
+        while len(left):
+            depth, unfinished = min(4 * depth, len(allowed)), []
+            for some in (left[span] for span in row_blocks(len(left), depth)):
+                lists, short = quotas.thinned(self._similar(columns[some], depth, allowed), n)
+                top.indices[some], top.scores[some] = lists
+                unfinished.append(some[short])
+            left = np.concatenate(unfinished)
+        return top
 
     def is_served(self, histories: Cells) -> Flags:
         """Flag the users whose history gives the model something to go on."""
@@ -223,26 +257,67 @@ class Scorer(Estimator):
         if has_new_items or len(new_columns):
             self._forget_caches()
 
+    def state_without(self, kept: Flags, table: Table) -> dict[str, Any]:
+        """Return what changes beyond the declared rows, if only the `kept` users are left."""
+        return self._forget(kept, table)
+
+    def take_state(self, state: dict[str, Any]) -> None:
+        """Replace some learned attributes, and drop all that was worked out from them."""
+        vars(self).update(state)
+        self._forget_caches()
+
     def _top_or_popular(
-        self, users: Users, served: Flags, n: int, hidden: Cells, allowed: Flags
+        self,
+        users: Users,
+        served: Flags,
+        n: int,
+        hidden: Cells,
+        allowed: Flags,
+        quotas: Quotas | None,
     ) -> Top:
+        def best(users: Users, hidden: Cells, is_served: bool) -> Top:
+            if quotas is not None:
+                return self._within(quotas, users, n, hidden, allowed, is_served)
+            if is_served:
+                return self._top(users, n, hidden, allowed)
+            return self._most_popular(n, hidden, allowed)
+
         if len(served) and served.all():
-            return self._top(users, n, hidden, allowed)
+            return best(users, hidden, True)
         top = Top.empty(len(served), n)
-        if (some := np.flatnonzero(served).astype(np.int32)).size:
-            top.indices[some], top.scores[some] = self._top(
-                users.take(some), n, hidden.take(some), allowed
-            )
-        if (rest := np.flatnonzero(~served).astype(np.int32)).size:
-            top.indices[rest], top.scores[rest] = self._most_popular(n, hidden.take(rest), allowed)
+        for is_served in True, False:
+            if (some := np.flatnonzero(served == is_served).astype(np.int32)).size:
+                top.indices[some], top.scores[some] = best(
+                    users.take(some), hidden.take(some), is_served
+                )
+        return top
+
+    def _within(
+        self, quotas: Quotas, users: Users, n: int, hidden: Cells, allowed: Flags, are_served: bool
+    ) -> Top:
+        def of_all(users: Users, hidden: Cells) -> Top:
+            def scores(span: slice) -> Floats:
+                if are_served:
+                    return self._list_rows(users.part(span))
+                return np.tile(self.popularity_, (span.stop - span.start, 1))
+
+            return top_in_blocks(scores, n, hidden, allowed, quotas.top_of_scores)
+
+        search = self.search_for(users) if are_served else self._popular_search(hidden.shape[0])
+        if search is None:
+            return of_all(users, hidden)
+        top, short = quotas.search(*search, n, hidden, allowed)
+        if short.size:
+            top.indices[short], top.scores[short] = of_all(users.take(short), hidden.take(short))
         return top
 
     def _top_of_all(
         self,
         users: Users,
         n: int,
+        hidden: Cells,
         allowed: Flags,
-        hidden: Cells | None = None,
+        quotas: Quotas | None,
         only_seen: bool = False,
     ) -> Top:
         """Score every item, and sink the returned ones or keep the seen ones alone."""
@@ -257,7 +332,8 @@ class Scorer(Estimator):
 
         if not users.histories.shape[0]:
             return Top.empty(0, n)
-        return top_in_blocks(scores, n, hidden or Cells.empty(*users.histories.shape), allowed)
+        select = top_of_scores if quotas is None else quotas.top_of_scores
+        return top_in_blocks(scores, n, hidden, allowed, select)
 
     def _list_pairs(self, rows: Indices, columns: Indices) -> Floats:
         return self._predict(rows, columns)
@@ -273,7 +349,11 @@ class Scorer(Estimator):
         return self.clone()
 
     def _most_popular(self, n: int, hidden: Cells, allowed: Flags) -> Top:
-        return self._by_popularity.top(np.empty((hidden.shape[0], 0)), n, hidden, allowed)
+        index, queries = self._popular_search(hidden.shape[0])
+        return index.top(queries, n, hidden, allowed)
+
+    def _popular_search(self, n_users: int) -> tuple[ItemIndex, Floats]:
+        return self._by_popularity, np.empty((n_users, 0))
 
     @cached_property
     def epoch(self) -> object:

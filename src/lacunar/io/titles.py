@@ -123,7 +123,7 @@ def _by_id(
     if len(fields) < 2 or not len(grid):
         raise TableError(f"{grid.source} needs a field of ids and a field of titles, with values.")
     chosen = None if field is None else grid.find(field, "title")
-    key, positions = _id_field(labels, side, grid, {j: p for j, p in fields.items() if j != chosen})
+    key, positions = id_field(labels, side, grid, {j: p for j, p in fields.items() if j != chosen})
     if chosen is None:
         chosen = max((j for j in fields if j != key), key=lambda j: _title_points(fields[j]))
     origin = f"{grid.source}, {grid.called(chosen)}"
@@ -140,7 +140,7 @@ def _by_id(
     return texts.take(pa.array(taken, mask=taken < 0)), origin
 
 
-def _id_field(
+def id_field(
     labels: Labels, side: str, grid: Grid, fields: dict[int, Profile]
 ) -> tuple[int, Indices]:
     """Return the field of ids, and for each line its position among the labels."""

@@ -13,6 +13,7 @@ from lacunar.compute.sparse.margins import margin, row_moments, standardised
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.scale import Scale
 from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import ITEM_EFFECT, MEAN, USER_EFFECT
 from lacunar.estimator.state import shaped
 
 # Judgements, in cells. More shrinkage steadies rare rows and columns, and hides real differences.
@@ -142,7 +143,7 @@ class Biases:
 
     def terms(self, column: int) -> dict[str, float]:
         """Name the effects of the first row and `column`, for an explanation."""
-        return {"mean": self.mean, "user effect": self.rows[0], "item effect": self.columns[column]}
+        return {MEAN: self.mean, USER_EFFECT: self.rows[0], ITEM_EFFECT: self.columns[column]}
 
     def _column_margin(self) -> Floats:
         return margin(len(self.columns), self.mean + self.columns, reciprocal(self.column_spreads))

@@ -15,6 +15,7 @@ from lacunar.data.labels import uniform
 from lacunar.data.table import Table
 from lacunar.estimator.histories import Users, on_columns
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rules.record import Rules
 from lacunar.runtime.errors import ParameterError, TableError
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
@@ -35,8 +36,12 @@ def recommend(
     *,
     allow: Any = None,
     deny: Any = None,
+    where: Any = None,
+    max_per: Any = None,
+    rules: Rules | None = None,
     keep_seen: bool = False,
     only_seen: bool = False,
+    show: Any = None,
     output: PathLike | None = None,
     session: SparkSession | None = None,
 ) -> DataFrame:
@@ -49,7 +54,7 @@ def recommend(
     table
         From `lacunar.spark.read`. Its users are folded in from their histories there, and need
         not have been fitted. By default, the users are the model's own.
-    n, allow, deny, keep_seen, only_seen
+    n, allow, deny, where, max_per, rules, keep_seen, only_seen, show
         As in the model's `recommend`.
     session
         By default, the one that is running.
@@ -57,8 +62,9 @@ def recommend(
         Also write the lists to this new Parquet folder, and return them from there.
     """
     check_value("n", n, Count)
-    fitted, allowed = model.table_, model.allowed_items(allow, deny)
+    fitted = model.table_
     table, n = table or fitted, min(n, fitted.shape[1])
+    terms = model.terms(allow, deny, where, max_per, rules, show, table.rows)
     if table.kind != fitted.kind:
         raise TableError(
             f"The model was fitted to {fitted.kind}, and the table holds {table.kind}."
@@ -73,7 +79,7 @@ def recommend(
         else:
             i, j, amounts, times = block.lines()
             users = Users(on_columns(fitted, i, columns[j], amounts, block.shape[0], times=times))
-        fields = model.list_fields(labels[rows], users, n, allowed, keep_seen, only_seen)
+        fields = model.list_fields(labels[rows], users, n, terms, keep_seen, only_seen)
         return pa.table({name: uniform(field) for name, field in fields.items()})
 
     def of_line(line: list[Any]) -> Iterator[pa.RecordBatch]:

@@ -51,9 +51,38 @@ class Top(NamedTuple):
 @inlined
 def offer(indices: Indices, scores: Floats, row: int, size: int, index: int, score: float) -> None:
     """Put an entry in place of the worst of the row's first `size`, if it is better."""
-    if score < scores[row, 0] or (score == scores[row, 0] and index > indices[row, 0]):
+    _replace(indices, scores, row, size, index, score, 0)
+
+
+@inlined
+def offer_in_group(
+    indices: Indices,
+    scores: Floats,
+    row: int,
+    index: int,
+    score: float,
+    group_of: Indices,
+    limits: Indices,
+) -> None:
+    """As `offer`, but an entry whose group is full competes with the worst of that group."""
+    group, n_held, worst = group_of[index], 0, 0
+    for place in range(indices.shape[1]):
+        held = indices[row, place]
+        if held != EMPTY and group_of[np.uint32(held)] == group:
+            own, least = scores[row, place], scores[row, worst]
+            if not n_held or own < least or (own == least and held > indices[row, worst]):
+                worst = place
+            n_held += 1
+    rival = worst if n_held >= limits[group] else 0
+    _replace(indices, scores, row, indices.shape[1], index, score, rival)
+
+
+@inlined
+def _replace(
+    indices: Indices, scores: Floats, row: int, size: int, index: int, score: float, place: int
+) -> None:
+    if score < scores[row, place] or (score == scores[row, place] and index > indices[row, place]):
         return
-    place = 0
     while 2 * place + 1 < size:
         child = 2 * place + 1
         if child + 1 < size:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.compute import simd
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.ranking.heap import Top, finish, offer
+from lacunar.compute.ranking.heap import Top, finish, offer, offer_in_group
 from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit, store
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map, spans
@@ -14,6 +14,7 @@ from lacunar.runtime.threads import parallel_map, spans
 _TILE = 64  # Rows scored together: one bit each in a column's word of hidden flags.
 _STAGE = 128  # Columns scored between checks of the bound. They stay in the cache meanwhile.
 _PIECE_OPERATIONS = 1e9
+_NO_GROUPS = np.empty(0, np.int32), np.empty(0, np.int32)
 
 
 class ItemIndex:
@@ -45,15 +46,25 @@ class ItemIndex:
         reach = np.column_stack([offsets + rounding * np.abs(offsets), lengths * (1 + rounding)])
         self._bounds = np.maximum.accumulate(reach[order][::-1])[::-1][::_STAGE].copy()
 
-    def top(self, queries: Floats, n: int, hidden: Cells, allowed: Flags) -> Top:
-        """Return each query's best `n` among the `allowed` columns not in its row of `hidden`."""
+    def top(
+        self,
+        queries: Floats,
+        n: int,
+        hidden: Cells,
+        allowed: Flags,
+        groups: tuple[Indices, Indices] = _NO_GROUPS,
+    ) -> Top:
+        """Return each query's best `n` among the `allowed` columns not in its row of `hidden`.
+
+        `groups` gives each column's one group, and how many of each group a list may hold.
+        """
         queries = np.ascontiguousarray(queries, self._panels.dtype)
         top, lengths = Top.empty(len(queries), n, queries.dtype), _lengths(queries)
         packed = self._panels, self._columns, self._bounds
 
         def search(rows: slice) -> None:
             skipped = hidden.indptr[rows.start : rows.stop + 1], hidden.indices, allowed
-            _search(queries[rows], lengths[rows], *packed, *skipped, *top.part(rows))
+            _search(queries[rows], lengths[rows], *packed, *skipped, *groups, *top.part(rows))
 
         n_tiles = min(max(int(_PIECE_OPERATIONS / self._panels.size / _TILE), 1), 8)
         parallel_map(search, spans(len(queries), n_tiles * _TILE))
@@ -63,15 +74,20 @@ class ItemIndex:
 def top_of_scores(scores: Floats, n: int, hidden: Cells, allowed: Flags) -> Top:
     """Return each row's best `n` among the `allowed` columns not in its row of `hidden`."""
     top = Top.empty(len(scores), n, scores.dtype)
-    _select(np.ascontiguousarray(scores), hidden.indptr, hidden.indices, allowed, *top)
+    select_best(np.ascontiguousarray(scores), hidden.indptr, hidden.indices, allowed, *top)
     return top
 
 
-def top_in_blocks(scores: Callable[[slice], Floats], n: int, hidden: Cells, allowed: Flags) -> Top:
-    """As `top_of_scores`, given a function that scores a few rows at a time."""
+def top_in_blocks(
+    scores: Callable[[slice], Floats],
+    n: int,
+    hidden: Cells,
+    allowed: Flags,
+    select: Callable[[Floats, int, Cells, Flags], Top] = top_of_scores,
+) -> Top:
+    """As `select`, given a function that scores a few rows at a time."""
     tops = parallel_map(
-        lambda rows: top_of_scores(scores(rows), n, hidden.part(rows), allowed),
-        row_blocks(*hidden.shape),
+        lambda rows: select(scores(rows), n, hidden.part(rows), allowed), row_blocks(*hidden.shape)
     )
     return Top.stacked(tops)
 
@@ -96,12 +112,14 @@ def _search(
     indptr: Offsets,
     indices: Indices,
     allowed: Flags,
+    group_of: Indices,
+    limits: Indices,
     top: Indices,
     scores: Floats,
 ) -> None:
     width, n, n_lanes = queries.shape[1], top.shape[1], lanes(panels)
     hidden, active = np.zeros(len(columns), np.int64), np.empty(_TILE + 3, np.int64)
-    found = np.empty(4 * n_lanes, panels.dtype)
+    found, open_lanes = np.empty(4 * n_lanes, panels.dtype), np.empty(_STAGE, np.int64)
     for first in range(0, len(queries), _TILE):
         n_rows = n_active = min(_TILE, len(queries) - first)
         for k in range(n_rows):
@@ -118,10 +136,12 @@ def _search(
                 break
             for k in range(n_active, n_active + 3):
                 active[k] = active[n_active - 1]
+            for place in range(stage * _STAGE, (stage + 1) * _STAGE, n_lanes):
+                open_lanes[place % _STAGE] = _allowed_lanes(columns, allowed, place, n_lanes)
 
             for group in range(0, n_active, 4):
                 for place in range(stage * _STAGE, (stage + 1) * _STAGE, n_lanes):
-                    bits = _score(
+                    bits = at(open_lanes, place - stage * _STAGE) & _score(
                         queries, active, group, panels, place * (1 + width), scores, found
                     )
                     while bits:
@@ -129,13 +149,28 @@ def _search(
                         bits &= bits - 1
                         row, column = at(active, group + k), at(columns, place + position)
                         is_hidden = at(hidden, column) >> (row - first) & 1
-                        if group + k < n_active and not is_hidden and allowed[column]:
-                            offer(top, scores, row, n, column, at(found, k * n_lanes + position))
+                        if group + k >= n_active or is_hidden:
+                            continue
+                        score = at(found, k * n_lanes + position)
+                        if not len(limits):
+                            offer(top, scores, row, n, column, score)
+                        elif score >= scores[row, 0]:
+                            offer_in_group(top, scores, row, column, score, group_of, limits)
 
         for row in range(first, first + n_rows):
             finish(top, scores, row)
         for p in range(indptr[first], indptr[first + n_rows]):
             hidden[np.uint32(at(indices, p))] = 0
+
+
+@inlined
+def _allowed_lanes(columns: Indices, allowed: Flags, place: int, n_lanes: int) -> int:
+    """Flag a panel's allowed columns, once for each of the four rows of `_score`."""
+    bits = 0
+    for lane in range(min(n_lanes, len(columns) - place)):
+        bits |= int(allowed[np.uint32(at(columns, place + lane))]) << lane
+    bits |= bits << n_lanes
+    return bits | bits << 2 * n_lanes
 
 
 @inlined
@@ -171,9 +206,10 @@ def _score(
 
 
 @kernel
-def _select(
+def select_best(
     values: Floats, indptr: Offsets, indices: Indices, allowed: Flags, top: Indices, scores: Floats
 ) -> None:
+    """The kernel of `top_of_scores`. `top` and `scores` start as `Top.empty` makes them."""
     hidden, n, n_lanes = np.zeros(values.shape[1], np.bool_), top.shape[1], lanes(values)
     for row in range(len(values)):
         line, skipped = values[row], indices[indptr[row] : indptr[row + 1]]

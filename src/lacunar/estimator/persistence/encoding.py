@@ -142,9 +142,9 @@ class Decoder:
         for entry in (entry for entry in fields(cls) if entry.init == init):
             if cls is Table and entry.name in {"guess", "name"} - description.keys():
                 continue
-            value = values[entry.name] = self._value(
-                description[entry.name], hints(cls)[entry.name]
-            )
+            is_optional = entry.metadata.get("optional")
+            stored = description.get(entry.name) if is_optional else description[entry.name]
+            value = values[entry.name] = self._value(stored, hints(cls)[entry.name])
             axes = _TABLE_AXES.get(entry.name) if cls is Table else entry.metadata.get("axes")
             if axes and value is not None:
                 self._check_shape(entry.name, getattr(value, "shape", None) or (len(value),), axes)

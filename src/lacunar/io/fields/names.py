@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -83,6 +84,14 @@ def words_of(name: str) -> list[str]:
 def key_of(name: str) -> str:
     """Return what all spellings of a name share: `userId`, `User ID` and `USER_ID`."""
     return "".join(words_of(name))
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """Return the one of `names` that is `name`, however it is cased and spaced."""
+    if name in names:
+        return name
+    alike = [other for other in names if key_of(name) and key_of(other) == key_of(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 @lru_cache(maxsize=1024)

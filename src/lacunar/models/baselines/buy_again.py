@@ -11,7 +11,7 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import Fading, fades, recent_shares, usual_clock
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons, times_taken
+from lacunar.estimator.lists import POPULARITY, Reasons, times_taken
 
 _BESTSELLER_PERIODS = 0.5  # A half-life whose mean age is close to one period.
 
@@ -52,7 +52,7 @@ class BuyAgain(Fading):
         return scores
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        own, terms = self._own(user.histories), {"popularity": self.popularity_[column]}
+        own, terms = self._own(user.histories), {POPULARITY: self.popularity_[column]}
         for value in own.values[own.indices == column]:
             terms[times_taken(user.histories, column, self.table_.kind)] = float(value)
         return Reasons(terms)

@@ -4,14 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.ranking.heap import Top
-from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import Fading, recent_shares
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import POPULARITY, Reasons
 
 
 @estimator
@@ -43,8 +42,9 @@ class Popular(Fading):
     def _scores(self, users: Users) -> Floats:
         return np.tile(self.popularity_, (users.histories.shape[0], 1))
 
-    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
-        return self._most_popular(n, hidden, allowed)
+    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+        """Return an index of the items, and the queries of some `users`."""
+        return self._popular_search(users.histories.shape[0])
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        return Reasons({"popularity": self.popularity_[column]})
+        return Reasons({POPULARITY: self.popularity_[column]})

@@ -20,7 +20,7 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator import completion
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users, by_user
-from lacunar.estimator.lists import Reasons, to_frame
+from lacunar.estimator.lists import MEAN, Reasons, to_frame
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
@@ -230,7 +230,7 @@ class GaussianEM(RatingModel):
         seen = cells.indices
         slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen, column])
         parts = self.units_[column] * slopes * cells.values
-        return Reasons({"mean": self.means_[column]}, seen, parts)
+        return Reasons({MEAN: self.means_[column]}, seen, parts)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         """Rank the other items by correlation."""

@@ -19,7 +19,7 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import by_factor
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons, to_frame
+from lacunar.estimator.lists import MEAN, Reasons, to_frame
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases, have_different_units
 from lacunar.models.completion import nuclear_norm, penalty_path
@@ -339,7 +339,7 @@ class SoftImpute(BiasedFactors):
         effects = self.effects_.refit_rows(cells)
         origin, unit = (side[column] for side in self._units())
         terms = {name: unit * value for name, value in effects.terms(column).items()}
-        terms["mean"] += origin
+        terms[MEAN] += origin
         item = self._items_scored[0][column, : len(self.gains_)]
         if not self.penalty_:  # A short history then has many exact fits, so no single split.
             return Reasons(terms | by_factor(self.user_vectors(user)[0, :-1] * item))

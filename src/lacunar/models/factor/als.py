@@ -14,7 +14,7 @@ from lacunar.compute.sparse.pairs import residuals
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import ITEM_EFFECT, MEAN, Reasons
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
 from lacunar.models.convergence import Factors, Stop, converge
@@ -211,7 +211,7 @@ class ALS(BiasedFactors):
             np.arange(cells.size, dtype=np.int32), departures, ridge, design[-1]
         )
         return Reasons(
-            {"mean": effects.mean, "item effect": effects.columns[column]}, cells.indices, parts
+            {MEAN: effects.mean, ITEM_EFFECT: effects.columns[column]}, cells.indices, parts
         )
 
     def resolved(self) -> Self:

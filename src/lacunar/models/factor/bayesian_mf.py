@@ -23,7 +23,7 @@ from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import Directions
 from lacunar.estimator.histories import Users, by_user, histories_of
-from lacunar.estimator.lists import Reasons, to_frame
+from lacunar.estimator.lists import ITEM_EFFECT, MEAN, Reasons, to_frame
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
@@ -195,8 +195,8 @@ class BayesianMF(RatingModel):
         from_prior = np.mean(np.sum(design @ draws.pulls[..., :size] * towards[..., 0], axis=1))
         mean = self.effects_.mean
         terms = {
-            "mean": mean,
-            "item effect": self._offsets[column] - mean,
+            MEAN: mean,
+            ITEM_EFFECT: self._offsets[column] - mean,
             "users like this one": from_prior * self.unit_,
         }
         return Reasons(terms, cells.indices, parts * self.unit_)

@@ -15,7 +15,7 @@ from lacunar.data.interactions import interactions
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import Reasons, Term
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.estimator.variants import best_value
@@ -201,7 +201,7 @@ class Neighbourhood(RatingModel):
             name: part for name, part in effects.terms(column).items() if abs(part) > _TIE_BREAK
         }
         if not weights.any():
-            return Reasons(terms or {"no neighbour": 0.0})
+            return Reasons(terms or {Term("no neighbour", "baseline"): 0.0})
         parts = weights * centred.values[np.searchsorted(centred.indices, voters)]
         parts *= effects.spread * effects.row_spreads[0] * effects.column_spreads[column]
         if not self._is_counts:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.table import Table
@@ -97,6 +97,7 @@ class EASE(LinearModel, Fading):
     by_items_: ByItems | None = learned()
     by_users_: ByUsers | None = learned()
     local_: Local | None = learned()
+    is_stored_: Flags | None = learned("rows", optional=True)  # Who has a row in `by_users_`.
 
     def cost(self, cells: Cells) -> float:
         """Estimate the operations of a fit: the Gram matrix, and its inverse or local ones."""
@@ -119,7 +120,8 @@ class EASE(LinearModel, Fading):
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
         self._set_clock(table)
         cells = self._faded(table.cells) if self.clock_ else self._liked(table.cells)
-        cells, self.used_ = _trimmed(cells.where(lambda weights: weights > _FORGOTTEN))
+        cells = cells.where(lambda weights: weights > _FORGOTTEN)
+        is_stored, (cells, self.used_) = cells.counts > 0, _trimmed(cells)
         method = self._method(*cells.shape, table.shape[1])
         setting = self._choose(cells)
         self.penalty_, self.exponents_ = setting.penalty, np.array(setting[1:])
@@ -133,6 +135,18 @@ class EASE(LinearModel, Fading):
         self.by_items_ = solution if isinstance(solution, ByItems) else None
         self.by_users_ = solution if isinstance(solution, ByUsers) else None
         self.local_ = solution if isinstance(solution, Local) else None
+        self.is_stored_ = is_stored if self.by_users_ else None
+
+    def _forget(self, kept: Flags, table: Table) -> dict[str, Any]:
+        """The solution by users holds their histories."""
+        if self.by_users_ is None:
+            return {}
+        if self.is_stored_ is None:  # The file does not say whose each row is.
+            fit = self.resolved().set_params(method="users").fit_table(table)
+            own = "n_fitted_items_", "scales_", "used_", "by_users_", "is_stored_"
+            return {name: getattr(fit, name) for name in own}
+        gone = ~kept[self.is_stored_]
+        return {"by_users_": self.by_users_.without(gone)} if gone.any() else {}
 
     def _method(self, n_users: int, n_items: int, n_listed: int) -> Method:
         if self.method != "auto":
@@ -214,8 +228,10 @@ class EASE(LinearModel, Fading):
 
     def _is_coherent(self) -> bool:
         n_solutions = sum(s is not None for s in (self.by_items_, self.by_users_, self.local_))
-        is_rising = bool(np.all(np.diff(self.used_, append=self.n_fitted_items_) > 0))
-        return super()._is_coherent() and n_solutions == 1 and is_rising and all(self.scales_ > 0)
+        is_sound = bool(np.all(np.diff(self.used_, append=self.n_fitted_items_) > 0))
+        if self.by_users_ and self.is_stored_ is not None:
+            is_sound &= max(self.is_stored_.sum(), 1) == max(len(self.by_users_.inverse), 1)
+        return super()._is_coherent() and n_solutions == 1 and is_sound and all(self.scales_ > 0)
 
     def _chosen(self) -> dict[str, float]:
         return {name: value for name, value in self._setting._asdict().items() if value}

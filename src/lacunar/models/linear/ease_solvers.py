@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linalg.inverse import gram_of_columns, invert
 from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
@@ -61,6 +61,27 @@ class ByUsers:
         is_own = np.arange(len(self.leverages)) == column
         projected = self._project(is_own[:, None].astype(np.float32))[:, 0]
         return np.where(is_own, 0, projected / (1 - self.leverages[column]))
+
+    def without(self, gone: Flags) -> "ByUsers":
+        """Return the solution for X without some rows, by a Schur complement of the inverse."""
+        kept, gone_rows = np.flatnonzero(~gone).astype(np.int32), np.flatnonzero(gone)
+        if not len(kept):  # One row with no cells stands for none, since a kernel needs a row.
+            nothing = Cells.empty(1, len(self.leverages))
+            return ByUsers(nothing, np.ones((1, 1), np.float32), np.zeros_like(self.leverages))
+        across = self.inverse[gone_rows].astype(np.float64)
+        across = np.linalg.solve(np.linalg.cholesky(across[:, gone_rows]), across)
+        lost = np.square(sparse_product(self.cells.T, np.ascontiguousarray(across.T))).sum(axis=1)
+        inverse, across = np.empty((len(kept), len(kept)), np.float32), across[:, kept]
+
+        def write(rows: slice) -> None:
+            inverse[rows] = self.inverse[kept[rows]][:, kept] - across[:, rows].T @ across
+
+        parallel_map(write, spans(len(kept), 256))
+        cells = self.cells.take(kept)
+        # Rounding would leave a trace at the items that nobody else had.
+        leverages = np.where(cells.column_counts() > 0, self.leverages - lost, 0)
+        copy = Cells(*map(np.array, cells.arrays), cells.shape[1])
+        return ByUsers(copy, inverse, leverages.astype(self.leverages.dtype))
 
     def _project(self, x: Floats) -> Floats:
         return sparse_product(self.cells.T, self.inverse @ sparse_product(self.cells, x))

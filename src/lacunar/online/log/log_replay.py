@@ -144,6 +144,8 @@ def fit_with_events(
     note = Note(f"Took {counted(len(events), 'event')} from {log}.{skipped}", "log")
     model.fit(table.noting(note))
     model.last_event_ = marks
+    if isinstance(data, Recommender) and data.attributes_ is not None:
+        model.set_items(data.attributes_)
     return model
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.clock import Duration
 from lacunar.data.table import Table
@@ -145,6 +146,10 @@ class Auto(Recommender):
     def gives_probabilities(self) -> bool:
         """Whether the model knows how likely a user is to take an item within a horizon."""
         return self.rankers_[0].gives_probabilities
+
+    def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
+        """Return an index of the items and these users' queries, if that is how lists are made."""
+        return self.rankers_[0].search_for(users) if len(self.rankers_) == 1 else None
 
     def check_params(self) -> None:
         """Also refuse a horizon that is no duration."""

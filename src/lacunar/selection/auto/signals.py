@@ -11,6 +11,7 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.data.clock import Clock
 from lacunar.data.occasions import Occasions
 from lacunar.estimator.histories import Users
+from lacunar.estimator.lists import Term
 from lacunar.estimator.recommender import Recommender
 
 
@@ -21,21 +22,23 @@ class Signal(NamedTuple):
     prior: float = 0.0
 
 
+_POPULAR, _TRENDING = Term("popular", "popularity"), Term("trending", "trend")
+
 # Half-lives are in periods. The signals and their constants were chosen on the fourth to sixth last
 # periods of the tables in the benchmark `next-period`. The priors are round figures from there.
 ITEM_SIGNALS = {
-    "buyers": Signal("popular", 0.6),
-    "buyers, fading in 1/8": Signal("trending", 0.3),
-    "buyers, fading in 1/2": Signal("trending", 0.5),
-    "buyers, fading in 2": Signal("trending"),
-    "new buyers, fading in 1/8": Signal("trending"),
-    "new buyers, fading in 1": Signal("trending"),
-    "light buyers, fading in 1/2": Signal("trending"),
-    "anyone, fading in 1/2": Signal("trending"),
-    "repeats": Signal("popular"),
-    "age": Signal("trending", -0.2),
-    "idle": Signal("trending"),
-    "stopped": Signal("no longer selling", -1.5),
+    "buyers": Signal(_POPULAR, 0.6),
+    "buyers, fading in 1/8": Signal(_TRENDING, 0.3),
+    "buyers, fading in 1/2": Signal(_TRENDING, 0.5),
+    "buyers, fading in 2": Signal(_TRENDING),
+    "new buyers, fading in 1/8": Signal(_TRENDING),
+    "new buyers, fading in 1": Signal(_TRENDING),
+    "light buyers, fading in 1/2": Signal(_TRENDING),
+    "anyone, fading in 1/2": Signal(_TRENDING),
+    "repeats": Signal(_POPULAR),
+    "age": Signal(_TRENDING, -0.2),
+    "idle": Signal(_TRENDING),
+    "stopped": Signal(Term("no longer selling", "trend"), -1.5),
 }
 MODEL_PRIORS = 1.0, 0.2, 0.0
 """Of the model's scores from the history as it is, with its times ignored, and from its end."""

@@ -14,7 +14,7 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import STEPS_A_PERIOD, recent_shares, usual_clock
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons, times_taken
+from lacunar.estimator.lists import Reasons, Term, times_taken
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.state import learned
 from lacunar.estimator.variants import fit_quietly
@@ -42,6 +42,7 @@ from lacunar.validation.hold_out import HoldOut, HoldOutPolicy
 # Judgements, which trade the time of a fit for the sureness of its weights.
 _PERIODS, _MOST_EXACT_SIDE = 3, 6000
 _USERS_A_PERIOD, _USERS_FOR_NEXT, _USERS_FOR_ODDS = 2000, 4000, 4000
+_ACTIVITY = Term("how active the user is", "baseline")
 
 
 @estimator
@@ -246,8 +247,6 @@ class TimeMix(Recommender):
             reasons = self.model_.reasons(view, column)
             if total := sum(reasons.named.values()) + reasons.contributions.sum():
                 parts.append(reasons.times(term / total))  # Each item keeps its share of the term.
-        level = Reasons(
-            {"how active the user is": mix.shifts(signals, mix.sums(signals, self.items_))[0]}
-        )
+        level = Reasons({_ACTIVITY: mix.shifts(signals, mix.sums(signals, self.items_))[0]})
         reasons = reduce(Reasons.plus, parts).times(mix.slope).plus(level)
         return replace(reasons, wording="goes with")

@@ -1,0 +1,1 @@
+"""What is done with a fitted recommender beside asking it for lists."""
