@@ -182,7 +182,13 @@ def test_contributions_add_up_to_the_score(model, user):
     for line in model.recommend(user, n=3).itertuples():
         reasons = model.explain(user, line.item)
 
-        assert list(reasons.columns) == ["reason", "contribution"]
+        assert list(reasons.columns)[:4] == ["reason", "contribution", "kind", "item"]
+        assert set(reasons.reason[reasons.kind == "other"]) <= {
+            "items liked",
+            "users like this one",
+        }
+        assert (reasons.item.notna() == (reasons.kind == "item")).all()
+        assert set(reasons.item.dropna()) <= set(model.recommend(user, 99, only_seen=True).item)
         assert reasons.contribution.sum() == pytest.approx(line.score, abs=1e-4)
 
 

@@ -117,7 +117,8 @@ class Reasons:
         side = "user" if self.of_users else "item"
         kinds = [name.kind if isinstance(name, Term) else "other" for name in self.named]
         fields["kind"], fields["item"] = kinds + [side] * len(ids), None
-        fields[side] = pd.Series([None] * len(kinds) + ids, dtype=object)
+        exact = None if all(type(label) is str for label in ids) else object  # 7 must not be 7.0.
+        fields[side] = pd.Series([None] * len(kinds) + ids, dtype=exact)
         frame = pd.DataFrame(fields)
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
 

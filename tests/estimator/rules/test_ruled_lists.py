@@ -163,8 +163,8 @@ def test_standing_rules_and_a_requests_both_hold():
     ("rules", "message"),
     [
         ({"where": {"shelve": "tea"}}, "no attribute 'shelve'.*Did you mean 'shelf'"),
-        ({"max_per": {"brand": 1}}, "no attribute 'brand'"),
-        ({"show": "brand"}, "no attribute 'brand'"),
+        ({"max_per": {"maker": 1}}, "no attribute 'maker'"),
+        ({"show": "maker"}, "no attribute 'maker'"),
         ({"where": {"shelf": ["tea", "jamm"]}}, "No item has 'jamm'.*Did you mean 'jam'"),
         ({"where": "shelf!=ricee"}, "No item has 'ricee'"),
         ({"where": {"in_stock": "maybe"}}, "No item has 'maybe'"),
