@@ -16,6 +16,7 @@ nav:
   - Guides:
       - recommending.md
       - time.md
+      - shop.md
       - correspondence-analysis.md
       - completion.md
       - online.md

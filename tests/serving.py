@@ -24,6 +24,23 @@ def eventually(condition, seconds=60):
         time.sleep(0.02)
 
 
+def metrics(client):
+    """Each sample of /metrics, by its name and any labels' values."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples]
+    return {(s.name, *s.labels.values()) if s.labels else s.name: s.value for s in samples}
+
+
+def files_that_hold(text, folder):
+    """Another process reads them, since closing a log's file would drop this one's locks on it."""
+    command = ["grep", "-rlaF", "--", text, "."]
+    found = subprocess.run(command, capture_output=True, text=True, cwd=folder)
+    assert found.returncode in (0, 1), found.stderr
+    return sorted(name.removeprefix("./") for name in found.stdout.splitlines())
+
+
 class Server(NamedTuple):
     url: str
     process: subprocess.Popen

@@ -1,24 +1,12 @@
-"""Bandit rounds, the server under load, and new visitors on Jester."""
-
-import json
-import os
-import re
-import shutil
-import subprocess
-import sys
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
+"""Bandit rounds, and new visitors on Jester."""
 
 import numpy as np
 
 from benchmarks import tables
-from benchmarks.environments import MissingInputError
 from benchmarks.harness import Side, job, print_heading, print_line, race
 
 N_ARMS, N_FEATURES = 100, 10
 N_ROUNDS = {"ucb": 5000, "thompson": 5000, "lin-ucb": 1000}
-SECONDS, CONNECTIONS = int(os.getenv("LOAD_SECONDS", "10")), 8
 
 
 def visitors(policy):
@@ -105,69 +93,6 @@ def bandit_rounds():
         )
         seconds = np.median([run.seconds for run in runs])
         print(f"\nOne of lacunar's rounds takes {1e6 * seconds / n_rounds:.1f} µs.")
-
-
-# Each request is for a random user, and a reply that is not a full list is a fault.
-LOAD = """
-local faults, options = 0, ""
-function init(arguments) options = arguments[1] or "" end
-function setup(own) thread = own end
-function request() return wrk.format("GET", "/recommend?user=" .. math.random(6040) .. options) end
-function response(status, _, body)
-  if status ~= 200 or not body:find('"rank":10', 1, true) then faults = faults + 1 end
-  n_faults = faults
-end
-function done(summary, latency)
-  local errors = summary.errors
-  print(string.format('{"rate": %f, "median": %d, "p99": %d, "faults": %d}',
-    summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99),
-    thread:get("n_faults") + errors.connect + errors.read + errors.write + errors.timeout))
-end
-"""
-
-
-@contextmanager
-def server(model, log):
-    """Run `lacunar serve` on a free loopback port, and yield its address."""
-    command = [sys.executable, "-m", "lacunar", "serve", model, "--port", "0", "--log", log]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in process.stderr)
-            yield next(filter(None, addresses))[0]
-        finally:
-            process.terminate()
-
-
-@job("server")
-def server_load():
-    """Lists of 10 for random users of MovieLens 1M, from wrk on loopback with 8 connections."""
-    import lacunar as lc
-    from lacunar.estimator.persistence.registry import find_class
-    from lacunar.estimator.recommender import Recommender
-
-    if not shutil.which("wrk"):
-        raise MissingInputError("wrk is not installed.")
-    table = lc.read(tables.real("ml-1m/ratings.dat.gz"), titles=tables.real("ml-1m/movies.dat"))
-    print_heading("Model", "Lists", "A second", "Median ms", "99th percentile ms")
-    for name in os.getenv("MODELS", "auto implicit-als").split():
-        with tempfile.TemporaryDirectory() as folder:
-            model, script = Path(folder) / "model.lacunar", Path(folder) / "load.lua"
-            find_class(name, Recommender)().fit(table).save(model)
-            script.write_text(LOAD)
-            with server(model, Path(folder) / "events.db") as address:
-                # The server stores plain lists. One with an option is worked out each time.
-                print_line(name, "plain", *under_load(address, script, ""))
-                print_line(name, "not stored", *under_load(address, script, "&keep_seen=true"))
-
-
-def under_load(address, script, options):
-    """Return the rate, and the median and 99th percentile of the latency."""
-    load = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, address, "--", options]
-    printed = subprocess.check_output(["wrk", *load], timeout=SECONDS + 30)
-    result = json.loads(printed.splitlines()[-1])
-    if result["faults"]:
-        raise SystemExit(f"The rate does not count: {result['faults']:,} requests failed.")
-    return f"{result['rate']:,.0f}", *(f"{result[key] / 1000:.1f}" for key in ("median", "p99"))
 
 
 @job("jester")

@@ -77,10 +77,12 @@ def test_on_counts_the_collaborative_policy_learns_from_silence(start, shop, wai
     policy, told = (lc.CollaborativeBandit(lc.load(shop)) for _ in range(2))
     with start(shop, policy=policy) as client:
         arm = choose(client, "c", context="v")["arm"]
-        wait(601), client.get("/health")
-        assert policy.probabilities("v") == told.update(arm, 0, context="v").probabilities("v")
-        click(client, "c")
-        assert policy.probabilities("v") == told.update(arm, 1, context="v").probabilities("v")
+        wait(601)
+        for reward in 0, 1:  # It hears of a visitor's rounds when the visitor comes again.
+            told.update(arm, reward, context="v")
+            told.remember(lc.Choice(choose(client, reward, context="v")["arm"], "v"))
+            assert policy.probabilities("v") == told.probabilities("v")
+            click(client, "c")
 
 
 def test_a_policy_that_has_learned_the_log_is_not_taught_it_again(start, path):

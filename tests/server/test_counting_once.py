@@ -320,7 +320,7 @@ def test_a_refused_list_is_worked_out_once(client, monkeypatch):
         raise lc.ParameterError("Not today.")
 
     calls = []
-    monkeypatch.setattr(state.LoadedModel, "recommend", refusing)
+    monkeypatch.setattr(state.LoadedModel, "stored_list", refusing)
 
     assert (client.get("/recommend?user=1").status_code, len(calls)) == (422, 1)
     assert ok(client.get("/openapi.json"))["paths"]["/recommend"]["get"]["parameters"]
@@ -349,12 +349,13 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
             self.path = Path(tempfile.mkdtemp(dir=tmp_path)) / "shop.lacunar"
             self.log, self.sent, self.running = self.path.with_suffix(".events.db"), [], ExitStack()
             first = [("ann", "a", 1), ("bob", "b", 5), ("bob", "a", 3), ("cy", "c", 2)]
+            self.n_posted, self.stale = 0, []
             self.lines = [(*line, start_of_table + 3.0 - k) for k, line in enumerate(first)]
             self.exported().save(self.path)
             self.restart()
 
         def exported(self):
-            frame = pd.DataFrame(self.lines, columns=["user", "item", "value", "time"])
+            frame = pd.DataFrame(self.stale + self.lines, columns=["user", "item", "value", "time"])
             return lc.Popular().fit(lc.read(frame, kind=kind)).set_titles({"b": "Mug"})
 
         def refitted(self, model, **options):
@@ -364,7 +365,7 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
         def post(self, batch):
             body = [
                 {
-                    "id": len(self.lines) + k,
+                    "id": self.n_posted + k,
                     "user": user,
                     "item": item,
                     "value": value,
@@ -384,6 +385,13 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
                 assert when in (None, stamp)
                 self.lines.append((user, item.replace("Mug", "b"), value, stamp))
             self.sent.append(body)
+            self.n_posted += len(body)
+
+        @stateful.rule(user=users)
+        def delete(self, user):
+            ok(self.client.delete(f"/users/{user}"))
+            self.stale += [line for line in self.lines if line[0] == user]  # Exports keep them.
+            self.lines = [line for line in self.lines if line[0] != user]
 
         @stateful.precondition(lambda self: self.sent)
         @stateful.rule(number=st.integers(0, 9))
@@ -396,9 +404,11 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
             self.running.close()
             self.client = self.running.enter_context(start(self.path, policy=None))
 
-        @stateful.rule(meanwhile=st.lists(lines, max_size=2))
-        def refit_and_swap(self, meanwhile):
+        @stateful.rule(meanwhile=st.lists(lines, max_size=2), deleted=st.none() | users)
+        def refit_and_swap(self, meanwhile, deleted):
             model = self.refitted(lc.load(self.path))
+            if deleted:
+                self.delete(deleted)
             if meanwhile:
                 self.post(meanwhile)
             assert swap(self.client, model, self.path)["status"] == "ok"
@@ -416,7 +426,7 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
         def start_a_new_log(self):
             self.running.close()
             self.refitted(lc.load(self.path)).save(self.path)
-            self.log.unlink(), self.sent.clear(), self.restart()
+            self.log.unlink(), self.sent.clear(), self.stale.clear(), self.restart()
 
         @stateful.invariant()
         def histories_are_right(self):
@@ -431,5 +441,7 @@ def test_any_sequence_of_steps_gives_the_histories_of_the_reference(
             self.running.close()
             shutil.rmtree(self.path.parent)
 
-    quick = settings(max_examples=4, stateful_step_count=15)
+    quick = settings(
+        max_examples=60 if os.getenv("LACUNAR_THOROUGH") else 4, stateful_step_count=15
+    )
     stateful.run_state_machine_as_test(Shop, settings=quick)

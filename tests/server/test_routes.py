@@ -96,7 +96,7 @@ def test_a_stored_list_is_never_stale(cls, tmp_path):
             loaded.catch_up(log)
             for user in (f"u{k:03}" for k in range(0, 14, 2)):
                 stored, fresh = (
-                    json.loads(loaded.recommend(user, 10))["items"],
+                    json.loads(loaded.stored_list(user, 10))["items"],
                     model.list_for(user),
                 )
                 for field in {"score", "prediction"} & fresh[0].keys() if fresh else ():
@@ -254,5 +254,5 @@ def test_the_log_is_read_by_the_commands(start, path, command):
     run = command("fit", "ratings.csv", "--events", log, *options)
     assert f"Took {len(events)} events" in run.err
     with EventLog(log) as opened:
-        assert opened.position_of(lc.load("both.lacunar").last_event_) == len(events)
+        assert opened.mark_in(lc.load("both.lacunar").last_event_).event == len(events)
     assert "overwrite" in command("fit", "ratings.csv", "--events", log, "-o", log).err

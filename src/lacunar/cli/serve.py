@@ -22,6 +22,7 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
+    workers: int = 1,
     token: Annotated[
         str | None, Parameter(env_var="LACUNAR_TOKEN", allow_leading_hyphen=True)
     ] = None,
@@ -29,8 +30,13 @@ def serve(
     policy: str | None = None,
     arm: Repeated = (),
     titles: str | None = None,
+    items: str | None = None,
+    where: Repeated = (),
+    max_per: Repeated = (),
+    deny: Repeated = (),
     value_range: tuple[float, float] | None = None,
     reward_window: float = 600.0,
+    access_log: Path | None = None,
     running: RunOptions = RunOptions(),
 ) -> None:
     """Serve a model over HTTP, with a page to try it on.
@@ -43,6 +49,8 @@ def serve(
         The address to listen at. Any but this machine's own needs a token.
     port
         0 takes a free one.
+    workers
+        How many processes answer. They share the log, and the model's memory.
     token
         What requests must send as "Authorization: Bearer TOKEN". Prefer the variable, since
         other users of the machine can see a command line.
@@ -56,11 +64,22 @@ def serve(
         An arm of the bandit. Repeat it for each.
     titles
         A file with the items' ids and the names to show for them.
+    items
+        A file with the items' ids and attributes, in place of the model's own.
+    where
+        What every listed item must meet, such as in_stock=true or "price<20". Repeat it for more.
+    max_per
+        The most items of a list that may share a value, such as category=2. Repeat it for more.
+    deny
+        Never list this item. Repeat it for more.
     value_range
         The lowest and the highest value that an event may have. By default, the model's scale.
     reward_window
         The seconds after which a choice with no reward counts as 0. A later reward corrects that.
+    access_log
+        A file that gets a line for each request. It holds no ids.
     """
+    from lacunar.estimator.rules.record import Rules
     from lacunar.server import run
     from lacunar.server.app import usual_log
 
@@ -74,7 +93,6 @@ def serve(
     logger, handler = logging.getLogger("lacunar.server"), _Notes()
     logger.setLevel(logging.WARNING if running.quiet else logging.INFO)
     logger.addHandler(handler)
-    options: dict[str, Any] = {"log": log, "titles": titles, "value_range": value_range}
     try:
         with ExitStack() as loading:
             loading.enter_context(running.working())
@@ -83,11 +101,17 @@ def serve(
                 model,
                 host=host,
                 port=port,
+                workers=workers,
                 token=token,
+                log=log,
                 policy=bandit,
+                titles=titles,
+                items=items,
+                rules=Rules.of(where, max_per, deny=deny),
+                value_range=value_range,
+                access_log=access_log,
                 reward_window=reward_window,
                 on_ready=announce,
-                **options,
             )
     finally:
         logger.removeHandler(handler)

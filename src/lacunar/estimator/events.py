@@ -1,6 +1,7 @@
 """Events in the user's words, made ready to enter a table."""
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from lacunar.data.growing import add_cells, settled
 from lacunar.data.labels import UNKNOWN, Labels, label_array, spelling
 from lacunar.data.table import Table
 from lacunar.estimator.items import ItemFinder
+from lacunar.runtime.locks import shared
+
+T = TypeVar("T")
 
 _NO_COLUMN = 2**31 - 1  # No item awaits a fold-in, since a fit follows.
 
@@ -17,6 +21,34 @@ def with_events(table: Table, events: Table) -> Table:
     """Return a new table that holds `events` too, as a model's histories would after `update`."""
     events = by_id(events, table, ItemFinder(table.columns, table.titles))
     return settled(add_cells(settled(table), _NO_COLUMN, events)[0])
+
+
+@shared
+def twin_of(model: T) -> T:
+    """Return a copy of a fitted model. Events that enter either do not reach the other."""
+    copies: dict[int, Any] = {}
+
+    def copied(value: Any) -> Any:
+        if id(value) not in copies:
+            copies[id(value)] = anew(value)
+        return copies[id(value)]
+
+    def anew(value: Any) -> Any:
+        if isinstance(value, Table):
+            return settled(value).with_scale(value.scale)
+        if isinstance(value, np.ndarray):
+            return value.copy("K")
+        if type(value) in (list, tuple):
+            return type(value)(map(copied, value))
+        if not is_dataclass(value) or isinstance(value, type):
+            return value
+        record = object.__new__(type(value))  # With the fields alone, and so with no caches.
+        for entry in fields(value):
+            object.__setattr__(record, entry.name, copied(getattr(value, entry.name)))
+        return record
+
+    twin: T = copied(model)
+    return twin
 
 
 def by_id(events: Table, table: Table, finder: ItemFinder) -> Table:

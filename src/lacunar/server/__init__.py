@@ -2,7 +2,7 @@
 
 from lacunar.runtime.extras import import_extra
 
-for _module in "fastapi", "uvicorn":
+for _module in "fastapi", "prometheus_client", "uvicorn":
     import_extra(_module, extra="serve", purpose="The server")
 
 from lacunar.server.app import create_app  # noqa: E402

@@ -44,7 +44,7 @@ class Guard:
         if scope["type"] == "http":
             headers = dict(scope["headers"])
             fault = self._check_caller(scope, headers)
-            if fault is None and scope["method"] == "POST":
+            if fault is None and scope["method"] in ("POST", "PUT"):
                 fault, receive = await _read_body(headers, receive)
             if fault is not None:
                 return await fault(scope, receive, send)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lacunar.data.labels import spelling
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rules.record import Rules
 from lacunar.runtime.threads import spans
 from lacunar.server.replies import Json, encoded, records
 
@@ -20,11 +21,11 @@ class ListCache:
     """A least-recently-used cache of encoded lists, of up to `MOST_BYTES`.
 
     A stored list is never stale. An event drops its user's, and all of them if it changed
-    what the model knows of items.
+    what the model knows of items. The standing `rules` hold for every list.
     """
 
-    def __init__(self, model: Recommender) -> None:
-        self._model, self._basis = model, _basis(model)
+    def __init__(self, model: Recommender, rules: Rules | None = None) -> None:
+        self._model, self._rules, self._basis = model, rules, _basis(model)
         self._lists: OrderedDict[str, tuple[int, bytes]] = OrderedDict()
         self._n_bytes = 0
 
@@ -34,7 +35,7 @@ class ListCache:
         if length == n:
             self._lists.move_to_end(user)
             return reply
-        return self._keep(user, n, self._model.list_for(user, n))
+        return self._keep(user, n, self._model.list_for(user, n, rules=self._rules))
 
     def drop(self, users: Iterable[str]) -> None:
         """Take note that the model has had events of these users."""
@@ -51,7 +52,8 @@ class ListCache:
             if time.monotonic() > deadline or self._n_bytes > MOST_BYTES / 2:
                 break
             lists = defaultdict(list)
-            for line in records(self._model.recommend(table.rows.take(order[span]), USUAL_LENGTH)):
+            users = table.rows.take(order[span])
+            for line in records(self._model.recommend(users, USUAL_LENGTH, rules=self._rules)):
                 lists[str(spelling(line.pop("user")))].append(line)
             for user, items in lists.items():
                 self._keep(user, USUAL_LENGTH, items)

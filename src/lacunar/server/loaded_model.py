@@ -1,16 +1,23 @@
 """One model file, loaded and ready to answer."""
 
+import copy
 import math
 import time
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from lacunar.data.clock import DAY, Clock, just_now, to_time
 from lacunar.data.labels import UNKNOWN, spelling
 from lacunar.data.table import Table
+from lacunar.estimator.events import twin_of
 from lacunar.estimator.persistence.model_file import load
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.rules.record import Rules
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_replay import LiveModel
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
@@ -20,12 +27,22 @@ from lacunar.server.replies import Json, records
 from lacunar.server.search import TitleSearch
 
 
-def load_recommender(path: Path, titles: Any) -> Recommender:
+class Assortment(NamedTuple):
+    """What a server adds to each model that it loads. `create_app` describes the fields."""
+
+    titles: Any = None
+    items: Any = None
+    rules: Rules = Rules()
+
+
+def load_recommender(path: Path, assortment: Assortment) -> Recommender:
     """Open a model file, or say why it cannot be served."""
     model = load(path)
     if not isinstance(model, Recommender):
         raise ParameterError(f"{path} holds a {type(model).__name__}, not a recommender.")
-    return model if titles is None else model.set_titles(titles)
+    if assortment.titles is not None:
+        model.set_titles(assortment.titles)
+    return model if assortment.items is None else model.set_items(assortment.items)
 
 
 class LoadedModel:
@@ -35,51 +52,75 @@ class LoadedModel:
     ----------
     lowest, highest
         The ends of the scale that the model was fitted to.
+    written, loaded_at
+        When its file was written, and read.
     """
 
-    def __init__(self, model: Recommender, log: EventLog, written: float = math.inf) -> None:
+    def __init__(
+        self, model: Recommender, log: EventLog, written: float = math.inf, rules: Rules = Rules()
+    ) -> None:
         self.lowest, self.highest = model.table_.scale.lowest, model.table_.scale.highest
-        self.plausible = _plausible_values(model.table_)
+        self.plausible, self.written = _plausible_values(model.table_), written
+        # Changes in the log may bring a rule's attribute, or sell out all that the file had.
+        was_fault = _fault_of(rules, model)
         self.live, self.model = LiveModel(model, log, written), model
+        if was_fault and (fault := _fault_of(rules, model)):
+            raise fault
+        self._rules, self._barred = rules.lenient(), (object(), frozenset[str]())
         self._search = TitleSearch(model.table_, model.popularity_)
-        self._warm_up()
-        self._ready = ListCache(model)
+        twin_of(model).record(model.table_.rows[0], "\0")  # Compiles what an event needs.
+        self._ready = ListCache(model, self._rules)
+        self.warm_up()
         self._ready.fill()
         self.loaded_at = time.time()
 
     def catch_up(self, log: EventLog) -> None:
-        """Fold in the events that came since."""
+        """Take in all that came since."""
         self.live.catch_up(log, self._ready.drop)
 
-    def recommend(
-        self,
-        user: str | None,
-        n: int,
-        *,
-        history: Any = None,
-        allow: list[str] | None = None,
-        deny: list[str] | None = None,
-        keep_seen: bool = False,
-        only_seen: bool = False,
-    ) -> Json | bytes:
-        """Return one list, which may be encoded already."""
-        is_plain = not (keep_seen or only_seen) and (history, allow, deny) == (None,) * 3
-        if user is not None and is_plain:
-            return self._ready.get(user, n)
-        for items, name in (allow, "allow"), (deny, "deny"):
-            self.model.finder.checked_list(items or [], name)
+    def notice(self, log: EventLog) -> None:
+        """Take in deletions and attributes, and see whether there are events."""
+        self.live.notice(log, self._ready.drop)
+
+    def quick_step(self, log: EventLog) -> bool:
+        """Take in the next few events, or return False if they would be slow."""
+        return self.live.step(log, self._ready.drop, quick=True)
+
+    def caught_up_twin(self, log: EventLog) -> Self:
+        """Return a copy that has the events known so far. This one can answer meanwhile."""
+        twin = copy.copy(self)
+        twin.live = self.live.twin()
+        twin.model, latest = twin.live.model, twin.live.latest
+        while twin.live.position < latest:
+            twin.live.step(log)
+        twin._ready = ListCache(twin.model, self._rules)
+        twin.warm_up()
+        return twin
+
+    def knows(self, items: Collection[str]) -> bool:
+        """Say whether the model has all of some items. Of many, it does not trouble to look."""
+        return len(items) < 1000 and bool((self.model.finder.find(list(items)) != UNKNOWN).all())
+
+    def stored_list(self, user: str, n: int) -> bytes:
+        """Return a user's list under the standing rules alone, encoded."""
+        return self._ready.get(user, n)
+
+    def recommend(self, user: str | None, n: int, history: Any = None, **options: Any) -> Json:
+        """Work out one list. The options are those of `list_for`."""
         unknown: list[str] = []
-        history, allow, deny = (self._known(items, unknown) for items in (history, allow, deny))
-        best = self.model.list_for(
-            user,
-            n,
-            history=history,
-            allow=allow,
-            deny=deny,
-            keep_seen=keep_seen,
-            only_seen=only_seen,
-        )
+        history = self._known(history, unknown)
+        options = self._known_options(options, unknown)
+        best = self.model.list_for(user, n, history=history, rules=self._rules, **options)
         return {"items": best, "unknown": unknown}
+
+    def barred(self) -> frozenset[str]:
+        """Return the ids of the items that the standing rules leave out."""
+        model = self.model
+        if self._rules and self._barred[0] is not model.epoch:
+            columns = np.flatnonzero(~model.terms(rules=self._rules).allowed)
+            labels = map(spelling, model.table_.columns.take(columns))
+            self._barred = model.epoch, frozenset(map(str, labels))
+        return self._barred[1]
 
     def predict(self, users: list[str], items: list[str]) -> list[Json]:
         """Score pairs, and say of each whether the model knows both sides."""
@@ -88,9 +129,17 @@ class LoadedModel:
         pairs = zip(model.predict(users, items).tolist(), known.tolist(), strict=True)
         return [{"prediction": score, "known": is_known} for score, is_known in pairs]
 
-    def similar(self, item: str, n: int) -> Json:
-        """Return the items most like one."""
-        return {"items": records(self.model.similar(item, n).drop(columns="reference"))}
+    def similar(self, item: str, n: int, show: Any = None, **options: Any) -> Json:
+        """Return the items most like one. The options are those of `Recommender.similar`."""
+        model, unknown = self.model, list[str]()
+        options, shown = self._known_options(options, unknown), model.terms(show=show).shown
+        best = records(
+            model.similar(item, n, rules=self._rules, **options).drop(columns="reference")
+        )
+        for line in best if shown else ():
+            column = int(model.table_.columns.find([line["item"]])[0])
+            line["attributes"] = {attribute.name: attribute.value_of(column) for attribute in shown}
+        return {"items": best, "unknown": unknown}
 
     def explain(self, user: str | None, item: str, history: Any = None) -> Json:
         """Split one score into its reasons."""
@@ -143,6 +192,13 @@ class LoadedModel:
             return {}
         return {"title": self.model.finder.names(column)["title"]}
 
+    def _known_options(self, options: dict[str, Any], unknown: list[str]) -> dict[str, Any]:
+        for name in "allow", "deny":
+            if items := options.get(name):
+                self.model.finder.checked_list(items, name)
+                options = options | {name: self._known(items, unknown)}
+        return options
+
     def _known(self, items: Any, unknown: list[str]) -> Any:
         """Move unknown items to `unknown`. The model would warn, and search for a spelling."""
         if not items:
@@ -153,16 +209,25 @@ class LoadedModel:
         kept = [name for name, known in zip(names, is_known, strict=True) if known]
         return {name: items[name] for name in kept} if isinstance(items, dict) else kept
 
-    def _warm_up(self) -> None:
+    def warm_up(self) -> None:
         """Compile and fill caches now, so that no request waits for either."""
         table = self.model.table_
         user, item = table.rows[0], table.columns[int(self.model.popularity_.argmax())]
         for history in [item], []:
             self.recommend(None, 1, history=history)
-        self.model.list_for(user, 1)
+        self.recommend(user, 1)
         self.predict([user], [item])
         self.similar(item, 1)
         self.explain(None, item, [item])
+
+
+def _fault_of(rules: Rules, model: Recommender) -> ParameterError | None:
+    """Return what is wrong with the standing rules' attributes and values."""
+    try:
+        model.check_rules(replace(rules, denied=frozenset()))
+    except ParameterError as fault:
+        return fault
+    return None
 
 
 def _plausible_values(table: Table) -> tuple[float, float]:

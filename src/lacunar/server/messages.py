@@ -10,7 +10,7 @@ from lacunar.estimator.items import tidy_label
 from lacunar.online.policies.linear import LARGEST_FEATURE, MOST_FEATURES
 
 LONGEST_LIST, MOST_ENTRIES, MOST_ITEMS, LONGEST_HISTORY = 1000, 1000, 100_000, 5000
-LARGEST_VALUE = 1e12
+LARGEST_VALUE, MOST_RULES = 1e12, 100
 
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
@@ -30,6 +30,18 @@ def _time(value: Any) -> str | float:
     return value if isinstance(value, str) else float(value)
 
 
+def _scalar(value: Any) -> Any:
+    is_number = isinstance(value, int | float) and abs(value) < 2**63
+    is_text = isinstance(value, str) and len(value) <= LONGEST_LABEL
+    if not (value is None or is_number or (is_text and not _HALF_A_CHARACTER.search(value))):
+        raise ValueError(
+            f"a value must be true, false, null, a finite number, or up to {LONGEST_LABEL:,} "
+            "characters of text"
+        )
+    return value
+
+
+_SCALAR = {"type": ["boolean", "number", "string", "null"]}
 _TEXT = {"type": "string", "minLength": 1, "maxLength": LONGEST_LABEL}
 
 Label = Annotated[
@@ -42,6 +54,28 @@ Value = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE, allow_inf_na
 Feature = Annotated[float, Field(ge=-LARGEST_FEATURE, le=LARGEST_FEATURE, allow_inf_nan=False)]
 Features = Annotated[list[Feature], Field(min_length=1, max_length=MOST_FEATURES, fail_fast=True)]
 Time = Annotated[str | float, PlainValidator(_time), WithJsonSchema({"type": ["string", "number"]})]
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Words = Annotated[
+    list[Annotated[str, Field(max_length=LONGEST_LABEL)]], Field(max_length=MOST_RULES)
+]
+Scalar = Annotated[
+    bool | int | float | str | None, PlainValidator(_scalar), WithJsonSchema(_SCALAR)
+]
+Scalars = Annotated[list[Scalar], Field(max_length=MOST_ENTRIES)]
+Comparisons = dict[Literal["=", "!=", "<", "<=", ">", ">="], Scalar | Scalars]
+Where = Annotated[
+    Annotated[dict[Name, Scalar | Scalars | Comparisons], Field(max_length=MOST_RULES)]
+    | Words
+    | None,
+    Field(
+        description='Such as {"in_stock": true, "category": ["tea", "jam"], "price": {"<": 20}}.'
+    ),
+]
+MaxPer = Annotated[
+    Annotated[dict[Name, Annotated[int, Field(ge=1)]], Field(max_length=MOST_RULES)] | Words | None,
+    Field(description='The most items that may share a value, such as {"category": 2}.'),
+]
+Show = Annotated[Words | bool | None, Field(description="Attributes to return, or true for all.")]
 History = (
     Annotated[dict[TextLabel, Value | None], Field(max_length=LONGEST_HISTORY)]
     | Annotated[list[Label], Field(max_length=LONGEST_HISTORY, fail_fast=True)]
@@ -71,11 +105,19 @@ class Body(Query):
     model_config = ConfigDict(strict=True)
 
 
-class ListQuery(Query):
-    user: TextLabel
+class RuleQuery(Query):
+    """Each list is a name that repeats."""
+
     n: Length = 10
-    allow: list[TextLabel] = Field(default_factory=list)
-    deny: list[TextLabel] = Field(default_factory=list)
+    allow: list[TextLabel] | None = None
+    deny: list[TextLabel] | None = None
+    where: Words | None = Field(default=None, description="Such as in_stock=true, or price<20.")
+    max_per: Words | None = Field(default=None, description="Such as category=2.")
+    show: Words | None = Field(default=None, description="An attribute to return.")
+
+
+class ListQuery(RuleQuery):
+    user: TextLabel
     keep_seen: bool = False
     only_seen: bool = False
 
@@ -85,9 +127,8 @@ class PairQuery(Query):
     item: TextLabel
 
 
-class SimilarQuery(Query):
+class SimilarQuery(RuleQuery):
     item: TextLabel
-    n: Length = 10
 
 
 class PageQuery(Query):
@@ -108,12 +149,22 @@ class Someone(Body):
     )
 
 
-class ListRequest(Someone):
+class Ruled(Body):
     n: Length = 10
     allow: Items | None = None
     deny: Items | None = None
+    where: Where = None
+    max_per: MaxPer = None
+    show: Show = None
+
+
+class ListRequest(Ruled, Someone):
     keep_seen: bool = False
     only_seen: bool = False
+
+
+class SimilarRequest(Ruled):
+    item: Label
 
 
 class ExplainRequest(Someone):
@@ -160,6 +211,15 @@ class RewardRequest(Body):
     reward: Value
 
 
+class ItemChange(Body):
+    item: Label
+    attributes: Annotated[
+        dict[Name, Scalar | Scalars], Field(min_length=1, max_length=MOST_RULES)
+    ] = Field(description="The others stay. null clears a value, and a list is several tags.")
+    add: bool = Field(default=False, description="Let an attribute be one that no item has yet.")
+
+
+ItemChanges = _one_or_many(ItemChange)
 EventRequests = _one_or_many(EventRequest)
 RewardRequests = _one_or_many(RewardRequest)
 
@@ -172,6 +232,7 @@ class Named(BaseModel):
 class Ranked(Named):
     rank: int
     score: float
+    attributes: dict[str, bool | int | float | str | None] | None = None
 
 
 class Recommended(Ranked):
@@ -186,6 +247,7 @@ class ListReply(BaseModel):
 
 class SimilarReply(BaseModel):
     items: list[Ranked]
+    unknown: list[str]
 
 
 class SearchReply(BaseModel):
@@ -262,6 +324,21 @@ class Receipt(BaseModel):
     duplicates: int = Field(description="Entries that were in the log already.")
 
 
+class ItemsReceipt(BaseModel):
+    stored: int
+    unknown: list[str] = Field(description="Items that the model lacks. Their attributes wait.")
+
+
+class DeletionReceipt(BaseModel):
+    known: bool = Field(description="Whether the model had the user.")
+    events: int = Field(description="How many were erased from the log.")
+    choices: int
+
+
+class Status(BaseModel):
+    status: Literal["ok"]
+
+
 class ChoiceReply(BaseModel):
     id: str
     arm: str
@@ -281,6 +358,8 @@ class Health(BaseModel):
     users: int
     items: int
     events: int
+    worker: int = Field(description="The id of the process that answered.")
+    workers: int
     policy: str | None
     reward_window: float | None = Field(
         description="The seconds after which a choice with no reward counts as 0."

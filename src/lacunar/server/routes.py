@@ -1,18 +1,15 @@
-"""The routes. Each is `async`, so that all run on the event loop, one at a time."""
+"""The routes. Each is `async`, so that all run on the event loop."""
 
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Body, Query
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from pydantic import ValidationError
-from starlette.types import Receive, Scope, Send
+from starlette.responses import PlainTextResponse, Response
 
-from lacunar.runtime.errors import LacunarError
 from lacunar.server import messages as m
 from lacunar.server.inspection import description_of, users_of
-from lacunar.server.replies import Reply, refuse
+from lacunar.server.metrics import MEDIA_TYPE, Meter
+from lacunar.server.replies import Reply
+from lacunar.server.requests import BodyRoute, ListRoute
 from lacunar.server.service import Service
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -25,42 +22,25 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-class ListRoute(APIRoute):
-    """`GET /recommend`, which reads its own query: FastAPI's way costs more than a stored list."""
-
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "GET":
-            await super().handle(scope, receive, send)
-            return
-        try:
-            reply = await self.endpoint(_list_query(scope["query_string"]))
-        except (LacunarError, RequestValidationError) as error:
-            reply = await refuse(None, error)
-        await reply(scope, receive, send)
-
-
-def _list_query(text: bytes) -> m.ListQuery:
-    fields: dict[str, Any] = {}
-    for name, value in parse_qsl(text.decode("latin-1"), keep_blank_values=True):
-        if name in ("allow", "deny"):
-            fields.setdefault(name, []).append(value)
-        else:
-            fields[name] = value
-    try:
-        return m.ListQuery.model_validate(fields)
-    except ValidationError as error:
-        faults = [{**fault, "loc": ("query", *fault["loc"])} for fault in error.errors()]
-        raise RequestValidationError(faults) from None
-
-
-def routes_of(service: Service) -> APIRouter:
+def routes_of(service: Service, meter: Meter) -> APIRouter:
     """Return the routes of the API. Their docstrings go into the OpenAPI schema."""
-    router = APIRouter(responses=_REFUSALS, generate_unique_id_function=lambda route: route.name)
+    router = APIRouter(
+        responses=_REFUSALS,
+        route_class=BodyRoute,
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    async def list_for(request: m.ListQuery | m.ListRequest) -> Reply:
+        options = {k: v for k, v in vars(request).items() if v is not None and v is not False}
+        user, n = options.pop("user", None), options.pop("n")
+        if user is not None and not options:
+            return Reply((await service.model_for([user])).stored_list(user, n))
+        named = [item for name in ("history", "allow") for item in options.get(name, ())]
+        return Reply((await service.model_for([user], named)).recommend(user, n, **options))
 
     async def recommend_for_user(query: Annotated[m.ListQuery, Query()]) -> Reply:
         """A user's best unseen items. An unknown user gets the popular ones."""
-        lists: dict[str, Any] = {"allow": query.allow or None, "deny": query.deny or None}
-        return Reply(service.loaded.recommend(**vars(query) | lists))
+        return await list_for(query)
 
     router.add_api_route(
         "/recommend",
@@ -72,53 +52,70 @@ def routes_of(service: Service) -> APIRouter:
     @router.post("/recommend", response_model=m.ListReply)
     async def recommend(request: m.ListRequest) -> Reply:
         """The best items for a user, a history, or a user with a cart. Nothing is stored."""
-        return Reply(service.loaded.recommend(**dict(request)))
+        return await list_for(request)
 
     @router.get("/predict", response_model=m.Prediction)
     async def predict_one(query: Annotated[m.PairQuery, Query()]) -> Reply:
         """One user's predicted rating of one item, or a model of ranking's score."""
-        return Reply(service.loaded.predict([query.user], [query.item])[0])
+        pair = [query.user], [query.item]
+        return Reply((await service.model_for(*pair)).predict(*pair)[0])
 
     @router.post("/predict", response_model=m.PredictReply)
     async def predict(request: m.PredictRequest) -> Reply:
         """The same for many pairs, in their order."""
-        users, items = [p.user for p in request.pairs], [p.item for p in request.pairs]
-        return Reply({"predictions": service.loaded.predict(users, items)})
+        return Reply({"predictions": await service.predict(request.pairs)})
 
     @router.get("/similar", response_model=m.SimilarReply)
     async def similar(query: Annotated[m.SimilarQuery, Query()]) -> Reply:
         """The items most like one."""
-        return Reply(service.loaded.similar(query.item, query.n))
+        return Reply((await service.model_for((), [query.item])).similar(**vars(query)))
+
+    @router.post("/similar", response_model=m.SimilarReply)
+    async def similar_under_rules(request: m.SimilarRequest) -> Reply:
+        """The same, for rules that are too long for a query."""
+        return Reply((await service.model_for((), [request.item])).similar(**vars(request)))
 
     @router.get("/explain", response_model=m.ExplainReply)
     async def explain_for_user(query: Annotated[m.PairQuery, Query()]) -> Reply:
         """The reasons that add up to a user's score for an item."""
-        return Reply(service.loaded.explain(query.user, query.item))
+        loaded = await service.model_for([query.user], [query.item])
+        return Reply(loaded.explain(query.user, query.item))
 
     @router.post("/explain", response_model=m.ExplainReply)
     async def explain(request: m.ExplainRequest) -> Reply:
         """The same for a user, a history, or a user with a cart."""
-        return Reply(service.loaded.explain(request.user, request.item, request.history))
+        loaded = await service.model_for([request.user], [request.item, *(request.history or ())])
+        return Reply(loaded.explain(request.user, request.item, request.history))
 
     @router.get("/items", response_model=m.SearchReply)
     async def search(query: Annotated[m.SearchQuery, Query()]) -> Reply:
         """The items with this id or with these words in their titles, the closest first."""
-        return Reply(service.loaded.search(query.q, query.n, query.offset))
+        return Reply((await service.model_for()).search(query.q, query.n, query.offset))
+
+    @router.put("/items", response_model=m.ItemsReceipt)
+    async def change_items(requests: Annotated[m.ItemChanges, Body()]) -> Reply:
+        """Store new attributes of one item or a list of them, such as their stock."""
+        return Reply(await service.change_items(requests))
 
     @router.get("/users", response_model=m.UsersReply)
     async def users(query: Annotated[m.PageQuery, Query()]) -> Reply:
         """The ids of the users."""
-        return Reply(users_of(service.loaded.model, query.n, query.offset))
+        return Reply(users_of((await service.model_for()).model, query.n, query.offset))
 
     @router.get("/users/{id:path}", response_model=m.HistoryReply)
     async def history(id: m.TextLabel, query: Annotated[m.PageQuery, Query()]) -> Reply:
         """A user's history as the model has it, the latest first."""
-        return Reply(service.history(id, query.n, query.offset))
+        return Reply(await service.history(id, query.n, query.offset))
+
+    @router.delete("/users/{id:path}", response_model=m.DeletionReceipt)
+    async def forget(id: m.TextLabel) -> Reply:
+        """Erase a user from the answers and the log, and leave them out of every later fit."""
+        return Reply(await service.forget(id))
 
     @router.get("/model", response_model=m.ModelReply)
     async def model() -> Reply:
         """What was fitted, and how it did on held-out data."""
-        return Reply(description_of(service.loaded.model))
+        return Reply(description_of((await service.model_for()).model))
 
     @router.post("/events", response_model=m.Receipt)
     async def add_events(requests: Annotated[m.EventRequests, Body()]) -> Reply:
@@ -138,6 +135,22 @@ def routes_of(service: Service) -> APIRouter:
     @router.get("/health", response_model=m.Health)
     async def health() -> Reply:
         """What is being served, and any trouble with the model file or the log."""
-        return Reply(service.health())
+        return Reply(await service.health())
+
+    @router.get("/live", response_model=m.Status)
+    async def live() -> Reply:
+        """The process answers. If it does not, restart it."""
+        return Reply({"status": "ok"})
+
+    @router.get("/ready", response_model=m.Status)
+    async def ready() -> Reply:
+        """Answers reflect the log. On a 503, send requests elsewhere."""
+        service.require_ready()
+        return Reply({"status": "ok"})
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """All workers' requests, and the state of the model and the log, for Prometheus."""
+        return Response(meter.exposition(await service.figures()), media_type=MEDIA_TYPE)
 
     return router

@@ -3,8 +3,11 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from lacunar.online.log.event_log import Entry, EventLog
+from lacunar.online.log.event_log import Checkpoint, Entry, EventLog
+
+T = TypeVar("T")
 
 
 class Writer:
@@ -27,15 +30,28 @@ class Writer:
             self._task = asyncio.create_task(self._drain())
         return await future
 
+    async def call(self, change: Callable[[EventLog], T]) -> T:
+        """Make any other change to the log, in turn with the entries."""
+        result = await asyncio.wrap_future(self._thread.submit(change, self._log))
+        self._after_commit()
+        return result
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        """Store a checkpoint when there is time. If that fails, a start only replays more."""
+        self._thread.submit(self._log.set_checkpoint, checkpoint)
+
     def flush(self) -> None:
         """Empty the -wal file, if a reader kept the last write from doing so."""
         if (self._task is None or self._task.done()) and self._log.needs_flush():
             self._thread.submit(self._log.flush)
 
-    async def close(self) -> None:
-        """Finish the writes under way, and close the log."""
+    async def finish(self) -> None:
+        """Wait for the entries under way."""
         if self._task is not None:
             await self._task
+
+    def close(self) -> None:
+        """Close the log, once the thread has nothing left to do."""
         self._thread.shutdown()
         self._log.close()
 

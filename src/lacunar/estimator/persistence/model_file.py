@@ -27,6 +27,13 @@ _FAULTS = pa.ArrowException, OSError, ValueError, LookupError, TypeError, Attrib
 
 def save(model: Saveable, path: PathLike) -> None:
     """Write a fitted model, leaving any earlier file whole if the write fails."""
+    content = to_bytes(model)
+    with replacing(path, private=True) as stream:
+        stream.write(content)
+
+
+def to_bytes(model: Saveable) -> bytearray:
+    """Return the content of a model's file."""
     encoder = Encoder()
     description = json.dumps(encoder.model(model))
     if not type(model).__module__.startswith("lacunar."):
@@ -45,8 +52,7 @@ def save(model: Saveable, path: PathLike) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    with replacing(path, private=True) as stream:
-        stream.write(sealed(sink.getvalue()))
+    return sealed(sink.getvalue())
 
 
 def _require_readable(description: str, arrays: list[pa.Array]) -> None:
@@ -75,7 +81,11 @@ def load(path: PathLike) -> Any:
     """
     path = without_password(os.fspath(path))  # It may be a database's address, given by mistake.
     require_memory(2 * Path(path).stat().st_size, f"Opening {path}", "Use a larger machine.")
-    content = Path(path).read_bytes()
+    return from_bytes(Path(path).read_bytes(), path)
+
+
+def from_bytes(content: bytes, path: PathLike) -> Any:
+    """As `load`, for content that has been read. Errors name it as `path`."""
     if not content.startswith(_MAGIC) or _MARK not in content:
         raise ModelFileError(
             f"{path} is not a lacunar model, or its start is lost. `lacunar fit` writes one."

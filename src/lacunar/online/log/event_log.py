@@ -1,13 +1,17 @@
-"""The entries of the server's log: events, choices and rewards. See docs/server.md."""
+"""The entries of the server's log, such as events, choices and rewards. See docs/server.md."""
 
+import hashlib
 import json
 import math
 import time
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lacunar.data.table import Kind
-from lacunar.online.log.log_file import LogError, LogFile
+from lacunar.online.log.log_file import CONTEXT_IS_TEXT, LogError, LogFile
 from lacunar.runtime.errors import LacunarError, TableError, listed
 
 
@@ -95,11 +99,41 @@ class Round(NamedTuple):
     reward_time: float
 
 
+class Checkpoint(NamedTuple):
+    """A policy's file, and the last choice, reward and closed window that it has taken in."""
+
+    digest: str
+    choice: int
+    reward: int
+    closed: int
+    zeros: bytes
+    kept: bytes
+    policy: bytes
+
+
+class Mark(NamedTuple):
+    """The positions of the last event and of the last deletion that a model includes."""
+
+    event: int
+    deletion: int = 0
+
+
+class Erased(NamedTuple):
+    """How many events and choices a deletion took out of a log."""
+
+    events: int
+    choices: int
+
+
+Changes = dict[str, dict[str, Any]]
+"""New values of attributes, by item and name."""
+
 Row = LoggedChoice | Reward
 Entry = Row | Draw | Event | PostedEvent
 
 _TABLES = {LoggedChoice: "choices", Reward: "rewards"}
 _EVENTS = "events JOIN occasions USING (id, user)"
+_HAS_CONTEXT = f"context = ? AND {CONTEXT_IS_TEXT}"
 _MOMENT = 1e-3  # The seconds that keep two requests of one user apart.
 
 
@@ -121,8 +155,7 @@ class EventLog(LogFile):
         that have no time share one in each request, which is after all of that user's others.
         """
         outcomes: list[list[bool] | ConflictError] = []
-        self.verify()
-        with self._as_log_errors(), self._transaction():
+        with self._writing():
             for entries in requests:
                 self._database.execute("SAVEPOINT request")
                 try:
@@ -131,9 +164,54 @@ class EventLog(LogFile):
                     self._database.execute("ROLLBACK TO request")
                     outcomes.append(conflict)
                 self._database.execute("RELEASE request")
-        self.flush()
-        self.verify()
         return outcomes
+
+    def change_items(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        """Store new values of items' attributes. Only the latest of each is kept."""
+        now = time.time()
+        rows = [
+            (now, item, name, json.dumps(value))
+            for item, values in changes.items()
+            for name, value in values.items()
+        ]
+        with self._writing():
+            self._database.executemany("REPLACE INTO attributes VALUES (NULL, ?, ?, ?, ?)", rows)
+
+    def item_changes(self, after: int = 0) -> tuple[Changes, int]:
+        """Return the changes beyond a position, and the position of the last."""
+        changes: Changes = {}
+        query = "SELECT position, item, name, value FROM attributes WHERE position > ? ORDER BY 1"
+        for position, item, name, value in self._rows(query, after):
+            changes.setdefault(item, {})[name], after = json.loads(value), position
+        return changes, after
+
+    def forget(self, users: Collection[str]) -> Erased:
+        """Take users' events, choices and rewards out of the log's bytes, and leave tombstones.
+
+        The position and time of each entry stay, since models' marks point at them. So does a
+        digest of each event's id, so that a late retry cannot bring its user back.
+        """
+        with self._writing():
+            counts = [self._erase(user) for user in users]
+        # This also finishes a deletion that was killed after its commit.
+        if last := self._value("SELECT max(position) FROM forgotten WHERE NOT is_scrubbed"):
+            self.scrub()
+            self._write("UPDATE forgotten SET is_scrubbed = 1 WHERE position <= ?", last)
+        return Erased(sum(n.events for n in counts), sum(n.choices for n in counts))
+
+    def digest(self, *texts: str) -> int:
+        """Return what stands for an id in a tombstone. It differs from log to log."""
+        content = "\0".join((self.id, *texts)).encode(errors="surrogatepass")
+        return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), signed=True)
+
+    def tombstones(self, after: int = 0) -> set[int]:
+        """Return the digests of the users who were deleted beyond a position."""
+        query = "SELECT digest FROM forgotten WHERE position > ?"
+        return {digest for (digest,) in self._rows(query, after)}
+
+    def has_forgotten(self, user: str) -> bool:
+        """Say whether a user was ever deleted."""
+        return bool(self._value("SELECT 1 FROM forgotten WHERE digest = ?", self.digest(user)))
 
     def events(self, after: int = 0) -> Iterator[tuple[int, Event]]:
         """Yield the events beyond a position, in order, each with its own."""
@@ -141,10 +219,27 @@ class EventLog(LogFile):
         rows = self._rows(query + "WHERE position > ? ORDER BY 1", after)
         return ((row[0], Event(*row[1:])) for row in rows)
 
-    def outdated(self, after: int = 0) -> set[str]:
-        """Return the ids of the ratings beyond a position that came after a later-dated one."""
-        query = f"SELECT id FROM {_EVENTS} WHERE position > ? AND is_outdated"
-        return {event_id for (event_id,) in self._rows(query, after)}
+    def next_request(self, after: int, most: int) -> list[tuple[int, Event]]:
+        """As `events`, up to the end of one request. Its events share their time of logging."""
+        query = f"SELECT position, id, user, item, value, happened, time FROM {_EVENTS} "
+        rows = self._rows(query + "WHERE position > ? ORDER BY 1 LIMIT ?", after, most)
+        _, first = next(groupby(rows, itemgetter(-1)), (None, ()))
+        return [(row[0], Event(*row[1:-1])) for row in first]
+
+    def events_of(self, users: Collection[str], until: int) -> list[Event]:
+        """Return some users' events up to a position. Each user's are in order."""
+        query = f"SELECT id, user, item, value, happened FROM {_EVENTS} "
+        query += "WHERE occasions.user = ? AND position <= ? ORDER BY position"
+        return [Event(*row) for user in users for row in self._rows(query, user, until)]
+
+    def users_between(self, after: int, until: int) -> set[str]:
+        """Return the users who have an event beyond one position and up to another."""
+        query = "SELECT DISTINCT user FROM events WHERE position > ? AND position <= ?"
+        return {user for (user,) in self._rows(query, after, until)}
+
+    def is_outdated(self, event_id: str) -> bool:
+        """Say whether a rating came after a later-dated one."""
+        return bool(self._value("SELECT is_outdated FROM occasions WHERE id = ?", event_id))
 
     def kinds_of(self, user: str) -> dict[tuple[str, float], str]:
         """Return the kinds of a user's events, by item and time."""
@@ -165,11 +260,29 @@ class EventLog(LogFile):
 
     def rounds(self, after: int = 0) -> Iterator[Round]:
         """Yield the choices beyond a position, in order, with the rewards that have come."""
-        return self._rounds("choices LEFT JOIN rewards", "choices", after)
+        return self._rounds("choices LEFT JOIN rewards", "choices", "choices.position > ?", after)
+
+    def round(self, choice_id: str) -> Round | None:
+        """Return the choice with this id and any reward, if there is one."""
+        found = list(self._rounds("choices LEFT JOIN rewards", "choices", "id = ?", choice_id))
+        return found[0] if found else None
+
+    def rounds_of(self, context: str) -> Iterator[Round]:
+        """As `rounds`, for the choices whose context is this visitor's id, in JSON."""
+        return self._rounds("choices LEFT JOIN rewards", "choices", _HAS_CONTEXT, context)
 
     def rewards(self, after: int = 0) -> Iterator[Round]:
         """Yield the rewards beyond a position, in order, with their choices."""
-        return self._rounds("rewards JOIN choices", "rewards", after)
+        return self._rounds("rewards JOIN choices", "rewards", "rewards.position > ?", after)
+
+    def checkpoint(self, digest: str) -> Checkpoint | None:
+        """Return the checkpoint of the policy that began with this digest."""
+        rows = list(self._rows("SELECT * FROM checkpoints WHERE digest = ?", digest))
+        return Checkpoint(*rows[0]) if rows else None
+
+    def set_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Store a checkpoint in place of the last."""
+        self._write("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", *checkpoint)
 
     def windows(self) -> dict[str, float]:
         """Return, by policy, the seconds after which a choice with no reward counts as 0."""
@@ -189,8 +302,9 @@ class EventLog(LogFile):
 
     def last_position(self, until: float) -> int:
         """Return the position of the last event that was logged by some time, or 0."""
-        [(position,)] = self._rows("SELECT max(position) FROM events WHERE time <= ?", until)
-        return position or 0
+        query = "SELECT max(position) FROM {} time <= ?"
+        sources = "events WHERE", "erased WHERE origin = 'events' AND"
+        return max(self._value(query.format(source), until) or 0 for source in sources)
 
     def item_called(self, name: str, event_id: str) -> str | None:
         """Return the item of a logged event, if `name` is its label or the request's title."""
@@ -203,38 +317,74 @@ class EventLog(LogFile):
         found = self._find(LoggedChoice, choice_id)
         return None if found is None else LoggedChoice(*found)
 
-    def marked(self, marks: str | None, position: int) -> str:
+    def marked(self, marks: str | None, mark: Mark) -> str:
         """Return a model's `last_event_`, changed to say that it includes this log so far."""
-        others = [mark for mark in (marks or "").split() if not mark.startswith(f"{self.id}/")]
-        return " ".join([*others, self._mark(position)])
+        others = [text for text in (marks or "").split() if not text.startswith(f"{self.id}/")]
+        return " ".join([*others, self._spelled(mark)])
 
-    def position_of(self, marks: str | None) -> int | None:
-        """Return the position of the last event of this log that a model includes, if it says."""
-        for mark in (marks or "").split():
-            log, _, rest = mark.partition("/")
+    def mark_in(self, marks: str | None) -> Mark | None:
+        """Return how much of this log a model includes, if its `last_event_` says."""
+        for text in (marks or "").split():
+            log, *parts = text.split("/")
             if log == self.id:
-                position = int(rest.partition("/")[0])
-                if mark != self._mark(position):
-                    raise LogError(
-                        f"The model includes event {position:,} of {self.path}, but that event is "
-                        "not there: this is an older copy of the log. Use the newer copy or a new "
-                        "log, or fit again from the data."
+                mark = Mark(*map(int, parts[:3:2]))
+                if text != self._spelled(mark):
+                    last = f"event {mark.event:,}" + f" and deletion {mark.deletion:,}" * bool(
+                        mark.deletion
                     )
-                return position
+                    raise LogError(
+                        f"The model includes {self.path} up to {last}, which is not there: this "
+                        "is an older copy of the log. Use the newer copy or a new log, or fit "
+                        "again from the data."
+                    )
+                return mark
         return None
 
-    def _mark(self, position: int) -> str:
-        """Return "log id/position/time". The time differs if a restored log reuses the position."""
-        times = list(self._rows("SELECT time FROM events WHERE position = ?", position))
-        return f"{self.id}/{position}/{times[0][0] if times else None}"
+    def _spelled(self, mark: Mark) -> str:
+        """Write each position with its time, which differs if a restored log reuses it."""
+        text = f"{self.id}/{mark.event}/{self.time_at('events', mark.event)}"
+        if mark.deletion:
+            text += f"/{mark.deletion}/{self.time_at('forgotten', mark.deletion)}"
+        return text
 
-    def _rounds(self, tables: str, order: str, after: int) -> Iterator[Round]:
+    def _rounds(self, tables: str, order: str, condition: str, value: Any) -> Iterator[Round]:
         query = (
             f"SELECT {_columns(LoggedChoice)}, choices.position, choices.time, reward, "
             f"rewards.position, rewards.time FROM {tables} USING (id) "
-            f"WHERE {order}.position > ? ORDER BY {order}.position"
+            f"WHERE {condition} ORDER BY {order}.position"
         )
-        return (Round(LoggedChoice(*row[:-5]), *row[-5:]) for row in self._rows(query, after))
+        return (Round(LoggedChoice(*row[:-5]), *row[-5:]) for row in self._rows(query, value))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self.verify()
+        with self._transaction():
+            yield
+        self.flush()
+        self.verify()
+
+    def _erase(self, user: str) -> Erased:
+        run, counts = self._database.execute, {}
+        own_events = "id IN (SELECT id FROM occasions WHERE user = ?)", [user]
+        own_choices = f"SELECT id FROM choices WHERE visitor = ? OR {_HAS_CONTEXT}"
+        own_rounds = f"id IN ({own_choices})", [user, json.dumps(user)]
+        run(f"DELETE FROM titles WHERE {own_events[0]}", [user])
+        for table, (condition, values) in {
+            "events": own_events,
+            "rewards": own_rounds,
+            "choices": own_rounds,
+        }.items():
+            rows = run(f"SELECT position, time, id FROM {table} WHERE {condition}", values)
+            kept = [
+                (table, position, when, self.digest(user, name) if table == "events" else None)
+                for position, when, name in rows
+            ]
+            self._database.executemany("INSERT INTO erased VALUES (?, ?, ?, ?)", kept)
+            counts[table] = run(f"DELETE FROM {table} WHERE {condition}", values).rowcount
+        run("DELETE FROM occasions WHERE user = ?", [user])
+        tombstone = time.time(), self.digest(user), not any(counts.values())
+        run("INSERT INTO forgotten VALUES (NULL, ?, ?, ?)", tombstone)
+        return Erased(counts["events"], counts["choices"])
 
     def _insert_all(self, entries: Sequence[Entry]) -> list[bool]:
         posted = [PostedEvent(e, e.value) if isinstance(e, Event) else e for e in entries]
@@ -257,6 +407,8 @@ class EventLog(LogFile):
             when = earlier[-1] if event.time is None else event.time
             if earlier != (event.user, event.item, posted.quantity, posted.kind, when):
                 raise _conflict(event.id, [part for part in earlier if part is not None])
+            return False
+        if self._value("SELECT 1 FROM erased WHERE digest = ?", self.digest(event.user, event.id)):
             return False
         when = basket if event.time is None else event.time
         later = f"SELECT 1 FROM {_EVENTS} WHERE user = ? AND item = ? AND happened > ?"
@@ -282,6 +434,8 @@ class EventLog(LogFile):
     def _insert(self, entry: Row | Draw, now: float) -> bool:
         entry = self._settled(entry) if isinstance(entry, Draw) else entry
         cls = type(entry)
+        if cls is Reward and self._find(LoggedChoice, entry.id) is None:
+            return False  # Its visitor was deleted a moment ago.
         if (earlier := self._find(cls, entry.id)) is None:
             slots = "?" + ", ?" * len(entry)
             statement = f"INSERT INTO {_TABLES[cls]} (time, {_columns(cls)}) VALUES ({slots})"

@@ -1,11 +1,13 @@
 """The log's SQLite file: its format, durable writes, and noticing that it was moved or replaced."""
 
+import glob
 import os
 import secrets
 import sqlite3
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,9 +18,10 @@ from lacunar.runtime.files import PathLike, make_private
 FORMAT_VERSION = 2
 
 _APPLICATION_ID = int.from_bytes(b"lcnr")
-_BUSY_TIMEOUT_MS, _SIDES = 5000, ("wal", "shm")
+_BUSY_TIMEOUT_MS = 30_000  # Writers wait while a large log is rewritten, after a deletion.
+_SIDES = "wal", "shm"
 _SIDE_FILES_INHERIT = sys.platform != "win32"  # SQLite gives them the mode of the log.
-_ENTRY_TABLES = ("events", "choices", "rewards")
+_ENTRY_TABLES = ("events", "choices", "rewards", "forgotten")
 _FORMAT_1 = (
     "CREATE TABLE about (id TEXT NOT NULL, kind TEXT NOT NULL)",
     """CREATE TABLE events (
@@ -40,15 +43,33 @@ _FORMAT_2_TABLES = (
     """occasions (
         id TEXT PRIMARY KEY, user TEXT NOT NULL, happened REAL NOT NULL, kind TEXT,
         quantity REAL NOT NULL, is_outdated INTEGER NOT NULL)""",
+    """attributes (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, item TEXT NOT NULL,
+        name TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (item, name))""",
+    """forgotten (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, digest INTEGER NOT NULL,
+        is_scrubbed INTEGER NOT NULL)""",
+    """erased (
+        origin TEXT NOT NULL, position INTEGER NOT NULL, time REAL NOT NULL, digest INTEGER,
+        PRIMARY KEY (origin, position))""",
+    """checkpoints (
+        digest TEXT PRIMARY KEY, choice INTEGER NOT NULL, reward INTEGER NOT NULL,
+        closed INTEGER NOT NULL, zeros BLOB NOT NULL, kept BLOB NOT NULL,
+        policy BLOB NOT NULL)""",
 )
 _FORMAT_2_ROWS = (
     "INSERT INTO occasions SELECT id, user, time, NULL, value, 0 FROM events",
     "CREATE INDEX occasions_by_user ON occasions (user, happened)",
+    "CREATE INDEX forgotten_by_digest ON forgotten (digest)",
+    "CREATE INDEX erased_by_digest ON erased (digest)",
 )
+CONTEXT_IS_TEXT = "context < '['"
+"""True of a JSON string, and not of a list. A query must say it too, to use the index."""
 _VISITOR_COLUMNS = (
     "ALTER TABLE choices ADD visitor TEXT",
     "ALTER TABLE choices ADD kept_from TEXT",
     "CREATE INDEX choices_by_visitor ON choices (visitor) WHERE visitor IS NOT NULL",
+    f"CREATE INDEX choices_by_context ON choices (context) WHERE {CONTEXT_IS_TEXT}",
 )
 _NO_VISITORS = (
     "CREATE TEMP VIEW choices AS SELECT *, NULL AS visitor, NULL AS kept_from FROM main.choices",
@@ -112,6 +133,50 @@ class LogFile:
             run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         run(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
 
+    def scrub(self) -> None:
+        """Write the file anew. Even `secure_delete` leaves the copies made when pages split."""
+        with self._as_log_errors():
+            self._database.execute("VACUUM")
+        self.drain()
+
+    def drain(self) -> None:
+        """As `flush`, and wait for any readers that are in the way."""
+        deadline = time.monotonic() + _BUSY_TIMEOUT_MS / 1000
+        # SQLite does not wait for another connection's checkpoint.
+        while self._value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            if time.monotonic() > deadline:
+                raise LogError(
+                    f"Another program keeps reading {self.path}, so deleted entries are still in "
+                    "its files. End that program, and delete the user again."
+                )
+            time.sleep(0.01)
+
+    def revision(self) -> int:
+        """Return a number that differs once any other connection has written."""
+        return int(self._value("PRAGMA data_version"))
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Let all the reads of a block see the log as it is at the first."""
+        return self._transaction("DEFERRED")
+
+    def latest(self, table: str = "events") -> int:
+        """Return the last position that a table has given out, or 0."""
+        query = "SELECT seq FROM main.sqlite_sequence WHERE name = ?"
+        return self._value(query, table) or 0
+
+    def time_at(self, table: str, position: int) -> float | None:
+        """Return when an entry was logged, even if it has been erased since."""
+        query = (
+            f"SELECT time FROM {table} WHERE position = ? "
+            "UNION ALL SELECT time FROM erased WHERE origin = ? AND position = ?"
+        )
+        when: float | None = self._value(query, position, table, position)
+        return when
+
+    def rescued_copies(self) -> list[Path]:
+        """Return the copies that `rescue` has left beside the log."""
+        return sorted(self.path.parent.glob(f"{glob.escape(self.path.stem)}.rescued-*.db"))
+
     def needs_flush(self) -> bool:
         """Say whether the -wal file holds anything."""
         return _size(self._files[1]) > 0
@@ -161,6 +226,7 @@ class LogFile:
         run("PRAGMA synchronous = FULL")
         run("PRAGMA fullfsync = ON")  # On macOS, a plain sync stops at the drive's cache.
         run("PRAGMA foreign_keys = ON")
+        run("PRAGMA secure_delete = ON")
         with self._transaction("IMMEDIATE" if kind else "DEFERRED"):
             if kind is not None and not run("SELECT 1 FROM sqlite_master").fetchall():
                 for statement in _FORMAT_1:
@@ -193,8 +259,7 @@ class LogFile:
         with self._as_log_errors():
             self._database.execute("PRAGMA shrink_memory")  # Read the file, not the cache.
         is_whole = list(self._rows("SELECT id FROM about")) == [(self.id,)] and all(
-            list(self._rows(f"SELECT time FROM {table} WHERE position = ?", position)) == [(when,)]
-            for table, position, when in self._last_rows
+            self.time_at(table, position) == when for table, position, when in self._last_rows
         )
         if not is_whole:
             raise LogError(
@@ -213,11 +278,17 @@ class LogFile:
         with self._as_log_errors():
             yield from self._database.execute(query, values)
 
+    def _value(self, query: str, *values: Any) -> Any:
+        """Return the first value of the first row, or None."""
+        rows = list(self._rows(query, *values))
+        return rows[0][0] if rows else None
+
     @contextmanager
     def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
-        self._database.execute(f"BEGIN {mode}")
-        with self._database:  # Commits, or rolls back.
-            yield
+        with self._as_log_errors():
+            self._database.execute(f"BEGIN {mode}")
+            with self._database:  # Commits, or rolls back.
+                yield
 
     @contextmanager
     def _as_log_errors(self) -> Iterator[None]:

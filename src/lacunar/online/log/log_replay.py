@@ -1,13 +1,14 @@
 """Bringing a recommender up to date with a server's log, so that each event counts once."""
 
+import copy
 import hashlib
 import json
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,22 +18,28 @@ from lacunar.data.growing import settled
 from lacunar.data.labels import UNKNOWN, Labels, spelling
 from lacunar.data.notes import Note
 from lacunar.data.table import Kind, Table
-from lacunar.estimator.events import with_events
+from lacunar.estimator.events import twin_of, with_events
 from lacunar.estimator.inputs import training_table
 from lacunar.estimator.items import ItemFinder
+from lacunar.estimator.operations.forgetting import without_users
 from lacunar.estimator.recommender import Recommender
 from lacunar.io.options import option
-from lacunar.online.log.event_log import Event, EventLog
+from lacunar.online.log.event_log import Changes, Event, EventLog, Mark
 from lacunar.online.log.log_file import LogError
 from lacunar.runtime.errors import ParameterError, TableError, UnknownLabelError, counted
 from lacunar.runtime.files import PathLike
 
 R = TypeVar("R", bound=Recommender)
 
-# Up to this many events are folded in one by one, as they were live, and more as one table. A
-# judgement: the first repeats the live updates exactly, and the second makes a long replay quick.
+Changed = Callable[[set[str]], None]
+
+# Up to this many events are folded in request by request, as they were live, and more as one
+# table. A judgement: the first repeats the live updates exactly, and the second is quick.
 _WORTH_A_BATCH = 1000
-_AT_ONCE = 1_000_000
+_AT_ONCE, _LONGEST_REQUEST = 1_000_000, 1000
+
+# A step takes some milliseconds. New items cost far more, and least if they come together.
+_EVENTS_A_STEP, _NEW_ITEMS_A_STEP = 128, 8
 
 
 class OverlapError(TableError):
@@ -51,8 +58,12 @@ class LiveModel:
 
     Attributes
     ----------
+    start, latest
+        The position that the model came with, and that of the log's last event when last read.
     n_skipped
         The events that name a title which several items share.
+    skipped_attributes
+        Those whose logged values the model refused, as when a newer product file retyped one.
     is_broken
         An error left it unknown which events the model took, so it takes no more.
     """
@@ -60,30 +71,100 @@ class LiveModel:
     def __init__(self, model: Recommender, log: EventLog, written: float = math.inf) -> None:
         log.require_kind(model.table_.kind)
         self.model, self.n_skipped, self.is_broken = model, 0, False
-        digest, marked = _digest(model.table_), log.position_of(model.last_event_)
-        self.position = (
-            _last_included(model.table_, digest, log, written) if marked is None else marked
-        )
+        digest = _digest(model.table_)
+        with log.snapshot():
+            self.position, self._deletion = mark_of(model, log, written, digest)
+        self.latest, self._change, self._n_own = self.position, 0, model.table_.shape[0]
+        self.start, self.skipped_attributes = self.position, list[str]()
         log.add_base(digest, self.position)
         self.catch_up(log)
 
-    def catch_up(self, log: EventLog, changed: Callable[[set[str]], None] | None = None) -> None:
-        """Fold in the events that came since, mark the last, and tell `changed` of their users."""
+    @property
+    def is_behind(self) -> bool:
+        """Whether the log had events that the model still lacks."""
+        return self.position < self.latest
+
+    def catch_up(self, log: EventLog, changed: Changed | None = None) -> None:
+        """Take in all that came since, and tell `changed` of the users."""
+        self.notice(log, changed)
+        while self.latest - self.position > _WORTH_A_BATCH:
+            with self._reading(log, changed):
+                self._add(log, list(islice(log.events(self.position), _AT_ONCE)), changed)
+        latest = self.latest
+        while self.position < latest:
+            self.step(log, changed)
+
+    def notice(self, log: EventLog, changed: Changed | None = None) -> None:
+        """Take in deletions and attributes, which cannot wait, and see how far the events go."""
+        with self._reading(log, changed):
+            pass
+
+    def step(self, log: EventLog, changed: Changed | None = None, *, quick: bool = False) -> bool:
+        """Take in the next few events. If they are slow and must be `quick`, return False."""
+        with self._reading(log, changed):
+            lines = log.next_request(self.position, _LONGEST_REQUEST)
+            columns = self.model.table_.columns.find(list({event.item for _, event in lines}))
+            is_new = (columns == UNKNOWN) | (columns >= self.model.n_fitted_items_)
+            if (is_slow := is_new.sum() > _NEW_ITEMS_A_STEP) and quick:
+                return False
+            self._add(log, lines if is_slow else lines[:_EVENTS_A_STEP], changed)
+        return True
+
+    def is_last(self, user: str) -> bool:
+        """Say whether the model's file would have no user left without this one."""
+        return self._n_own == 1 and self.model.table_.rows.find([user])[0] == 0
+
+    def twin(self) -> Self:
+        """Return a copy that can take slow steps on another thread, while this one answers."""
+        twin = copy.copy(self)
+        twin.model = twin_of(self.model)
+        return twin
+
+    @contextmanager
+    def _reading(self, log: EventLog, changed: Changed | None) -> Iterator[None]:
+        """Deletions go first, and in one snapshot with the events: any that is left came later."""
         if self.is_broken:
             raise LogError(f"The model failed to take event {self.position + 1:,} or a later one.")
-        model = self.model
-        while lines := list(islice(log.events(self.position), _AT_ONCE)):
-            events = _unambiguous([event for _, event in lines], model.finder)
-            n_skipped = len(lines) - len(events)
-            events = _current(events, model.table_, log, self.position)
-            self.is_broken = True
-            for part in [events] if len(events) > _WORTH_A_BATCH else [[e] for e in events]:
-                model.add_events(table_of(part, log.kind))
-            if changed is not None:
-                changed({event.user for event in events})
-            self.position, self.is_broken = lines[-1][0], False
-            self.n_skipped += n_skipped
-            model.last_event_ = log.marked(model.last_event_, self.position)
+        with log.snapshot():
+            self.latest, before = log.latest(), (self.position, self._deletion)
+            if (deletion := log.latest("forgotten")) > self._deletion:
+                self._forget(log, changed)
+                self._deletion = deletion
+            if log.latest("attributes") > self._change:
+                changes, last = log.item_changes(self._change)
+                self.skipped_attributes = _change_items(self.model, changes)
+                self._change = last
+                if changed is not None:
+                    changed(set())
+            yield
+            if (mark := Mark(self.position, self._deletion)) != before:
+                self.model.last_event_ = log.marked(self.model.last_event_, mark)
+
+    def _forget(self, log: EventLog, changed: Changed | None) -> None:
+        if users := _forgotten(self.model.table_, log, self._deletion):
+            since = log.events_of(users, self.position)
+            rows = self.model.table_.rows.find(users)
+            self.model.forget(users)
+            self._n_own -= int(((rows != UNKNOWN) & (rows < self._n_own)).sum())
+            self._fold_in(log, since, changed, set(users))
+
+    def _add(self, log: EventLog, lines: list[tuple[int, Event]], changed: Changed | None) -> None:
+        events = [event for _, event in lines]
+        self._fold_in(log, events, changed, {event.user for event in events})
+        self.position = lines[-1][0] if lines else self.latest
+
+    def _fold_in(
+        self, log: EventLog, events: list[Event], changed: Changed | None, users: set[str]
+    ) -> None:
+        usable = _unambiguous(events, self.model.finder)
+        current = _current(usable, self.model.table_, log)
+        self.is_broken = True
+        if current:
+            self.model.add_events(table_of(current, log.kind))
+        if changed is not None:
+            changed(users)
+        self.is_broken = False
+        self.n_skipped += len(events) - len(usable)
 
 
 def fit_with_events(
@@ -95,7 +176,8 @@ def fit_with_events(
 ) -> R:
     """Fit `model` to some data and the events in a server's log, and mark the last of those.
 
-    A server that is given the result replays only the events that came later.
+    A server that is given the result replays only the events that came later. Users who were
+    deleted from the log are left out of the data, and its changes to attributes are kept.
 
     Parameters
     ----------
@@ -119,34 +201,76 @@ def fit_with_events(
         elif data is not None:
             kinds = (opened.kind,) if opened.kind in model.kinds else model.kinds
             table = training_table(data, None, kinds, name)
-        position = opened.position_of(marks)
         if table is not None:
             opened.require_kind(table.kind)
-            if position is None and until is not None:
-                position = opened.last_position(until)
-            elif position is None:
-                position = _last_included(table, _digest(table), opened)
-        lines = list(opened.events(position := position or 0))
-        marks = opened.marked(marks, lines[-1][0] if lines else position)
-        events = [event for _, event in lines]
-        if table is not None:
-            events = _unambiguous(events, ItemFinder(table.columns, table.titles))
-        current = _current(events, table, opened, position)
+        with opened.snapshot():
+            start = opened.mark_in(marks) or Mark(_held(table, opened, until))
+            marks = opened.marked(marks, Mark(opened.latest(), opened.latest("forgotten")))
+            gone = [] if table is None else _forgotten(table, opened, start.deletion)
+            logged = opened.events_of(gone, start.event)
+            logged += [event for _, event in opened.events(start.event)]
+            changes, _ = opened.item_changes()
+            finder = None if table is None else ItemFinder(table.columns, table.titles)
+            events = logged if finder is None else _unambiguous(logged, finder)
+            current = _current(events, table, opened)
     if table is not None:
+        table = without_users(table, gone) if gone else table
         table = with_events(table, table_of(current, opened.kind)) if current else table
     elif current:
         table = table_of(current, opened.kind)
         table = table.netted() if opened.kind == "counts" else table
     else:
         raise TableError(f"{log} holds no events yet.")
-    n_skipped = len(lines) - len(events)
-    skipped = f" Skipped {n_skipped:,} whose title several items share." if n_skipped else ""
-    note = Note(f"Took {counted(len(events), 'event')} from {log}.{skipped}", "log")
-    model.fit(table.noting(note))
+    said = f"Took {counted(len(events), 'event')} from {log}."
+    if n_skipped := len(logged) - len(events):
+        said += f" Skipped {n_skipped:,} whose title several items share."
+    if gone:
+        said += f" Left out {counted(len(gone), 'deleted user')}."
+    model.fit(table.noting(Note(said, "log")))
     model.last_event_ = marks
     if isinstance(data, Recommender) and data.attributes_ is not None:
         model.set_items(data.attributes_)
+    _change_items(model, changes)
     return model
+
+
+def _held(table: Table | None, log: EventLog, until: float | None) -> int:
+    """Return the position of the last event that some data with no mark holds."""
+    if table is None:
+        return 0
+    return _last_included(table, _digest(table), log) if until is None else log.last_position(until)
+
+
+def mark_of(
+    model: Recommender, log: EventLog, written: float = math.inf, digest: str | None = None
+) -> Mark:
+    """Return how much of a log a model includes, or raise `OverlapError`."""
+    table = model.table_
+    return log.mark_in(model.last_event_) or Mark(
+        _last_included(table, digest or _digest(table), log, written)
+    )
+
+
+def _forgotten(table: Table, log: EventLog, after: int) -> list[str]:
+    """Return the users of a table whose deletion lies beyond a position."""
+    if not (tombstones := log.tombstones(after)):
+        return []
+    users = {*map(str, map(spelling, table.rows)), *filter(table.returns.get, table.returns)}
+    return sorted(user for user in users if log.digest(user) in tombstones)
+
+
+def _change_items(model: Recommender, changes: Changes) -> list[str]:
+    """Apply each attribute's changes, and return the names of those that the model refuses."""
+    by_name, refused = dict[str, Changes](), []
+    for item, values in changes.items():
+        for name, value in values.items():
+            by_name.setdefault(name, {})[item] = {name: value}
+    for name, own in by_name.items():
+        try:
+            model.update_items(own, add=True)
+        except ParameterError:
+            refused.append(name)
+    return refused
 
 
 def _last_included(table: Table, digest: str, log: EventLog, written: float = math.inf) -> int:
@@ -213,14 +337,13 @@ def _unambiguous(events: list[Event], finder: ItemFinder) -> list[Event]:
     return [event for event in events if event.item in usable]
 
 
-def _current(events: list[Event], table: Table | None, log: EventLog, after: int) -> list[Event]:
+def _current(events: list[Event], table: Table | None, log: EventLog) -> list[Event]:
     """Drop counts of 0, and outdated ratings if the table has no times by which to tell them."""
     if log.kind == "counts":
         return [event for event in events if event.value]
     if table is None or table.cells.has_times:
         return events
-    outdated = log.outdated(after)
-    return [event for event in events if event.id not in outdated]
+    return [event for event in events if not log.is_outdated(event.id)]
 
 
 def table_of(events: Sequence[Event], kind: Kind) -> Table:

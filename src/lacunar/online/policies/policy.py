@@ -226,6 +226,11 @@ class Policy(Estimator):
         return self
 
     @locked
+    def adopt(self, other: Self) -> None:
+        """Take over what another policy of the same arms has learned, and keep the parameters."""
+        self.__dict__ = other._state() | self.get_params()
+
+    @locked
     def add_arm(self, arm: Any) -> Self:
         """Offer a new arm, or one that was removed, with what was known of it."""
         self._offer([arm])
