@@ -10,7 +10,6 @@ import io
 import json
 import os
 import sys
-import tempfile
 import time
 import warnings
 from functools import partial
@@ -22,7 +21,7 @@ import scipy.sparse as sp
 
 from benchmarks import tables
 from benchmarks.harness import fresh, job, print_heading, print_line
-from benchmarks.jobs.online import server
+from benchmarks.jobs.serving import serving
 
 INPUTS = {
     "tiny": (60, 40, 600),
@@ -162,8 +161,8 @@ def http_steps(model, user, item):
         "POST /events": pair | {"value": 4},
         "POST /bandit/choose": {"context": "visitor"},
     }
-    with tempfile.TemporaryDirectory() as folder, server(model, f"{folder}/log.db") as address:
-        connection = http.client.HTTPConnection(address.removeprefix("http://"))
+    with serving(model, 1) as server:
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
 
         def ask(method, route, fields):
             if method == "GET":
