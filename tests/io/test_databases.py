@@ -214,6 +214,7 @@ def test_every_command_takes_a_query(sqlite, command):
     for words in (
         ["fit", "--model", "popular", "-o", "m.lacunar", "--query", "select * from orders"],
         ["ca", "--query", "select customer, product, quantity from orders"],
+        ["factorize", "--set", "n_components=2", "--query", "select * from orders"],
         ["complete", "--query", wide],
         ["bandit evaluate", "--query", log],
     ):

@@ -100,15 +100,16 @@ def test_a_visitor_whose_arm_is_withdrawn_draws_again(log):
         assert experiment.choose("ann").arm == "new"
 
 
-def test_only_the_choices_name_a_visitor(log):
+def test_a_forgotten_visitor_is_in_no_file_and_draws_anew(log):
     with lc.Experiment(lc.Thompson(ARMS), log) as experiment:
-        for _ in range(3):
-            experiment.update(experiment.choose("ann-1234"), 1)
-    with closing(sqlite3.connect(log)) as database:
-        naming = [line for line in database.iterdump() if "ann-1234" in line]
-
-    assert len(naming) == 3
-    assert all(line.startswith('INSERT INTO "choices"') for line in naming)
+        for visitor in "ann-1234", "bob-5678", "ann-1234":
+            experiment.update(view := experiment.choose(visitor), 1)
+        experiment.forget("ann-1234")
+        stored = b"".join(map(Path.read_bytes, log.parent.iterdir()))
+        assert (b"ann-1234" in stored, b"bob-5678" in stored) == (False, True)
+        assert experiment.choose("ann-1234").probability != view.probability
+    with lc.Experiment(lc.Thompson(ARMS), log) as restarted:
+        assert evidence(restarted) == (1, 1)
 
 
 def test_a_log_in_format_1_takes_visitors(log):

@@ -12,6 +12,7 @@ from lacunar.data.labels import spelling
 from lacunar.estimator.items import as_list
 from lacunar.estimator.persistence.registry import command_name
 from lacunar.online.log.event_log import ConflictError, Draw, Entry, EventLog, LoggedChoice, Reward
+from lacunar.online.log.forgetting import forget_everywhere
 from lacunar.online.log.policy_replay import LivePolicy
 from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.policy import Policy, plain_label
@@ -106,6 +107,19 @@ class Experiment:
             if self._log.choice(id) is None:
                 raise UnknownLabelError(f"No choice in {self._log.path} has the id {listed([id])}.")
             self._store(Reward(id, self.policy.check_reward(reward)))
+        return self
+
+    def forget(self, visitors: Any) -> Self:
+        """Erase visitors' choices and rewards from the log. One who comes back draws anew.
+
+        Parameters
+        ----------
+        visitors
+            One id or several. Any events of theirs in a server's log go too.
+        """
+        names = {str(spelling(plain_label(visitor, "visitor"))) for visitor in as_list(visitors)}
+        with self._lock:
+            forget_everywhere(self._log, names)
         return self
 
     def close(self) -> None:
