@@ -101,6 +101,20 @@ def test_a_history_with_no_times_has_the_highest_ratings_first(client, films):
     assert {line["time"] for line in history} == {None}
 
 
+def test_a_history_with_values_keeps_its_order(start, tmp_path):
+    (model := lc.NextItem().fit(orders())).save(path := tmp_path / "shop.lacunar")
+    with start(path, policy=None) as client:
+
+        def asked(*items):
+            history = [{"item": item, "value": 1} for item in items]
+            return client.post("/recommend", json={"history": history})
+
+        for items in ["i010", "i051"], ["i051", "i010"]:
+            assert asked("none", *items).json()["items"] == model.list_for(history=items)
+        assert asked("i010", "i051").json() != asked("i051", "i010").json()
+        assert "each item once" in asked("i010", "i010").json()["error"]
+
+
 def test_a_mix_reports_its_backtest(start, tmp_path):
     (model := lc.TimeMix().fit(orders())).save(path := tmp_path / "shop.lacunar")
     with start(path, policy=None) as client:

@@ -85,6 +85,16 @@ class Backtest:
             for n, v in zip(own, values, strict=False)
         ]
 
+    def verdict(self) -> list[str]:
+        """Say how the lists stood to the baselines, and what followed from that."""
+        verdict = f"Lists of new items were {compared(*self.new[:2])} recent bestsellers"
+        if self.repeats:
+            verdict += f", and with repeats {compared(*self.with_repeats[::2])} buy-it-again"
+        lines = [f"{verdict}."]
+        lines += ["New items are therefore ranked as recent bestsellers."] * self.loses_on_new
+        lines += ["Repeats are therefore ranked by their number."] * self.loses_on_repeats
+        return lines
+
     def lines(self) -> list[str]:
         """Say it in a table and a few sentences."""
         heading = f"Backtest on {self.n_users:,} users, nDCG@10:"
@@ -93,12 +103,7 @@ class Backtest:
             ("TimeMix", BESTSELLERS, BUY_AGAIN), self.new, self.with_repeats, strict=True
         ):
             lines.append(f"  {name:34}{new:9.4f}" + f"{both:14.4f}" * bool(self.repeats))
-        verdict = f"Lists of new items were {compared(*self.new[:2])} recent bestsellers"
-        if self.repeats:
-            verdict += f", and with repeats {compared(*self.with_repeats[::2])} buy-it-again"
-        lines.append(f"{verdict}.")
-        lines += ["New items are therefore ranked as recent bestsellers."] * self.loses_on_new
-        lines += ["Repeats are therefore ranked by their number."] * self.loses_on_repeats
+        lines += self.verdict()
         if self.repeats >= _MANY_REPEATS:
             lines.append(
                 f"{self.repeats:.0%} of what users took were repeats, which default lists leave "

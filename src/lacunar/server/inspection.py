@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from lacunar.data.clock import spelled
 from lacunar.data.labels import UNKNOWN, spelling
 from lacunar.estimator.persistence.registry import command_name
 from lacunar.estimator.recommender import Recommender
@@ -12,6 +13,17 @@ from lacunar.runtime.errors import UnknownLabelError, listed
 from lacunar.selection.auto.model import Auto
 from lacunar.selection.auto.time_mix import TimeMix
 from lacunar.server.replies import Json
+
+
+def attribute_names(model: Recommender) -> list[str]:
+    """Return the names of the items' attributes."""
+    return [] if model.attributes_ is None else model.attributes_.names
+
+
+def item_of(model: Recommender, column: int) -> Json:
+    """Return an item's id, with any title and attributes."""
+    names, attributes = model.finder.names(column), model.attributes_
+    return names if attributes is None else names | {"attributes": attributes.of(names["item"])}
 
 
 def users_of(model: Recommender, n: int, offset: int) -> Json:
@@ -37,7 +49,7 @@ def history_of(model: Recommender, log: EventLog, user: str, n: int, offset: int
         alike = [kind for kind, weight in table.event_weights.items() if np.isclose(weight, value)]
         kind = logged.get((str(spelling(table.columns[column])), time))
         line = {"value": float(f"{value:.7g}"), "time": time, "event": kind, "weighs_as": alike}
-        history.append(model.finder.names(column) | line)
+        history.append(item_of(model, column) | line)
     return {"user": table.rows[rows[0]], "items": own.size, "total": len(times), "history": history}
 
 
@@ -60,6 +72,8 @@ def description_of(model: Recommender) -> Json:
         and backtest
         and {
             "horizon": mix.horizon_,
+            "period": spelled(mix.horizon_) if mix.horizon_ else None,
+            "verdict": " ".join(backtest.verdict()),
             "users": backtest.n_users,
             "repeats": backtest.repeats,
             "loses_on_new": backtest.loses_on_new,

@@ -21,6 +21,7 @@ from lacunar.estimator.rules.record import Rules
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_replay import LiveModel
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
+from lacunar.server.inspection import item_of
 from lacunar.server.list_cache import ListCache
 from lacunar.server.messages import LARGEST_VALUE
 from lacunar.server.replies import Json, records
@@ -152,7 +153,7 @@ class LoadedModel:
         """Return a page of the items that match `query`, and how many there are."""
         found = self._search.find(query)
         page = found[offset : offset + n].tolist()
-        return {"items": list(map(self.model.finder.names, page)), "total": len(found)}
+        return {"items": [item_of(self.model, k) for k in page], "total": len(found)}
 
     def label_of(self, item: str) -> str:
         """Return the label of the item with this label or title. A new one stays as it is."""
@@ -207,7 +208,7 @@ class LoadedModel:
         is_known = (self.model.finder.find(names) != UNKNOWN).tolist()
         unknown += [name for name, known in zip(names, is_known, strict=True) if not known]
         kept = [name for name, known in zip(names, is_known, strict=True) if known]
-        return {name: items[name] for name in kept} if isinstance(items, dict) else kept
+        return type(items)({k: items[k] for k in kept}) if isinstance(items, dict) else kept
 
     def warm_up(self) -> None:
         """Compile and fill caches now, so that no request waits for either."""

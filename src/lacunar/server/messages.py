@@ -1,9 +1,18 @@
 """What requests may hold, and what replies do. The OpenAPI schema is made from these."""
 
 import re
+from collections import OrderedDict
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 from lacunar.data.labels import LONGEST_LABEL
 from lacunar.estimator.items import tidy_label
@@ -76,10 +85,6 @@ MaxPer = Annotated[
     Field(description='The most items that may share a value, such as {"category": 2}.'),
 ]
 Show = Annotated[Words | bool | None, Field(description="Attributes to return, or true for all.")]
-History = (
-    Annotated[dict[TextLabel, Value | None], Field(max_length=LONGEST_HISTORY)]
-    | Annotated[list[Label], Field(max_length=LONGEST_HISTORY, fail_fast=True)]
-)
 
 
 def _one_or_many(entry: Any) -> Any:
@@ -140,12 +145,34 @@ class SearchQuery(PageQuery):
     q: Annotated[str, Field(max_length=200)] = ""
 
 
+class Step(Body):
+    item: Label
+    value: Value | None = None
+
+
+def _in_order(history: Any) -> Any:
+    if not any(isinstance(step, Step) for step in history):
+        return history
+    values = OrderedDict((step.item, step.value) for step in history)
+    if len(values) < len(history):
+        raise ValueError("a list of items with values must name each item once")
+    return values
+
+
+History = Annotated[
+    Annotated[dict[TextLabel, Value | None], Field(max_length=LONGEST_HISTORY)]
+    | Annotated[list[Label], Field(max_length=LONGEST_HISTORY, fail_fast=True)]
+    | Annotated[list[Step], Field(max_length=LONGEST_HISTORY, fail_fast=True)],
+    AfterValidator(_in_order),
+]
+
+
 class Someone(Body):
     user: Label | None = None
     history: History | None = Field(
         default=None,
-        description="A list of items, oldest first, or one basket of items and their values. "
-        "With a user, it follows that user's own, as a cart does. It is not stored.",
+        description="A list, oldest first, of items or of items with values. An object is one "
+        "basket. With a user, it follows that user's own, as a cart does. It is not stored.",
     )
 
 
@@ -227,12 +254,12 @@ RewardRequests = _one_or_many(RewardRequest)
 class Named(BaseModel):
     item: str | int | float
     title: str | None = None
+    attributes: dict[str, bool | int | float | str | None] | None = None
 
 
 class Ranked(Named):
     rank: int
     score: float
-    attributes: dict[str, bool | int | float | str | None] | None = None
 
 
 class Recommended(Ranked):
@@ -283,6 +310,8 @@ class HeldOutResult(BaseModel):
 
 class BacktestReply(BaseModel):
     horizon: float = Field(description="In seconds, or 0 for the next item or basket.")
+    period: str | None = Field(description="The horizon in words.")
+    verdict: str
     users: int
     repeats: float = Field(description="The share of what was taken that the user had had before.")
     loses_on_new: bool
@@ -310,6 +339,9 @@ class Reason(BaseModel):
     reason: str | int | float
     title: str | None = None
     contribution: float
+    kind: str = Field(description="Such as item, user, repeat, popularity, trend or baseline.")
+    item: str | int | float | None = Field(description="Of the history, if the kind is item.")
+    user: str | int | float | None = Field(default=None, description="If the kind is user.")
 
 
 class ExplainReply(BaseModel):
@@ -357,6 +389,7 @@ class Health(BaseModel):
     liked: float | None = Field(description="The lowest rating that counts as a liking.")
     users: int
     items: int
+    attributes: list[str] = Field(description="The names of the items' attributes.")
     events: int
     worker: int = Field(description="The id of the process that answered.")
     workers: int

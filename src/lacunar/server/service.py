@@ -20,7 +20,7 @@ from lacunar.online.log.policy_replay import LivePolicy
 from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
 from lacunar.runtime.threads import spans
-from lacunar.server.inspection import history_of
+from lacunar.server.inspection import attribute_names, history_of
 from lacunar.server.messages import ChooseRequest, EventRequest, ItemChange, Pair, RewardRequest
 from lacunar.server.metrics import Figures
 from lacunar.server.pacing import paced
@@ -53,6 +53,7 @@ class Service(ServerState):
             "liked": loaded.model.liked_,
             "users": table.shape[0],
             "items": table.shape[1],
+            "attributes": attribute_names(loaded.model),
             "events": loaded.live.latest,
             "worker": os.getpid(),
             "workers": self.n_workers,

@@ -38,7 +38,7 @@ ITEM_SIGNALS = {
     "repeats": Signal(_POPULAR),
     "age": Signal(_TRENDING, -0.2),
     "idle": Signal(_TRENDING),
-    "stopped": Signal(Term("no longer selling", "trend"), -1.5),
+    "stopped": Signal(Term("no longer selling", "baseline"), -1.5),
 }
 MODEL_PRIORS = 1.0, 0.2, 0.0
 """Of the model's scores from the history as it is, with its times ignored, and from its end."""

@@ -1,14 +1,17 @@
-"""The page at `/`: three static files, which load nothing from elsewhere."""
+"""The page at `/`: static files, which load nothing from elsewhere."""
 
 from importlib import resources
 
 from starlette.responses import Response
 from starlette.routing import Route
 
-FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+_FOLDER = resources.files(__name__)
+_KINDS = {"css": "text/css", "js": "text/javascript"}
+
+FILES = {"/": ("index.html", "text/html")} | {
+    f"/{file.name}": (file.name, kind)
+    for file in _FOLDER.iterdir()
+    if (kind := _KINDS.get(file.name.rpartition(".")[2]))
 }
 
 _HEADERS = {
@@ -23,8 +26,7 @@ _HEADERS = {
 
 def page_routes() -> list[Route]:
     """Return a route for each file."""
-    folder = resources.files(__name__)
     return [
-        Route(path, Response((folder / name).read_bytes(), 200, _HEADERS, kind), methods=["GET"])
+        Route(path, Response((_FOLDER / name).read_bytes(), 200, _HEADERS, kind), methods=["GET"])
         for path, (name, kind) in FILES.items()
     ]
