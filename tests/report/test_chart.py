@@ -74,7 +74,7 @@ class Map:
         )
         paths = self.svg.locator(".dots").evaluate_all("ps => ps.map(p => p.getAttribute('d'))")
         dots = np.array(re.findall(r"M([\d.]+) ([\d.]+)", "".join(paths)), float)
-        pixels.index = shortened(pixels.index, 30)
+        pixels.index = shortened(pixels.index, 44 if self.svg.bounding_box()["width"] > 600 else 26)
         places = pixels.loc[[text for text, _, _ in labels]]
         assert len(labels) >= 12
         assert_labels_hold(places, [b for _, b, _ in labels], [e for _, _, e in labels], dots)

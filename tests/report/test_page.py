@@ -76,7 +76,9 @@ def test_it_names_its_data_and_keeps_program_text_to_the_appendix(tmp_path):
 
     text, whole = client_text(tmp_path / "r.html"), (tmp_path / "r.html").read_text("utf-8")
     assert "Correspondence analysis of drinks.csv" in text
-    assert "has old on one side, and young on the other. The former side goes with tea;" in text
+    assert (
+        "has “old” on one side, and “young” on the other. The former side goes with “tea”" in text
+    )
     assert all(words in whole and words not in text for words in ("CA(", "ascii", "chi-square"))
     assert str(tmp_path) not in whole
     assert "<script" not in whole

@@ -17,6 +17,7 @@ MOST_AXES = 5
 
 _MOST_NAMED, _MOST_UNNAMED = 100_000, 10_000  # A point takes about 60 bytes of the page.
 _FEW_NUMBERS = 60  # A judgement: so few line numbers may well be looked up.
+_LIMITS = 44, 26  # The characters of a label, on a wide map and on a narrow one.
 _STEPS = 20_000  # Coordinates are whole numbers up to this, which is finer than a zoom needs.
 
 
@@ -103,11 +104,13 @@ def _packed(cloud: Cloud, unit: float) -> dict[str, Any]:
             return None
         return np.maximum((values * scale).round(), keep * (values > 0)).astype(int).T.tolist()
 
-    names, short = shortened(cloud.names, 200), shortened(cloud.names, 30)
+    names = shortened(cloud.names, 200)
+    is_long = max(map(len, names)) > min(_LIMITS)
+    cuts = [shortened(names, limit) if is_long else [] for limit in _LIMITS]
     plain = ("noun", "shape", "colour", "total", "is_named", "contributes", "is_sparse", "mass_of")
     return {name: getattr(cloud, name) for name in plain} | {
         "names": names,
-        "short": {i: text for i, text in enumerate(short) if text != names[i]},
+        "short": [{i: text for i, text in enumerate(cut) if text != names[i]} for cut in cuts],
         "at": (cloud.coordinates / unit).round().astype(int).T.tolist(),
         "pull": whole(np.sqrt(cloud.shares), 1000, keep=True),
         "cos2": whole(cloud.cos2, 100),

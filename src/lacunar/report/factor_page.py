@@ -24,7 +24,7 @@ from lacunar.report.page import (
     reading_notes,
     titled,
 )
-from lacunar.report.wording import in_a_list, joined, largest, percent, shortened
+from lacunar.report.wording import joined, largest, percent, quoted
 from lacunar.runtime.files import PathLike
 
 _MOST_CORRELATIONS, _MOST_FINDINGS, _FEW_WEIGHTS = 12, 3, 25
@@ -76,7 +76,7 @@ def _findings(view: FactorView) -> list[str]:
 def _in_a_sentence(view: FactorView, factor: int) -> str:
     top, weights = view.heaviest("columns", factor, 5), view.columns[:, factor]
     high, low = (
-        in_a_list(shortened(view.table.names("columns", end), 60))
+        quoted(view.table.names("columns", end))
         for end in (top[weights[top] > 0], top[weights[top] < 0][::-1])
     )
     subject = f"{view.names[factor]}, with {percent(view.shares[factor])},"

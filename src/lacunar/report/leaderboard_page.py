@@ -20,7 +20,7 @@ from lacunar.report.page import (
     described,
     reading_notes,
 )
-from lacunar.report.wording import compared, in_a_list, percent
+from lacunar.report.wording import compared, in_a_list, percent, quoted
 from lacunar.runtime.files import PathLike
 from lacunar.validation.splits import Split
 
@@ -150,7 +150,7 @@ def _lead(evaluation: Comparison, metric: str) -> str:
     rest = spans.iloc[1:]
     level = rest.index[(rest.gap_low.round(12) <= 0) & (rest.gap_high.round(12) >= 0)]
     if len(level):
-        return f" The test cannot tell it apart from {in_a_list([f'“{name}”' for name in level])}."
+        return f" The test cannot tell it apart from {quoted(list(level))}."
     return " Its lead is too large to be chance." * bool(len(rest))
 
 

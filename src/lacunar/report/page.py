@@ -76,9 +76,14 @@ class Listing:
         caption: str = "",
         colours: Sequence[str] = (),
     ) -> Self:
-        """Show a frame without its index. `formats` has a format for each numeric field."""
+        """Show a frame without its index. `formats` has a format for each numeric field.
+
+        A cell that holds a list has a line for each entry.
+        """
 
         def text(name: str, value: Any) -> str:
+            if isinstance(value, list):
+                return "\n".join(text(name, entry) for entry in value)
             return (
                 "" if pd.isna(value) else shown(format(value, (formats or {}).get(name, "")), 2000)
             )

@@ -46,6 +46,28 @@ def in_a_list(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def quoted(names: Sequence[str]) -> str:
+    """List names in a sentence, where they could be taken for its own words.
+
+    >>> quoted(["and", "or"])
+    '“and” and “or”'
+    """
+    return in_a_list([f"“{name}”" for name in shortened(names, 90)])
+
+
+def sides_with(former: str, latter: str) -> str:
+    """Say what goes with each side of a contrast.
+
+    >>> sides_with("a", "b"), sides_with("", "b")
+    ('the former side goes with a, and the latter with b', 'the latter side goes with b')
+    """
+    if former:
+        return f"the former side goes with {former}" + f", and the latter with {latter}" * bool(
+            latter
+        )
+    return f"the latter side goes with {latter}" * bool(latter)
+
+
 def joined(names: Sequence[str], limit: int = 120) -> str:
     """List names with commas, or with semicolons if they hold commas themselves.
 
@@ -80,14 +102,16 @@ def shortened(labels: Sequence[object], limit: int) -> list[str]:
     """
     whole = [shown(label, 2000) for label in labels]
     parts = [text.rpartition("=") for text in whole]
-    answers = _distinct([answer for question, _, answer in parts if question], limit // 2)
-    room = limit - 1 - max(map(len, answers.values()), default=0)
-    questions = _distinct([question for question, _, _ in parts if question], room)
-    others = _distinct([t for t, part in zip(whole, parts, strict=True) if not part[0]], limit)
-    cut = {
-        text: text if len(text) <= limit else f"{questions[q]}={answers[a]}" if q else others[text]
-        for text, (q, _, a) in zip(whole, parts, strict=True)
-    }
+    answers = _distinct([answer for question, _, answer in parts if question], 3 * limit // 5)
+    asked = list(dict.fromkeys(question for question, _, _ in parts if question))
+    questions = {n: _distinct(asked, limit - 1 - n) for n in set(map(len, answers.values()))}
+    cut = _distinct([t for t, part in zip(whole, parts, strict=True) if not part[0]], limit)
+    for text, (question, _, answer) in zip(whole, parts, strict=True):
+        if question:
+            answer = answers[answer]
+            cut[text] = (
+                text if len(text) <= limit else f"{questions[len(answer)][question]}={answer}"
+            )
     return [cut[text] for text in whole]
 
 

@@ -1,11 +1,17 @@
 """The part of a report that presents clusters."""
 
+from collections import defaultdict
 from functools import partial
+
+import numpy as np
+import pandas as pd
 
 from lacunar.analysis.base import axes
 from lacunar.analysis.clusters import Clusters
 from lacunar.analysis.figures.interactive_map import interactive_map
 from lacunar.analysis.figures.layers import labelled_sides
+from lacunar.analysis.figures.survey_section import FEWEST_PEOPLE, NOTABLE
+from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.report.page import Block, Folded, Listing, Picture, Section, Subheading
 from lacunar.report.style import colour_of
 from lacunar.report.wording import joined, percent
@@ -19,33 +25,48 @@ def cluster_section(clusters: Clusters, *, interactive: bool) -> Section:
     own = analysis.noun(clusters.points.side)
     is_named = clusters.points.side in labelled_sides(analysis)
     text = (
-        f"{own.capitalize()} were grouped by their places on {axes(analysis.n_components_)}. "
+        f"{own.capitalize()} were grouped by their places on {axes(clusters.n_axes)}. "
         f"A cut into {clusters.n_clusters:,} clusters keeps "
         f"{percent(clusters.explained)} of their differences there."
     )
-    chart = interactive_map(analysis, clusters) if interactive else None
-    caption = "Clusters that overlap here differ on other axes." * (analysis.n_components_ > 2)
+    if clusters.suggested != clusters.n_clusters:
+        text += f" The data alone suggest {clusters.suggested:,}."
+    elif clusters.n_clusters > 1:
+        text += " That is the number with the clearest gaps between them."
+    deeper = analysis if isinstance(analysis, Sparsity) else analysis.plain(clusters.n_axes)
+    chart = interactive_map(deeper, clusters) if interactive else None
+    caption = "Clusters that overlap here differ on other axes." * (clusters.n_axes > 2)
     tree = (
         f"From left to right, the most alike {own} join first. The longer a branch, the more its "
         "group differs from the one that it joins."
     )
+    if clusters.n_moved:
+        tree += f" After the cut, {clusters.n_moved:,} moved to a cluster whose centre was nearer."
     draw_tree = partial(clusters.plot, "dendrogram", n_leaves=60 if is_named else 24)
+    is_numbered = clusters.points.labels == list(range(len(clusters.points.labels)))
+    numbering = " They are numbered from 0, in the order of the data." * is_numbered
     blocks: list[Block] = [
         text,
         _profiles(clusters, is_named=is_named),
+        *_numbers(clusters),
         Subheading("Where the clusters lie"),
         Picture.of(partial(clusters.plot, "map"), "Map coloured by cluster", caption, chart),
         Subheading("How the clusters relate"),
         Picture.of(draw_tree, "Dendrogram", tree),
         Subheading("Members"),
-        "Every member is listed, the most typical first.",
+        f"Every member is listed, the most typical first.{numbering}",
     ]
-    for number, lines in clusters.typical_rows(len(clusters.numbers)).groupby("cluster"):
-        names = list(map(str, lines.iloc[:, 1]))
+    for number, names in clusters.members().items():
         heading = f"Cluster {number}: {len(names):,} of the {own}"
         is_open = len(clusters.numbers) <= _MOST_IN_VIEW
         blocks.append(Folded(heading, joined(names, 300), colour_of(number), is_open))
     return Section("Clusters", blocks)
+
+
+def characteristics(clusters: Clusters, n: int) -> pd.DataFrame:
+    """Return up to `n` characteristic columns for each cluster, of those that stand out clearly."""
+    lines = clusters.characteristic_columns(n)
+    return lines[(lines.test_value >= NOTABLE) & (lines["count"] >= FEWEST_PEOPLE)]
 
 
 def _profiles(clusters: Clusters, *, is_named: bool) -> Listing:
@@ -53,11 +74,12 @@ def _profiles(clusters: Clusters, *, is_named: bool) -> Listing:
     own, other = (analysis.noun(points.side) for points in (clusters.points, clusters.other))
     table = clusters.to_frame(6).reset_index()
     caption = f"Characteristic {other} are those that a cluster has most beyond the average."
-    if is_survey := analysis.counts_per_observation > 1 and clusters.points.side == "rows":
-        lines = clusters.characteristic_columns(5)
-        texts = lines.column.map(str) + lines.share.map(" ({:.0%}".format).astype(str)
-        texts += lines.overall_share.map(" against {:.0%})".format).astype(str)
-        table["characteristic"] = table.cluster.map(texts.groupby(lines.cluster).agg("; ".join))
+    if is_survey := analysis.is_survey and clusters.points.side == "rows":
+        texts = defaultdict(list)
+        for line in characteristics(clusters, 5).to_dict("records"):
+            shares = f"{line['share']:.0%} against {line['overall_share']:.0%}"
+            texts[line["cluster"]].append(f"{line['column']} ({shares})")
+        table["characteristic"] = pd.Series([texts[k] for k in table.cluster], dtype=object)
         caption += " In brackets: the share of the cluster who gave that answer, and of everyone."
     share = f"Share of {own}" if is_survey else "Share of counts"
     names = {"cluster": "Cluster", "size": "Size", "mass": share}
@@ -68,3 +90,22 @@ def _profiles(clusters: Clusters, *, is_named: bool) -> Listing:
     colours = list(map(colour_of, table["cluster"]))
     table = table[list(names)].rename(columns=names)
     return Listing.of(table, {"Size": ",", share: ".1%"}, caption, colours)
+
+
+def _numbers(clusters: Clusters) -> list[Block]:
+    """Show the mean of each numeric variable in each cluster."""
+    if not len(means := clusters.numeric_means()):
+        return []
+    tests, n = means.test_value, clusters.n_clusters
+    marks = np.select([tests >= NOTABLE, tests <= -NOTABLE], [" ▲", " ▼"], "")
+    texts = (means["mean"].map(_mean) + marks).to_numpy().reshape(n, -1)
+    first = means[: texts.shape[1]]
+    groups = [*(f"Cluster {k + 1}" for k in range(n)), "Everyone"]
+    table = pd.DataFrame([*texts, list(map(_mean, first.overall_mean))], groups, first.variable)
+    table = table.T if table.shape[1] > n else table  # The longer side runs down the page.
+    caption = "▲ and ▼ mark a mean that is clearly above, or below, everyone's."
+    return [Listing.of(table.reset_index(names="Means"), None, caption)]
+
+
+def _mean(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"

@@ -18,7 +18,14 @@ from lacunar.analysis.figures.findings import findings
 from lacunar.analysis.figures.interactive_map import interactive_map
 from lacunar.analysis.figures.layers import COLOURS, labelled_sides, usual_scaling
 from lacunar.analysis.figures.map_plot import factor_map
+from lacunar.analysis.figures.survey_section import (
+    by_question,
+    survey_section,
+    survey_size,
+    survey_terms,
+)
 from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.survey.base import Survey
 from lacunar.report.chart import MOST_AXES
 from lacunar.report.page import (
     Bars,
@@ -43,6 +50,12 @@ _SCREE_AXES, _MOST_CONTRIBUTIONS, _MOST_WEIGHTS = 10, 12, 50
 _ASTRAY = "†"
 _FEWEST_TO_CLUSTER = 8  # A judgement: fewer rows can be read off the map.
 
+_ROBUST = (
+    "This is a robust analysis. Large counts were damped, and rare {0} and {1} drawn towards the "
+    "centre, so that a few odd ones cannot take over the map. Its shares cannot be compared with "
+    "those of an ordinary correspondence analysis."
+)
+
 
 def write_report(
     analysis: Correspondence,
@@ -57,17 +70,20 @@ def write_report(
         plain = analysis.plain(max(_SCREE_AXES, analysis.n_components_))
         groups, is_sparse = _clusters(analysis, clusters), isinstance(analysis, Sparsity)
         sections = [_map(analysis, analysis if is_sparse else plain, interactive), _axes(analysis)]
+        if isinstance(analysis, Survey):
+            sections.append(survey_section(analysis))
         if groups:
             sections.append(cluster_section(groups, interactive=interactive))
         if is_sparse:
-            text = "For comparison, this is the ordinary map, in whose axes everything has a part."
+            text = "For comparison, this is the map in whose axes everything has a part."
             blocks = [text, *_drawn(plain, min(plain.n_components_, 2), interactive)]
             sections.append(Section("Plain map", blocks))
     Page(
         title=title or titled(method_name(analysis), analysis.table_),
         subtitle=described(_size(analysis), analysis.table_),
         findings=findings(analysis, groups),
-        cautions=for_readers(analysis.caveats),
+        cautions=[_ROBUST.format(*analysis.nouns)] * analysis.robust_
+        + for_readers(analysis.caveats),
         sections=sections,
         terms=_terms(analysis) if sections else {},
         appendix=_appendix(analysis),
@@ -81,10 +97,12 @@ def _clusters(
         return asked
     if asked == "auto" and analysis.points("rows").margin.size < _FEWEST_TO_CLUSTER:
         return None
-    return Clusters.find(analysis, "rows", None if asked == "auto" else asked, False)
+    return Clusters.find(analysis, "rows", None if asked == "auto" else asked)
 
 
 def _size(analysis: Correspondence) -> str:
+    if isinstance(analysis, Survey):
+        return survey_size(analysis)
     return in_a_list([f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES])
 
 
@@ -96,7 +114,13 @@ def _map(analysis: Correspondence, drawn: Correspondence, interactive: bool) -> 
         f"is the average. {rows.capitalize()} and {columns} that lie far out in the same direction "
         "go together, though the distance between them means nothing."
     )
-    if usual_scaling(analysis) != "principal":
+    if analysis.is_survey:
+        reading = (
+            f"Triangles are answers, and dots are {rows}. Answers that lie close together tend to "
+            f"be given by the same {rows}. The centre is the average: an answer that lies far out "
+            "is rare, or sets those who gave it well apart."
+        )
+    elif usual_scaling(analysis) != "principal":
         reading = (
             "A predictor that lies far out in the direction of a response makes that response "
             "likelier. Predictors that lie close together predict alike."
@@ -113,14 +137,15 @@ def _drawn(analysis: Correspondence, n_axes: int, interactive: bool) -> list[Blo
         name = "Sparse factor map"
         if sides := in_a_list([analysis.noun(s) for s in SIDES if analysis.is_sparse(s)]):
             caption = (
-                f"Only a few {sides} make each axis, and those are drawn solid. The faint {sides} "
+                f"The {sides} that make an axis are drawn solid. The faint {sides} "
                 "have no weight on either axis shown, and are only placed on them."
             )
     chart = interactive_map(analysis) if interactive else None
     lines, colours = [], []
     for axis in range(n_axes):
         for side in labelled_sides(analysis):
-            ends = map(joined, poles(analysis, side, axis, 6 if side == "rows" else 10))
+            n = 6 if side == "rows" else 10
+            ends = (_listed(analysis, names) for names in poles(analysis, side, axis, n))
             lines.append([f"Axis {axis + 1}: {analysis.noun(side)}", *ends])
             colours.append(COLOURS[side])
     frame = pd.DataFrame(lines, columns=["", "Negative end", "Positive end"])
@@ -129,6 +154,12 @@ def _drawn(analysis: Correspondence, n_axes: int, interactive: bool) -> list[Blo
         Picture.of(partial(factor_map, analysis), name, caption, chart),
         Listing.of(frame, None, under, colours),
     ]
+
+
+def _listed(analysis: Correspondence, names: list[str]) -> str | list[str]:
+    if not isinstance(analysis, Survey):
+        return joined(names)
+    return [f"{q}={joined(own)}" for q, own in by_question(analysis, names).items()]
 
 
 def _axes(analysis: Correspondence) -> Section:
@@ -191,6 +222,8 @@ def _terms(analysis: Correspondence) -> dict[str, str]:
         ),
         "Contribution": "A point's share in making an axis. It grows with size and distance.",
     }
+    if isinstance(analysis, Survey):
+        terms |= survey_terms(analysis)
     if isinstance(analysis, Sparsity):
         terms["Weight"] = "How much a point counts in building a sparse axis. Most weights are 0."
     if any(analysis.points(side).margin.supplementary.any() for side in SIDES):

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from lacunar.analysis.figures.layers import labelled_sides
 from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.ward import cut
 from lacunar.report import style
@@ -31,7 +32,7 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
 
     def colour(node: int) -> str:
         is_inside = node < 2 * n - clusters.n_clusters
-        return style.colour_of(int(clusters.numbers[first[node]])) if is_inside else style.MUTED
+        return style.colour_of(int(clusters.cut_numbers[first[node]])) if is_inside else style.MUTED
 
     places = {leaf: (0.0, float(line)) for line, leaf in enumerate(order)}
     branches, colours = [], list[str]()
@@ -58,8 +59,13 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
         f"{name} +{size[leaf] - 1:,}" if size[leaf] > 1 else name
         for name, leaf in zip(shortened(names, limit), order, strict=True)
     ]
+    side, key = clusters.points.side, " +3 means 3 more."
+    if n_leaves < n and side not in labelled_sides(clusters.analysis):
+        groups = clusters.cut_numbers[[first[leaf] for leaf in order]]
+        texts = [f"Cluster {k}: {size[leaf]:,}" for k, leaf in zip(groups, order, strict=True)]
+        key = " Each has its size."
     style.name_lines(ax, texts, list(map(colour, order)), limit=48)
     if n_leaves < n:
-        noun = clusters.analysis.noun(clusters.points.side)
-        style.footnote(figure, f"The top {n_leaves} branches of {n:,} {noun}. +3 means 3 more.")
+        noun = clusters.analysis.noun(side)
+        style.footnote(figure, f"The top {n_leaves} branches of {n:,} {noun}.{key}")
     return figure

@@ -15,7 +15,9 @@ from lacunar.analysis.figures.layers import (
     labelled_sides,
 )
 from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.survey.base import Survey
 from lacunar.analysis.ward_cut import WardCut
+from lacunar.compute.kernel import Floats
 from lacunar.report.chart import MOST_AXES, Cloud, chart, kept
 from lacunar.report.style import MUTED
 
@@ -51,7 +53,11 @@ def _cloud(analysis: Correspondence, layer: Layer) -> Cloud:
     is_named = side in labelled_sides(analysis)
     lines = kept(len(layer.positions), is_named=is_named)
     positions = layer.positions[lines]
-    mass = points.margin.totals[positions] / points.margin.grand_total
+    mass: Floats | None = points.margin.totals[positions] / points.margin.grand_total
+    mass_of = "of all counts" + ", once damped" * analysis.robust_
+    if isinstance(analysis, Survey):
+        mass = analysis.category_shares_.to_numpy()[positions] if side == "columns" else None
+        mass_of = f"of the {analysis.nouns[0]} gave this answer"
     return Cloud(
         noun=analysis.noun(side),
         shape=SHAPES[side],
@@ -65,7 +71,7 @@ def _cloud(analysis: Correspondence, layer: Layer) -> Cloud:
         is_sparse=layer.is_sparse,
         cos2=points.cos2[positions, :n_axes],
         mass=mass,
-        mass_of="of all counts",
+        mass_of=mass_of,
         hollow=layer.is_hollow[lines],
         groups=None if layer.groups is None else layer.groups[lines],
     )

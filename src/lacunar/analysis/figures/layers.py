@@ -14,7 +14,7 @@ from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.report.chart import Key, Shape, are_numbered
 from lacunar.report.style import BLUE, MUTED, ORANGE, colour_of
-from lacunar.report.wording import percent
+from lacunar.report.wording import largest, percent
 
 COLOURS = {"rows": BLUE, "columns": ORANGE}
 SHAPES: dict[Side, Shape] = {"rows": "circle", "columns": "triangle"}
@@ -60,6 +60,7 @@ class Layer:
         placed = np.flatnonzero(points.placed)
         reach = np.sum(coordinates**2, axis=1)  # Ranks the zero weights.
         order = placed[np.lexsort((-reach[placed], -shares[placed].sum(axis=1)))]
+        order = order[_ends_first(shares[order] * np.sign(coordinates[order]))]
         groups = None
         if clusters is not None:
             groups = np.zeros(len(points.labels), np.int64)
@@ -86,6 +87,15 @@ class Layer:
         groups = np.zeros(len(self.positions), np.int64) if self.groups is None else self.groups
         sums = np.column_stack([np.bincount(groups, x) for x in self.coordinates.T])
         return np.asarray(sums[1:] / np.bincount(groups)[1:, None])
+
+
+def _ends_first(signed_shares: Floats) -> Offsets:
+    """Reorder ranked points, so that the leaders of each end of each axis come early."""
+    ranks = np.arange(len(signed_shares))
+    for pull in *signed_shares.T, *-signed_shares.T:
+        leaders = largest(np.maximum(pull, 0), 10)
+        ranks[leaders] = np.minimum(ranks[leaders], 3 * np.arange(len(leaders)))
+    return np.argsort(ranks, kind="stable")
 
 
 def labelled_sides(analysis: Correspondence) -> list[Side]:

@@ -96,10 +96,12 @@ def factor_map(
     _legend(figure, analysis, layers, has_centres=True)
     style.footnote(figure, _count_labels(analysis, counted, []))  # It keeps room for the count.
     _freeze(figure, ax)
-    solid = np.vstack([layer.coordinates[_is_solid(layer, [])] for layer in layers])
+    main = counted or layers
+    solid = np.vstack([layer.coordinates[_is_solid(layer, [], True)] for layer in main])
     placed = place_labels(ax, [*centres, *labels], dots, solid)
     for layer, own in zip(layers, wanted, strict=True):
-        _scatter(ax, layer, [k for k, label in enumerate(own) if any(label is p for p in placed)])
+        labelled = [k for k, label in enumerate(own) if any(label is other for other in placed)]
+        _scatter(ax, layer, _is_solid(layer, labelled, layer in main))
     for centre in centres:
         look = {"color": centre.colour, "markeredgecolor": "white", "markersize": 8, "zorder": 4}
         ax.add_line(Line2D(*centre.place[:, None], marker="s", **look))
@@ -111,7 +113,7 @@ def _labels(analysis: Correspondence, layer: Layer, n: int) -> list[Label]:
     # A small table has room to name the points with no weight too.
     n = n if len(layer.positions) <= n else min(n, int(layer.shares.any(axis=1).sum()))
     names = analysis.names(layer.points.side, layer.positions[:n])
-    texts = shortened(names, 22 if style.on_phone() else 32)
+    texts = shortened(names, 22 if style.on_phone() else 40)
     return [
         Label(layer.points.side, *label)
         for label in zip(texts, layer.coordinates, layer.colours(), strict=False)
@@ -144,18 +146,19 @@ def _freeze(figure: Figure, ax: Axes) -> None:
     ax.set_aspect("equal")
 
 
-def _is_solid(layer: Layer, labelled: list[int]) -> Flags:
+def _is_solid(layer: Layer, labelled: list[int], is_main: bool) -> Flags:
     """Flag the points that are not faint. On a sparse side, they are those with a weight."""
     if layer.is_sparse:
         return np.asarray(layer.shares.any(axis=1))
-    return np.isin(np.arange(len(layer.positions)), labelled) | (len(layer.positions) <= _FEW)
+    n = len(layer.positions)
+    return np.isin(np.arange(n), labelled) | (n <= _FEW and is_main)
 
 
-def _scatter(ax: Axes, layer: Layer, labelled: list[int]) -> None:
+def _scatter(ax: Axes, layer: Layer, is_strong: Flags) -> None:
     n, marker = len(layer.positions), _MARKERS[SHAPES[layer.points.side]]
-    is_strong = _is_solid(layer, labelled)
     size = 5 if n <= _FEW else 3.4 if n <= _MANY else 2
-    faint = {"markersize": size, "alpha": 0.25 if layer.is_sparse else 0.4, "rasterized": n > _MANY}
+    alpha = 0.25 if layer.is_sparse else 0.4 if layer.groups is None else 0.7
+    faint = {"markersize": size, "alpha": alpha, "rasterized": n > _MANY}
     shades, is_hollow = np.array(layer.colours()), layer.is_hollow
     for colour in np.unique(shades):
         for chosen, look in (

@@ -207,7 +207,8 @@ class Components(Analysis):
         if share > _DOMINANT and len(variances) > 2:
             self._warn(
                 f"Column {listed([columns[int(variances.argmax())]])} has {share:.0%} of the "
-                "variance. If the columns are in different units, pass scale=True / --scale."
+                "variance.",
+                advice="If the columns are in different units, pass scale=True / --scale.",
             )
 
     def _require_rows(self) -> None:

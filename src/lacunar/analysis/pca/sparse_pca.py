@@ -194,17 +194,17 @@ class SparsePCA(Components):
             raise ParameterError(f"This penalty leaves no loading. Give one well below {most:.3g}.")
         if not is_alive.all():
             self._warn(
-                f"The penalty left nothing of {counted(int(np.sum(~is_alive)), 'component')}. "
-                "Lower it to keep them all."
+                f"The penalty left nothing of {counted(int(np.sum(~is_alive)), 'component')}.",
+                advice="Lower it to keep them all.",
             )
         return weights[:, is_alive]
 
     def _check_move(self, what: str, move: float) -> None:
         if move > max(self.tol, 1e-6):
             self._warn(
-                f"{what} was still moving, by {move:.1g} a step. Raise max_iter, or try "
-                "method='pmd' with a count, which always settles.",
+                f"{what} was still moving, by {move:.1g} a step.",
                 ConvergenceWarning,
+                advice="Raise max_iter, or try method='pmd' with a count, which always settles.",
             )
 
     @staticmethod

@@ -85,7 +85,7 @@ class FactorMap {
     this.clouds = chart.clouds.map((cloud) => {
       const hollow = new Set(cloud.hollow);
       return cloud.names.map((name, i) => ({
-        cloud, i, name, text: cloud.short[i] ?? name, isHollow: hollow.has(i),
+        cloud, i, name, isHollow: hollow.has(i),
         colour: cloud.groups ? chart.colours[cloud.groups[i]] : cloud.colour,
       }));
     });
@@ -156,6 +156,14 @@ class FactorMap {
         });
       }
       points.sort((a, b) => b.importance - a.importance || Math.hypot(...b.at) - Math.hypot(...a.at));
+      // The leaders of each end of each axis come early, however weak that end is.
+      points.forEach((point, rank) => (point.rank = rank));
+      for (const [k, sign] of [[0, -1], [0, 1], [1, -1], [1, 1]]) {
+        const pull = ({cloud, i, at}) => (sign * at[k] > 0) * cloud.pull[axes[k]][i];
+        const leaders = points.filter(pull).sort((a, b) => pull(b) - pull(a)).slice(0, 10);
+        leaders.forEach((point, rank) => (point.rank = Math.min(point.rank, 3 * rank)));
+      }
+      points.sort((a, b) => a.rank - b.rank);
     }
     this.view = this.viewBeforeSearch = null;
     this.draw();
@@ -261,6 +269,10 @@ class FactorMap {
     tip.style.top = `${best.y > tip.offsetHeight + 16 ? best.y - tip.offsetHeight - 16 : best.y + 16}px`;
   }
 
+  textOf({cloud, i, name}) {
+    return cloud.short[+(this.width < 600)][i] ?? name;
+  }
+
   redraw() {
     this.pending ??= requestAnimationFrame(() => {
       this.pending = null;
@@ -295,7 +307,7 @@ class FactorMap {
       return (point.isInView = x >= frame[0] && x <= frame[2] && y >= frame[1] && y <= frame[3]);
     }));
     for (const points of visible) {
-      for (const p of points) p.isSolid = p.cloud.is_sparse ? !p.isFaint : p.isHollow || points.length <= 150;
+      for (const p of points) p.isSolid = p.cloud.is_sparse ? !p.isFaint : p.isHollow || points.length <= (p.cloud.groups ? 500 : p.cloud.is_named || visible.length === 1 ? 150 : 0);
     }
     const room = Math.round(12 + (across * up) / 7500), named = this.toName(visible, room);
     for (const point of named) point.isNamed = true;
@@ -309,7 +321,7 @@ class FactorMap {
     const family = getComputedStyle(svg).fontFamily;
     this.labels = placeLabels(named, this.drawn, frame, (point) => {
       this.ruler.font = `${weightOf(point)} 12px ${family}`;
-      return this.ruler.measureText(point.text).width;
+      return this.ruler.measureText(this.textOf(point)).width;
     });
     for (const point of named) point.isNamed = false;
     for (const {point} of this.labels) point.isNamed = true;
@@ -317,7 +329,7 @@ class FactorMap {
     for (const {point, box, line} of this.labels) {
       const label = add(svg, "g", {class: "label", "data-at": `${point.x} ${point.y}`, opacity: found?.size && !found.has(point) ? 0.45 : 1});
       if (line) add(label, "line", {x1: line[0], y1: line[1], x2: line[2], y2: line[3], stroke: point.colour, "stroke-width": 0.8});
-      add(label, "text", {class: "name", x: box[0] + 1, y: box[3] - 3.5, fill: point.colour, "font-weight": weightOf(point)}, point.text);
+      add(label, "text", {class: "name", x: box[0] + 1, y: box[3] - 3.5, fill: point.colour, "font-weight": weightOf(point)}, this.textOf(point));
     }
     this.ring = add(svg, "path", {fill: "none", stroke: INK, "stroke-width": 1.5});
     this.status.textContent = this.inWords();
@@ -354,7 +366,7 @@ class FactorMap {
       const {cloud, colour, isHollow, isNamed, isFaint} = point, size = sizes.get(cloud), isFound = found?.has(point);
       const isStrong = isFound || point.isSolid || (isNamed && !isFaint);
       const kind = isFound ? "found" : isStrong ? "strong" : isFaint ? "faint" : "minor";
-      const opacity = (isStrong ? 1 : isFaint ? 0.25 : 0.4) * (found?.size && !isFound ? 0.45 : 1);
+      const opacity = (isStrong ? 1 : isFaint ? 0.25 : cloud.groups ? 0.7 : 0.4) * (found?.size && !isFound ? 0.45 : 1);
       const radius = isFound && isNamed ? 5 : isStrong ? 3.5 : isNamed || size <= 150 ? 3 : size < 2000 ? 2 : 1.5;
       const key = `${isFound ? 2 : +isStrong} ${kind} ${colour} ${isHollow} ${cloud.shape} ${radius}`;
       if (!paths.has(key)) {
@@ -375,7 +387,7 @@ class FactorMap {
     const partial = chart.clouds.filter((cloud) => cloud.names.length < cloud.total)
       .map((cloud) => ` The map holds ${count(cloud.names.length)} of the ${count(cloud.total)} ${cloud.noun}.`).join("");
     if (found) {
-      const names = [...found].slice(0, 8).map((point) => point.text).join(", ");
+      const names = [...found].slice(0, 8).map((point) => this.textOf(point)).join(", ");
       return (found.size ? `${count(found.size)} found: ${names}${found.size > 8 ? ", …" : "."}` : "No name matches.") + partial;
     }
     const counts = chart.clouds.filter((cloud) => cloud.is_named && cloud.shape !== "square")
