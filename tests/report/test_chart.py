@@ -32,6 +32,16 @@ def report(fit, tmp_path_factory):
     return path
 
 
+def wait_until(page, condition):
+    """As `wait_for_function`, which needs an eval that the page's policy forbids."""
+    page.evaluate(f"""async () => {{
+        for (let n = 0; !({condition}); n++) {{
+            if (n > 600) throw new Error("It never happened");
+            await new Promise(requestAnimationFrame);
+        }}
+    }}""")
+
+
 class Map:
     """A page's first map. Places are worked out from its printed ticks, as a reader would."""
 
@@ -135,7 +145,7 @@ def test_the_wheel_scrolls_the_page_and_zooms_only_with_control(desk):
     page.mouse.move(*desk.place_of("Lincoln"))
 
     page.mouse.wheel(0, 60)
-    page.wait_for_function(f"scrollY === {top + 60}")
+    wait_until(page, f"scrollY === {top + 60}")
     assert desk.scale() == whole
 
     page.mouse.move(*(place := desk.place_of("Lincoln")))
@@ -197,7 +207,7 @@ def test_a_tap_a_pinch_and_a_swipe(phone):
 
     top = page.evaluate("scrollY")
     touch(*([(200, y)] for y in (500, 460, 400, 340)))
-    page.wait_for_function(f"scrollY > {top + 50}")
+    wait_until(page, f"scrollY > {top + 50}")
 
 
 def test_every_member_of_twelve_clusters_is_listed_and_no_colour_repeats(desk, fit):

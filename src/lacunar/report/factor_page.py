@@ -27,23 +27,22 @@ from lacunar.report.page import (
 from lacunar.report.wording import joined, largest, percent, quoted
 from lacunar.runtime.files import PathLike
 
-_MOST_CORRELATIONS, _MOST_FINDINGS, _FEW_WEIGHTS = 12, 3, 25
+_MOST_CORRELATIONS, _MOST_FINDINGS, _FEW_WEIGHTS = 12, 6, 25
 
 _WHOLES = {
     "variance": "How much the rows differ from one another, over all the columns.",
     "sum of squares": "The size of the table: its cells, squared and added up.",
-    "fitted total": "The sum of the table's cells, as the factors reproduce them.",
+    "fitted total": "The sum of the table's cells, as the fit reproduces them.",
 }
 
 
 def write_report(view: FactorView, path: PathLike, title: str | None = None) -> None:
     """Write the page that presents a factorisation."""
-    n_rows, n_columns = view.table.shape
-    size = f"{n_rows:,} rows and {n_columns:,} columns"
-    size = size if view.rows is not None else f"the covariances of {n_columns:,} columns"
+    rows, columns = (f"{n:,} {noun}" for n, noun in zip(view.table.shape, view.nouns, strict=True))
+    size = f"the covariances of {columns}" if view.rows is None else f"{rows} and {columns}"
     middle = _nmf_sections(view, view.ranks.path) if view.ranks else _axis_sections(view)
     Page(
-        title=title or titled(view.name, view.table),
+        title=title or titled("Topics" if view.part == "topic" else view.name, view.table),
         subtitle=described(size, view.table),
         findings=_findings(view),
         cautions=for_readers(view.caveats),
@@ -58,19 +57,25 @@ def _findings(view: FactorView) -> list[str]:
     if not n:
         return ["No pattern is left once the averages of the rows and columns are taken out."]
     if view.ranks:
-        lead = f"The table breaks into {n:,} factors: groups of columns that occur together."
-        lead = lead if n > 1 else "One factor describes the table."
+        lead = f"{n:,} {view.part}s: groups of {view.nouns[1]} that occur together."
+        lead = f"The table breaks into {lead}" if n > 1 else f"One {view.part} describes the table."
+        lead += f" These are the {_MOST_FINDINGS} largest." * (n > _MOST_FINDINGS)
     else:
         lead = f"{n:,} axes capture" if n > 1 else "One axis captures"
         lead += f" {total} of the table's {view.whole}"
         if view.is_sparse:
             most = np.count_nonzero(view.columns, axis=0).max()
-            lead += f", from at most {most:,} of its {len(view.columns):,} columns each"
+            lead += f", from at most {most:,} of its {len(view.columns):,} {view.nouns[1]} each"
         if view.plain_shares is not None:
-            lead += f". With all columns it would be {percent(view.plain_shares.sum())}"
+            lead += f". With all, it would be {percent(view.plain_shares.sum())}"
         lead += "."
     order = np.argsort(-view.shares, kind="stable") if view.ranks else np.arange(n)
     return [lead, *(_in_a_sentence(view, k) for k in order[:_MOST_FINDINGS].tolist())]
+
+
+def _names(view: FactorView) -> list[str]:
+    numbers = range(1, len(view.fields) + 1)
+    return [f"Topic {k}" for k in numbers] if view.part == "topic" else view.names
 
 
 def _in_a_sentence(view: FactorView, factor: int) -> str:
@@ -79,7 +84,7 @@ def _in_a_sentence(view: FactorView, factor: int) -> str:
         quoted(view.table.names("columns", end))
         for end in (top[weights[top] > 0], top[weights[top] < 0][::-1])
     )
-    subject = f"{view.names[factor]}, with {percent(view.shares[factor])},"
+    subject = f"{_names(view)[factor]}, with {percent(view.shares[factor])},"
     if high and low:
         return f"{subject} sets {high} against {low}."
     return f"{subject} is {'marked' if view.ranks else 'led'} by {high or low}."
@@ -88,23 +93,25 @@ def _in_a_sentence(view: FactorView, factor: int) -> str:
 def _factors(view: FactorView) -> Section:
     is_short = not view.ranks and np.count_nonzero(view.columns, axis=0).max(initial=0) <= 25
     panels, topics = [], view.topics
-    for k, name in enumerate(view.names):
+    for k, name in enumerate(_names(view)):
         top = view.heaviest("columns", k, _FEW_WEIGHTS if is_short else 12)
         weights = view.columns[top, k].astype(np.float64)
         texts = [f"{weight:.{3 * (view.columns.dtype.kind == 'f')}f}" for weight in weights]
         if view.ranks:
             texts = [percent(weight / view.columns[:, k].sum()) for weight in weights]
         names = view.table.names("columns", top)
-        title = f"{name} ({topics[k]})" if topics else name
-        panels.append(Bars(f"{title}: {percent(view.shares[k])}", names, weights.tolist(), texts))
-    caption = f"Each heading gives a share of the {view.whole}. "
+        title = f"{name} ({percent(view.shares[k])})" + (f": {topics[k]}" if topics else "")
+        panels.append(Bars(title, names, weights.tolist(), texts))
+    (rows, columns), caption = view.nouns, f"Each heading gives a share of the {view.whole}. "
     if view.ranks:
-        heading, text = "Factors", "Each row is a sum of these parts. None takes anything away."
-        caption += "Under it are the columns that mark the factor, each with its share of it."
+        heading = f"{view.part.capitalize()}s"
+        text = f"Each of the {rows} is a mix of these {view.part}s."
+        caption += f"Under it are its most {'distinctive' if topics else 'prominent'} {columns}. "
+        caption += f"A bar is a share of the {view.part}."
     else:
         heading = "Axes"
         text = (
-            "Each axis is a score for the rows: a weighted sum of columns. Columns with blue bars "
+            f"Each axis scores the {rows} by a weighted sum of {columns}. Those with blue bars "
             "raise it, and those with orange bars lower it. Which end is positive is arbitrary."
         )
         caption += f"Under it are {'all its' if is_short else 'its 12 largest'} weights."
@@ -115,8 +122,10 @@ def _factors(view: FactorView) -> Section:
 
 
 def _extreme_rows(view: FactorView) -> Listing:
-    scores, lines = view.of_side("rows"), {"": view.names}
-    ends = {"Rows with most of it": 1} if view.ranks else {"Highest rows": 1, "Lowest rows": -1}
+    scores, lines = view.of_side("rows"), {"": _names(view)}
+    rows = view.nouns[0]
+    ends = {f"Highest {rows}": 1, f"Lowest {rows}": -1}
+    ends = {f"The {rows} with most of it": 1} if view.ranks else ends
     for heading, sign in ends.items():
         tops = (largest(np.maximum(sign * own, 0), 5) for own in scores.T)
         lines[heading] = [joined(view.table.names("rows", top)) for top in tops]
@@ -125,21 +134,21 @@ def _extreme_rows(view: FactorView) -> Listing:
 
 def _nmf_sections(view: FactorView, path: pd.DataFrame) -> list[Section]:
     text = (
-        "Each line shows how a row, or a column, divides among the factors. One dark cell means "
-        "that it belongs to one factor. Lines are grouped by their largest factor."
+        f"How the {view.nouns[0]}, and the {view.nouns[1]}, divide among the {view.part}s. Each is "
+        f"a line, and one dark cell means that it belongs to one {view.part} alone."
     )
     sections = [Section("Overlap", [text, _picture(view, "heatmap", "Heat map")])]
     if len(path):
         text = (
-            "Some cells were hidden, and each number of factors, or rank, was judged by how well "
-            "it predicted them."
+            f"Some cells were hidden, and each number of {view.part}s, or rank, was judged by how "
+            "well it predicted them."
         )
         if len(view.fields) == path["rank"].max():
             text += " The error was still falling at the highest rank tried, so there may be more."
         elif len(view.fields) < path["rank"][path["error"].idxmin()]:
             text += " More factors would lower the error, but each by little."
         sections.append(
-            Section("Number of factors", [text, _picture(view, "ranks", "Rank survey")])
+            Section(f"Number of {view.part}s", [text, _picture(view, "ranks", "Rank survey")])
         )
     return sections
 
@@ -159,9 +168,11 @@ def _axis_sections(view: FactorView) -> list[Section]:
         blocks.append(Listing.of(correlations, dict.fromkeys(view.names, ".2f"), caption))
     sections = [Section(view.whole.capitalize(), blocks)]
     if view.rows is not None and len(view.fields) > 1:
-        text = "Each dot is a row, placed by its scores. Rows that lie close together are alike."
+        text = (
+            f"The {view.nouns[0]}, placed by their scores. Those that lie close together are alike."
+        )
         picture = Picture.of(partial(plot, view, "scores"), "Map of the rows", chart=_chart(view))
-        sections.append(Section("Rows", [text, picture]))
+        sections.append(Section(view.nouns[0].capitalize(), [text, picture]))
     return sections
 
 
@@ -172,7 +183,7 @@ def _chart(view: FactorView) -> dict[str, Any]:
     is_named = not are_numbered(view.table.rows)
     rows = np.argsort(-shares.sum(axis=1), kind="stable")[kept(len(scores), is_named=is_named)]
     cloud = Cloud(
-        noun="rows",
+        noun=view.nouns[0],
         shape="circle",
         colour=style.BLUE,
         names=view.table.names("rows", rows),

@@ -127,7 +127,7 @@ def heatmap(view: FactorView, *, n: int = 40) -> Figure:
             shares[order], "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none"
         )
         count = f"{len(order):,} of {total:,}" if len(order) < total else f"{total:,}"
-        style.tidy(ax, f"{count} {side}", "Factor")
+        style.tidy(ax, f"{count} {view.nouns[SIDES.index(side)]}", view.part.capitalize())
         ax.set_yticks([])
         if len(order) <= max(n_lines, 10):
             style.name_lines(ax, view.table.names(side, shown[side][order]), limit=22)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Offsets
+from lacunar.data.notes import topic_of
 from lacunar.data.table import Table
 from lacunar.estimator.base import Estimator
 from lacunar.report.surface import Surface
@@ -86,6 +87,19 @@ class FactorView:
             return None
         tops = (self.heaviest("columns", k, 3) for k in range(len(self.fields)))
         return [", ".join(self.table.names("columns", top)) for top in tops]
+
+    @property
+    def nouns(self) -> Sequence[str]:
+        """What to call the rows and the columns."""
+        usual = ("texts", "words") if self.part == "topic" else SIDES
+        nouns: Sequence[str] = getattr(self.model, "nouns", usual)
+        return nouns
+
+    @property
+    def part(self) -> str:
+        """What to call one of a non-negative factorisation's factors."""
+        is_of_texts = "words" in map(topic_of, self.table.notes)
+        return "topic" if self.ranks and is_of_texts else "factor"
 
     @property
     def has_holes(self) -> bool:

@@ -86,7 +86,7 @@ def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats, solid: Floats)
             color=label.colour,
             ha=("right", "center", "left")[across],
             va=("top", "center", "bottom")[up],
-            bbox={"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 0},
+            bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0},
             **look,
         )
         if not is_beside[best]:

@@ -158,8 +158,9 @@ def _on_lists(evaluation: Comparison, board: pd.DataFrame, by_hand: list[str]) -
     best, records = board.iloc[0], evaluation.records
     chose = "rated highly" if evaluation.table.kind == "ratings" else "chose"
     chose = f"went on to {'choose' if chose == 'chose' else 'rate highly'}" if by_hand else chose
+    feat = "made the best recommendations" if len(board) > 1 else "was tested alone"
     findings = [
-        f"The model “{best.name}” made the best recommendations.{_lead(evaluation, 'ndcg')}",
+        f"The model “{best.name}” {feat}.{_lead(evaluation, 'ndcg')}",
         f"For {percent(best.hit_rate)} of users, its list of {evaluation.n} held at least one item "
         f"that they {chose}.",
     ]

@@ -1,6 +1,7 @@
 """The part of a report that presents clusters."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -104,7 +105,8 @@ def _numbers(clusters: Clusters) -> list[Block]:
     table = pd.DataFrame([*texts, list(map(_mean, first.overall_mean))], groups, first.variable)
     table = table.T if table.shape[1] > n else table  # The longer side runs down the page.
     caption = "▲ and ▼ mark a mean that is clearly above, or below, everyone's."
-    return [Listing.of(table.reset_index(names="Means"), None, caption)]
+    listing = Listing.of(table.reset_index(names="Means"), None, caption)
+    return [replace(listing, is_number=[False] + [True] * table.shape[1])]
 
 
 def _mean(value: float) -> str:

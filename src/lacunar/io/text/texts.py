@@ -12,7 +12,7 @@ from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
-from lacunar.data.notes import decided, option
+from lacunar.data.notes import Note, decided, option
 from lacunar.data.table import Table
 from lacunar.io.formats.files import data_name
 from lacunar.io.formats.sources import within_memory
@@ -95,7 +95,7 @@ def read_texts(
             counts, rows, earlier = _Counts.of(source), source.rows, source.notes
         else:
             raise ParameterError("A Table must hold counts of words, and has no text or group.")
-        notes = [*earlier, f"Counted {counts.describe()}."]
+        notes = [*earlier, Note(f"Counted {counts.describe()}.", "words")]
         language = stop_words if isinstance(stop_words, str) else None
         if language == "auto":
             language = stop_words = _language_of(counts)

@@ -2,7 +2,7 @@
 
 const MUTED = "#616e7c", RULE = "#cbd2d9", INK = "#1f2933";
 const MARGIN = {left: 54, right: 4, top: 6, bottom: 42};
-const ON_PAPER = [700, 480], MOST_ZOOM = 4096;
+const ON_PAPER = [700, 440], MOST_ZOOM = 4096;
 
 // A name stands beside its dot if that is clearly the nearest, and otherwise has a line to it.
 // The rule and its distances are those of `report/labelling.py`.
@@ -329,7 +329,8 @@ class FactorMap {
     for (const {point, box, line} of this.labels) {
       const label = add(svg, "g", {class: "label", "data-at": `${point.x} ${point.y}`, opacity: found?.size && !found.has(point) ? 0.45 : 1});
       if (line) add(label, "line", {x1: line[0], y1: line[1], x2: line[2], y2: line[3], stroke: point.colour, "stroke-width": 0.8});
-      add(label, "text", {class: "name", x: box[0] + 1, y: box[3] - 3.5, fill: point.colour, "font-weight": weightOf(point)}, this.textOf(point));
+      add(label, "rect", {x: box[0], y: box[1] + 1, width: box[2] - box[0], height: TEXT_HEIGHT - 1, fill: "white", "fill-opacity": 0.75});
+      add(label, "text", {x: box[0] + 1, y: box[3] - 3.5, fill: point.colour, "font-weight": weightOf(point)}, this.textOf(point));
     }
     this.ring = add(svg, "path", {fill: "none", stroke: INK, "stroke-width": 1.5});
     this.status.textContent = this.inWords();
@@ -367,7 +368,7 @@ class FactorMap {
       const isStrong = isFound || point.isSolid || (isNamed && !isFaint);
       const kind = isFound ? "found" : isStrong ? "strong" : isFaint ? "faint" : "minor";
       const opacity = (isStrong ? 1 : isFaint ? 0.25 : cloud.groups ? 0.7 : 0.4) * (found?.size && !isFound ? 0.45 : 1);
-      const radius = isFound && isNamed ? 5 : isStrong ? 3.5 : isNamed || size <= 150 ? 3 : size < 2000 ? 2 : 1.5;
+      const radius = (isFound && isNamed) || cloud.shape === "square" ? 5 : isStrong ? 3.5 : isNamed || size <= 150 ? 3 : size < 2000 ? 2 : 1.5;
       const key = `${isFound ? 2 : +isStrong} ${kind} ${colour} ${isHollow} ${cloud.shape} ${radius}`;
       if (!paths.has(key)) {
         const look = {class: `dots ${kind}`, fill: isHollow ? "white" : colour, stroke: isHollow ? colour : "none"};
