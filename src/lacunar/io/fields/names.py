@@ -21,7 +21,7 @@ _NOUNS = {
         "artikel produkt producto produit",
         "artist album show restaurant hotel place page post",
     ),
-    "ratings": ("rating star overall bewertung", "score grade like liked"),
+    "ratings": ("rating star overall bewertung", "score grade like liked recommended"),
     "counts": (
         "quantity qty count play playcount listen frequency freq n menge cantidad quantite",
         "unit click view purchase visit occurrence abundance vote anzahl",
@@ -42,11 +42,12 @@ _FILLERS = {"unique", "pseudo", "hashed", "external"}  # As in customer_unique_i
 _DETAIL = re.compile(  # What describes a line, and is none of its user, item or value.
     "price|cost|total|amount|revenue|discount|tax|year|zip|postal|^age$|avg|average|store|^shop"
     "|branch|seller|vendor|category|department|brand|country|region|^city|city$|state$|currency"
+    "|freight|fee$"
 )
 _EVENT = re.compile("(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type")
 _VISIT = re.compile("basket|(basket|order|visit|session)(number|num|no|nr|seq|sequence)")
 _STEP = re.compile("(position|pos|step|sequence|seq)(number|num|no|nr|index)?")
-LATER = re.compile("ship|deliver|updat|modif|cancel|expir|due|end")  # Times after the act itself.
+LATER = re.compile("ship|deliver|updat|modif|cancel|expir|due|end|paid|fulfil")  # Not the act.
 CANCELLED = r"(?i)^\s*(wc-)?(cancell?ed|void(ed)?|failed)\s*$"
 _TOTAL = re.compile(
     r"((grand|row|col|column) )?(totals?|sums?|all|overall|margin|gesamt|summe|insgesamt|totale"

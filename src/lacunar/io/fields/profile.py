@@ -35,7 +35,7 @@ class Profile:
         numbers = list(filter(is_number, cells))
         self.is_numeric = 2 * len(numbers) >= len(cells)
         self.is_whole = self.is_numeric and bool(cells) and all(map(_WHOLE, numbers))
-        self.steps = [int(cell.split(".")[0][:19]) for cell in numbers] if self.is_whole else []
+        steps = self.steps = [int(n.split(".")[0][:19]) for n in numbers] if self.is_whole else []
         self.is_date = not self.is_numeric and 2 * sum(map(is_date, cells)) > len(cells)
         self.is_clock = not self.is_numeric and all(map(is_clock, cells))
         self.is_time = self.is_date or self.is_clock or all(map(_EPOCH, cells or [""]))
@@ -57,25 +57,22 @@ class Profile:
         is_pair = self.is_telling and self.n_values == 2
         self.is_flag = is_pair and _BINARY.issuperset(map(str.lower, cells))
         # Counts would have zeros, or a long tail.
-        is_coded = self.is_telling and self.is_whole and 0 < min(self.steps) <= max(self.steps) < 10
-        self.is_question = (self.is_text or is_coded) and 2 <= self.n_values <= 20 * (
-            self.variety <= 0.5
-        )
-        is_long = self.n_words >= (2 if self.key == "text" else 40)
-        self.is_prose = is_long or (self.n_words >= 8 and self.variety > 0.5)
+        is_coded = self.is_telling and self.is_whole and min(steps) > 0 and max(steps) < 10
+        most_answers = 20 * self.is_text + 9 * is_coded
+        self.is_question = 2 <= self.n_values <= most_answers and self.variety <= 0.5
+        self.is_long = self.n_words >= (2 if self.key == "text" else 40)
+        self.is_prose = self.is_long or (self.n_words >= 8 and self.variety > 0.5)
+        # A position counts from 0 or 1: all lines, or afresh within groups of unequal size.
+        counts = len(steps) >= TELLING and steps[0] < 2 < max(steps)
+        counts = counts and all(b in (a + 1, steps[0]) for a, b in pairwise(steps))
+        is_even = counts and not self.is_distinct and np.ptp(np.bincount(self.codes + 1)[1:]) < 2
+        self.is_position = counts and not is_even
+        self.is_measure = self.is_numeric and not (self.is_time or self.is_constant or counts)
 
     @cached_property
     def codes(self) -> Indices:
         """A number for each sampled line's value, and -1 where it has none."""
         return np.asarray(self.sample.indices.fill_null(-1))
-
-    @cached_property
-    def is_position(self) -> bool:
-        """It counts lines from 0 or 1: all of them, or afresh in groups of unequal size."""
-        steps = self.steps
-        counts = len(steps) >= TELLING and steps[0] < 2 < max(steps)
-        counts = counts and all(b in (a + 1, steps[0]) for a, b in pairwise(steps))
-        return counts and (self.is_distinct or int(np.ptp(np.bincount(self.codes + 1)[1:])) > 1)
 
     def determines(self, other: "Profile", unseen: float = 0.0) -> float:
         """Of the lines that repeat a value, return the share that repeat its `other` value too.

@@ -29,9 +29,10 @@ class Fields(RoleFinder):
         if layout := self.evident():
             return layout
         best, pair = _ahead(points := self.table_points()), next(iter(self.pairs), None)
-        is_named = best == "long" and pair and min(self.pairs[pair]) > 3
-        if not is_named and 2 * len(self._measures) <= len(self.proper) + 1:
-            best = _ahead(points | self.other_points()) or best  # The table explains little.
+        if not (best == "long" and pair and min(self.pairs[pair]) > 3):  # The ids are not named.
+            others = self.other_points()
+            is_ample = best == "wide" and 3 * len(self._measures) > len(self.proper)
+            best = _ahead(points | ({"list": others["list"]} if is_ample else others)) or best
         if best == "long" or best == "wide":
             return best
         raise no_layout(self.grid, best, max(points.values()) >= 0, pair)
@@ -52,72 +53,64 @@ class Fields(RoleFinder):
         texts = [j for j, p in self.content.items() if not p.is_numeric]
         p = self.content[first := min(self.content)]
         is_named = p.role in ("row", "column", "time") or p.key == "year"
-        heads_numbers = not p.name.isdecimal() and self.grid.names[-1].isdecimal()
-        is_word = len(self.content) > 50 and texts
-        is_id = p.is_id or p.is_position or heads_numbers or (is_named and not is_word)
-        is_id = is_id and self.grid.has_header and p.is_whole and p.is_distinct
+        is_id = p.is_id or p.is_position or (is_named and not (texts and len(self.content) > 50))
+        is_id |= not p.name.isdecimal() and self.grid.names[-1].isdecimal()  # It heads years.
+        is_id &= self.grid.has_header and (p.is_whole or p.role == "time") and p.is_distinct
         if is_id or (first in texts and p.variety > 0.5) or (texts == [first] and p.is_date):
             return first
         return next((j for j in texts if self.content[j].is_distinct), None)
 
     def table_points(self) -> dict[Reading, float]:
         """Return the points for a matrix, and for one cell a line."""
-        label, fields, is_bare = self.label_field(), self.proper.values(), not self.grid.has_header
-        texts = [p for p in fields if not p.is_numeric]
-        # Among many words or measures, some will be called "user", "item" or "time".
-        is_matrix = len(texts) < 2 and all(p.is_distinct and not p.is_date for p in texts)
-        is_matrix &= len({p.role for p in fields if p.is_id} & {"row", "column"}) < 2
-        is_matrix &= len(fields) > 8 or sum(p.role == "column" for p in self._measures) > 2
+        label, fields = self.label_field(), self.proper.values()
         others = [p for j, p in self.proper.items() if j != label]
+        # Among many words or measures, some will be called "user", "item" or "time".
+        is_matrix = len(fields) > 8 or sum(p.role == "column" for p in self._measures) > 2
+        is_matrix &= all(p.is_numeric for p in others)
+        is_matrix &= label is None or self.content[label].is_distinct
+        is_matrix &= len({p.role for p in fields if p.is_id} & {"row", "column"}) < 2
         wide = 2 * min(len(self._measures), 6) + self._label_points()
-        wide += 30 * (not is_bare and 2 * sum(p.name.isdecimal() for p in fields) > len(fields))
-        wide -= 3 * any(p.is_text for p in others) + 40 * all(p in texts for p in others)
+        wide += 30 * self.grid.has_header * (2 * sum(p.key.isdigit() for p in fields) > len(fields))
+        wide -= 3 * any(not p.is_numeric for p in others)
         wide -= 6 * (not is_matrix and any(p.role == "row" and not p.is_distinct for p in others))
-        long = -20 if is_matrix or not self.pairs else self._long_points(*next(iter(self.pairs)))
-        return {"long": long, "wide": wide if len(self.content) > 1 else -20}
+        long = -1 if is_matrix or not self.pairs else self._long_points(*next(iter(self.pairs)))
+        has_numbers = len(self.content) > 1 and any(p.is_numeric for p in others)
+        return {"long": long, "wide": wide if has_numbers else -1}
 
     def other_points(self) -> dict[Reading, float]:
         """Return the points for the readings that are no two-way table."""
-        fields, is_named = list(self.free.values()), self.grid.has_header
-        n_questions = is_named * sum(p.is_question for p in fields)
+        fields = list(self.free.values())
+        n_questions = self.grid.has_header * sum(p.is_question for p in fields)
         n_others = sum(not p.is_question for p in self._measures)
         share = n_questions / (n_questions + n_others) if n_questions > 2 else 0
         survey = share * (4 * min(n_questions, 5) + self._label_points()) or -1
         survey -= 8 * any(p.meaning.kind == "counts" and p.is_numeric for p in fields)
-        has_prose = any(
-            p.is_prose and (p is not fields[0] or p.n_words >= 40 or p.key == "text")
-            for p in fields
-        )
+        prose = [p for k, p in enumerate(fields) if p.is_prose and (k or p.is_long)]  # No label.
+        texts = 50 * bool(prose) * (1 - share * (n_questions > 4))  # A survey may ask for comments.
         is_list = any(p.role in ("column", "title") and p.variety > 0.9 for p in fields)
-        is_list &= any(p.meaning.kind == "ratings" or p.is_date for p in fields)
+        is_list &= any(p.meaning.kind == "ratings" for p in fields)
         is_list &= not any(p.role == "row" for p in fields) and "row" not in self.given
-        texts = 50 * has_prose * (1 - share * (n_questions > 4))  # A survey may ask for comments.
         return {"survey": survey, "texts": texts or -1, "list": 20 * self.weight * is_list or -1}
 
     def _long_points(self, row: int, column: int) -> float:
+        """The weaker id counts, then a value and a time. Numbers that are left count against."""
         (*sides, crossing), is_bare = self.pairs[row, column], not self.grid.has_header
-        user, rest = (
-            self.content[row],
-            {j: p for j, p in self.free.items() if j not in (row, column)},
-        )
-        is_valued = any(p.role == "value" and p.is_numeric for p in rest.values())
-        later = [p for j, p in rest.items() if j > max(row, column)]
+        user, rest = self.content[row], [p for j, p in self.free.items() if j not in (row, column)]
+        values = [p for p in rest if p.role == "value" and p.is_numeric]
+        is_valued = any(p.meaning.kind or len(rest) == 1 for p in values)
+        later = (p for j, p in self.free.items() if min(row, column) < j != max(row, column))
         points = 2 * min(sides) + crossing + 4 * is_valued
         points += 4 * any(p.is_time or (is_bare and p.may_be_time) for p in later)
         points += 6 * (len(self.grid) == 1 and self.options.kind is not None)
-        spare = [p for p in rest.values() if p in self._measures and not (p.role or p.may_be_time)]
-        points -= 3 * min(
-            max(sum(user.determines(p) < 1 for p in spare[:9]) - (not is_valued), 0), 3
-        )
+        spare = [p for p in self._measures[:9] if p in rest and not (p.role or p.may_be_time)]
+        points -= 3 * min(sum(user.determines(p) < 1 for p in spare[not is_valued :]), 3)
         sizes = [p.n_values for p in self._measures] or [1]  # A matrix has fields that are alike.
         is_unlike = len(self.proper) == 2 or max(sizes) > 1.5 * min(sizes)
         is_grouped = user.steps == sorted(user.steps) and user.n_values < 0.8 * len(self.grid)
         return points + 3 * is_bare * (is_unlike if self.weight == 1 else is_grouped)
 
     def _label_points(self) -> float:
-        if (label := self.label_field()) is None or (
-            len(self.grid) < 2 and label != self.grid.index
-        ):
+        if (label := self.label_field()) is None or len(self.grid) < 2:
             return 0
         is_counter = label == self.grid.index and self.content[label].is_numeric
         points = 2 if is_counter else 6 if self.grid.has_header else 3 + 3 * self.weight
@@ -125,12 +118,10 @@ class Fields(RoleFinder):
 
     @cached_property
     def _measures(self) -> list[Profile]:
-        """The fields that could be columns of a matrix."""
+        """The fields that could be columns of a matrix: no id, date, constant or position."""
         label = self.label_field()
-        numeric = (
-            p for j, p in self.free.items() if p.is_numeric and j != label and p.key != "year"
-        )
-        return [p for p in numeric if not (p.is_id or p.is_time or p.is_constant or p.is_position)]
+        fields = (p for j, p in self.free.items() if j != label and p.key != "year" and not p.is_id)
+        return [p for p in fields if p.is_measure]
 
 
 def _ahead(points: dict[Reading, float]) -> Reading | None:

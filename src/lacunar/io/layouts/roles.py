@@ -50,15 +50,16 @@ class RoleFinder:
         row, column = self.pair()
         roles, ids = self.given | {"row": row, "column": column}, self.content
         for role in (r for r in ("event", "time", "value", "title", "status") if r not in roles):
-            free = {j: p for j, p in self.free.items() if j not in roles.values() and p.filled}
+            free = {j: p for j, p in self.free.items() if j not in roles.values()}
             points = {j: self._points(role, p, ids[row], ids[column]) for j, p in free.items()}
             best = [j for j in free if points[j] > max(max(points.values()) - 1, 0)]
-            if role == "value" and len(best) > 1 and self.grid.has_header:
+            is_tie = not all(_are_twins(free[j], free[best[0]]) for j in best)
+            if role == "value" and is_tie and self.grid.has_header:
                 choices = [{role: j} for j in (*best, None)]
                 raise undecided(self.grid, "several fields could hold the values", choices)
             roles[role] = max(best, key=points.__getitem__, default=None)
         stated = [ids[j] for j in (row, roles["time"], roles["status"]) if j is not None]
-        orders = (j for j, p in self.free.items() if any(_is_once_in(p, s) for s in stated))
+        orders = (j for j, p in self.proper.items() if any(_is_once_in(p, s) for s in stated))
         others = {role: j for role, j in roles.items() if role not in ("row", "column")}
         return Roles(row, column, **others, order=next(orders, None))
 
@@ -86,15 +87,14 @@ class RoleFinder:
             return {given: 14}
         free = {j: p for j, p in self.free.items() if j < 60 or p.role == role}
         points = {j: self._id_points(p, role) for j, p in free.items()}
+        for a in (j for j, p in free.items() if p.role == "title" and role == "column"):
+            for b in (j for j, p in free.items() if p.is_id and _are_twins(p, free[a])):
+                points[b] = max(points[b], points[a] + 1)  # An id outlasts its title.
         orders = [j for j, p in free.items() if p.role == role == "row"]
         for a, b in (pair for pair in product(orders, free) if _groups(*map(free.get, pair))):
             points[b] = max(points[b], points[a] + 2 * (free[b].is_id or b in orders))
-        likely = (
-            j
-            for j in points
-            if points[j] >= max(points.values()) - (6 if max(points.values()) > 10 else 30)
-        )
-        return {j: points[j] for j in sorted(likely, key=lambda j: -points[j])[:6]}
+        best = sorted(points, key=lambda j: -points[j])[:6]
+        return {j: points[j] for j in best if points[j] > 3 or points[best[0]] < 11}
 
     def _id_points(self, p: Profile, role: str) -> float:
         """A constant, a flag, a position, a date or a measurement is no id."""
@@ -114,6 +114,7 @@ class RoleFinder:
         """The two fields that custom would make the rows and the columns."""
         fields = list(islice(self.proper.values(), 60))
         ids = [p for p in fields if not p.is_time and self._kinds_in(p) <= 0.5]
+        ids = [p for p in ids if p.is_whole or p.is_text or len(ids) == len(fields)]
         is_series = len(fields) == 3 and fields[0].is_date and fields[2].is_numeric
         if len(ids) < 2 or (is_series and not fields[2].is_id):  # Days by sensors.
             return fields[:2]
@@ -141,6 +142,8 @@ class RoleFinder:
     def _points(self, role: str, p: Profile, user: Profile, item: Profile) -> float:
         """Return the evidence that a field has one of the other roles."""
         named, is_bare = p.meaning.points * (p.role == role), not self.grid.has_header
+        if p.is_empty or (role == "value" and (named == 14 or not p.is_numeric)):
+            return named * (role == "value" and named == 14)  # A plain rating or quantity.
         if role == "event":
             is_asked = bool(named and self.options.weights)
             return 2 * self._kinds_in(p) + is_asked if named else self._kinds_in(p) > 0.5
@@ -152,17 +155,20 @@ class RoleFinder:
                 return p.n_words > 1 and not p.role and _are_twins(p, item)
             is_title = item.determines(p, 1) > 0.6 and p.n_values > 0.3 * item.n_values * p.filled
             return named * (is_title and (p.is_text or not p.is_telling))
-        if role == "time" and not (named or (p.is_time and not p.is_id) or is_bare * p.may_be_time):
-            return step_points(p.key) * (0 <= max(p.steps, default=-1) < 1e8)
-        if role == "value" and (named == 14 or not p.is_numeric):
-            return named * (named == 14)
-        # A birthday belongs to the user, and a release date or a price to the item.
-        is_own = len(self.proper) < 5 or max(user.determines(p), item.determines(p)) < 0.99
+        is_clock = p.key.endswith("time") and p.key != "time" and p.is_numeric and not p.may_be_time
+        is_time = (named and not is_clock) or (p.is_time and not p.is_id) or is_bare * p.may_be_time
+        if role == "time" and not is_time:  # Days beyond a month's are counted from some start.
+            is_step = step_points(p.key) or (p.key == "day" and p.n_values > 31)
+            return is_step * (0 <= max(p.steps, default=-1) < 1e8)
+        # A birthday belongs to the user, a price to the item, and a weekday to the order.
+        orders = [q for q in self.free.values() if q.role == "row" and role == "value"]
+        is_own = len(self.free) < 5 or all(q.determines(p) < 0.99 for q in (user, item, *orders))
         if role == "time":
             is_first = not LATER.search(p.key)
             return 3 + 9 * is_own + 9 * p.filled + 4 * p.may_be_time + 3 * is_first + named / 9
         is_other = p.role or p.is_id or p.is_time or step_points(p.key)
-        is_other = is_other or (not is_bare and (p.is_flag or p.is_position or p.is_constant))
+        is_other = is_other or (p.is_constant and not self.options.kind)
+        is_other = is_other or (not is_bare and (p.is_flag or p.is_position))
         return is_own * (named or not is_other)
 
 
@@ -172,9 +178,8 @@ def _name_points(p: Profile, role: str) -> int:
         return p.meaning.points
     if p.role == "title" and role == "column" and p.is_text:
         return 7 if p.meaning.vagueness < 3 else 4
-    if p.role in ("row", "column", "time") or (
-        p.role == "value" and (p.is_numeric or not p.meaning.tier)
-    ):
+    is_other = p.role in ("value", "title") and not p.meaning.tier
+    if is_other or p.role in ("row", "column", "time") or (p.role == "value" and p.is_numeric):
         return -10
     return 5 if (p.is_id or p.name in ("u", "i", "j")) and not p.role else 3 * p.is_text
 
@@ -190,7 +195,7 @@ def _groups(order: Profile, customer: Profile) -> bool:
 
 def _is_once_in(order: Profile, stated: Profile) -> bool:
     """Tell whether a field with gaps has a value on just one line of each order."""
-    could_be = stated.filled < order.filled == 1 and order.role != "column" and not order.is_time
+    could_be = stated.filled < order.filled == 1 and order.role != "column" and order.variety < 0.9
     orders = order.codes[stated.codes >= 0].tolist() if could_be else []
     return len(set(orders)) == len(orders) >= max(0.9 * order.n_values, 2)
 
