@@ -111,3 +111,38 @@ def test_describe_as_json(saved, capsys):
 def test_the_options_load_nothing_heavy():
     code = "import sys, lacunar.cli.describe; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_titles_are_in_the_field_that_tells_items_apart(read_text, saved):
+    products = "PRODUCT_ID,department,image,sub_commodity\n" + "".join(
+        f"{k},GROCERY,https://example.com/{k},Soup {k}\n" for k in range(10, 14)
+    )
+    path = saved(products, "products")
+    assert read_text(RATINGS, titles=path).titles[0].as_py() == "Soup 10"
+    assert read_text(RATINGS, titles=path, title="department").titles[0].as_py() == "GROCERY"
+
+
+def test_the_field_of_titles_can_be_named_in_the_table_itself(read_text):
+    text = "user,item,title,genre\na,1,Up,Comedy\nb,2,Heat,Crime\n"
+    assert read_text(text, title="genre").titles.to_pylist() == ["Comedy", "Crime"]
+    assert read_text(text, title="none").titles is None
+
+
+MARKET = "%%MatrixMarket matrix coordinate integer general\n2 3 3\n1 1 4\n2 2 1\n2 3 90\n"
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["ant\nbee hive\ncow\n", "id,term\n1,ant\n2,bee hive\n3,cow\n", "0,ant\n1,bee hive\n2,cow\n"],
+)
+def test_names_follow_the_numbering_of_their_file(read_text, saved, names):
+    table = read_text(MARKET, titles=saved(names, "terms"), row_names=saved("a\na\n", "rows"))
+    assert table.titles.to_pylist() == ["ant", "bee hive", "cow"]
+    assert table.rows == ["a (0)", "a (1)"]
+
+
+def test_one_name_a_line(read_text, saved):
+    counts = "doc,word,n\n1,1,4\n2,3,1\n"
+    assert read_text(counts, titles=["ant", "bee", "cow"]).titles.to_pylist() == ["ant", "cow"]
+    with pytest.raises(lc.TableError, match=r"has 2 names and no ids.* 3 columns"):
+        read_text(MARKET, titles=saved("ant\nbee\n", "terms"))

@@ -159,7 +159,7 @@ class Grid:
 
 def is_text(field: pa.Array | pa.ChunkedArray) -> bool:
     """Tell whether a field holds strings."""
-    return bool(field.type in (pa.string(), pa.large_string()))
+    return bool(pa.types.is_string(field.type) or pa.types.is_large_string(field.type))
 
 
 def is_list(field: pa.ChunkedArray) -> bool:
@@ -182,5 +182,7 @@ def encode(field: pa.ChunkedArray) -> tuple[Indices, pa.Array]:
 
 def flags(mask: pa.Array | pa.ChunkedArray) -> Flags:
     """Return an Arrow mask as a NumPy one, with False for null."""
-    array: Flags = mask.fill_null(False).to_numpy(zero_copy_only=False)
+    array: Flags = (mask.fill_null(False) if mask.null_count else mask).to_numpy(
+        zero_copy_only=False
+    )
     return array

@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lacunar.compute.kernel import Indices
+from lacunar.compute.kernel import Flags, Indices
 from lacunar.data.labels import LONGEST_LABEL, UNKNOWN, Labels, label_array, plain, spelling
 from lacunar.io.fields.numbers import NA_WORDS
 from lacunar.io.grid import Grid, encode, flags, is_text
 from lacunar.runtime.errors import TableError
 from lacunar.runtime.threads import spans
 
+_UNKNOWN = pa.scalar(UNKNOWN, pa.int32())  # Making a scalar costs more than a small look-up.
+_FEW_LINES = 500
 _PIECE = 1 << 16  # NumPy indexes by int64: convert within the cache.
 
 
@@ -30,9 +32,11 @@ def to_ids(field: pa.ChunkedArray, at: Callable[[int], str]) -> Ids:
     """Factorise a field. Spellings that differ only in outer spaces or Unicode form are one id."""
     if (ids := _small_whole_ids(field)) is not None:
         return ids
+    if (ids := _few_decimal_ids(field)) is not None:
+        return ids
     codes, distinct = _tidied(field, at)
     labels = in_order(distinct.drop_null().unique())
-    positions = pc.index_in(distinct, labels).fill_null(UNKNOWN).to_numpy()
+    positions = pc.index_in(distinct, labels).fill_null(_UNKNOWN).to_numpy()
     return Ids(_recoded(codes, positions), Labels(labels))
 
 
@@ -96,6 +100,18 @@ def _small_whole_ids(field: pa.ChunkedArray) -> Ids | None:
     return Ids(_recoded(codes, positions), Labels(labels))
 
 
+def _few_decimal_ids(field: pa.ChunkedArray) -> Ids | None:
+    """Factorise a short field of digits in Python, where Arrow's dozen calls would cost more."""
+    cells = field.to_pylist() if is_text(field) and len(field) <= _FEW_LINES else [None]
+    if not all(
+        cell and cell.isascii() and cell.isdecimal() and len(cell) < 20 for cell in {*cells}
+    ):
+        return None
+    positions = {cell: k for k, cell in enumerate(sorted({*cells}, key=lambda c: (int(c), c)))}
+    codes = np.array([positions[cell] for cell in cells], np.int32)
+    return Ids(codes, Labels(pa.array(list(positions), pa.large_string())))
+
+
 def _recoded(codes: Indices, positions: Indices) -> Indices:
     """Overwrite each code with its position."""
     for piece in spans(len(codes), _PIECE):
@@ -121,12 +137,16 @@ def _tidied(field: pa.ChunkedArray, at: Callable[[int], str]) -> tuple[Indices, 
         return codes, distinct
     is_tidy = pc.all(pc.ascii_is_decimal(distinct)).as_py()
     distinct = distinct if is_tidy else tidy_text(distinct)
-    if (long := flags(pc.greater(pc.utf8_length(distinct), LONGEST_LABEL))).any():
+    if distinct.nbytes > LONGEST_LABEL and (long := _are_too_long(distinct)).any():
         raise TableError(
             f"{at(int(long[codes].argmax()))} holds a label of more than {LONGEST_LABEL:,} "
             "characters, which is the limit. Check the field and its quotes."
         )
     return codes, distinct if is_tidy else _as_numeric_ids(_with_plain_spaces(distinct))
+
+
+def _are_too_long(texts: pa.Array) -> Flags:
+    return flags(pc.greater(pc.utf8_length(texts), LONGEST_LABEL))
 
 
 def _with_plain_spaces(texts: pa.Array) -> pa.Array:

@@ -42,7 +42,7 @@ _FILLERS = {"unique", "pseudo", "hashed", "external"}  # As in customer_unique_i
 _DETAIL = re.compile(  # What describes a line, and is none of its user, item or value.
     "price|cost|total|amount|revenue|discount|tax|year|zip|postal|^age$|avg|average|store|^shop"
     "|branch|seller|vendor|category|department|brand|country|region|^city|city$|state$|currency"
-    "|freight|fee$"
+    "|freight|fee$|staff|employee|cashier|register|terminal|coupon|promo|campaign|warehouse"
 )
 _EVENT = re.compile("(event|action|behaviou?r|interaction|activity|feedback)(type|name|kind)?|type")
 _VISIT = re.compile("basket|(basket|order|visit|session)(number|num|no|nr|seq|sequence)")

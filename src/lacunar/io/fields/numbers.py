@@ -50,7 +50,9 @@ class Numbers(NamedTuple):
 
 def is_number(text: str) -> bool:
     """Tell whether `text` reads as a number with either decimal mark."""
-    return bool(text.replace(".", "", 1).isdecimal() or _marks(_plain(text)))
+    if text.replace(".", "", 1).isdecimal():
+        return True
+    return (not text.isalpha() or text.lower() in _TRUTHS) and bool(_marks(_plain(text)))
 
 
 def is_missing(text: str) -> bool:

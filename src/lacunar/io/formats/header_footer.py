@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise, zip_longest
 
 import pyarrow.compute as pc
 
@@ -18,7 +18,7 @@ Line = list[str]
 
 # How far to look: in lines, in lines above the header, and in fields. These and the shares below
 # are judgements. Looking further finds a later header, and slows the reading of small files.
-SAMPLE_LINES, _MOST_NOTES, _FIELDS_JUDGED = 200, 40, 60
+SAMPLE_LINES, _MOST_NOTES, _FIELDS_JUDGED = 100, 40, 60
 _DIGIT = re.compile(r"\d")
 _NOTE = re.compile(r"(?i)(sources?|notes?|quelle)\b|[#*©(`]|\S+( \S+){4}|[^:]*\D: ")
 
@@ -111,7 +111,7 @@ def named_by_first_line(grid: Grid, most_words: int = 100) -> Grid:
 def looks_like_baskets(lines: list[Line]) -> bool:
     """Tell whether `lines` are lists of words, of many lengths, under no header."""
     lines = [line for line in lines if any(line)]
-    lengths = Counter(sum(map(bool, line)) for line in lines)
+    lengths = Counter([len(line) - line.count("") for line in lines])
     if len(lengths) < 2 or max(lengths.values()) > 0.7 * len(lines):
         return False
     if any(names_roles(line) > 1 for line in lines[:10]):
@@ -125,8 +125,8 @@ def looks_like_baskets(lines: list[Line]) -> bool:
 def _find_top(lines: list[Line], filled: list[int]) -> int:
     """Return the position of the table's first line, be it a header or data."""
     late = [lines[i] for i in filled[len(filled) // 2 :]]
-    used = Counter(j for line in late for j, cell in enumerate(line[:_FIELDS_JUDGED]) if cell)
-    usual = sorted(j for j, n in used.items() if 2 * n > len(late))
+    fields = islice(zip_longest(*late, fillvalue=""), _FIELDS_JUDGED)
+    usual = [j for j, cells in enumerate(fields) if 2 * cells.count("") < len(late)]
     top = next((i for i in filled if not _is_note(lines[i], len(usual))), filled[0])
     if names_roles(lines[top]) > 1 and len(lines[top]) >= len(usual):
         return top
@@ -159,7 +159,7 @@ def _looks_like_data(line: Line) -> bool:
 
 
 def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or is_date(cell)
+    return cell.isdecimal() or is_number(cell) or is_date(cell)
 
 
 def _numeric_fields(body: list[Line], width: int) -> list[bool]:
@@ -264,6 +264,8 @@ def _fitted(names: Line, body: list[Line]) -> Line:
     if not body:
         return names
     width = Counter(map(len, body)).most_common(1)[0][0]
+    if width == len(names):
+        return names
     if not any(names[width:]) and not any(any(line[len(names) :]) for line in body):
         return (names + [""] * width)[:width]
     labels = [line[0] for line in body]

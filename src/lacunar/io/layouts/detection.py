@@ -28,14 +28,14 @@ class Fields(RoleFinder):
         """Return the layout of a two-way table, or refuse with the choices."""
         if layout := self.evident():
             return layout
-        best, pair = _ahead(points := self.table_points()), next(iter(self.pairs), None)
-        if not (best == "long" and pair and min(self.pairs[pair]) > 3):  # The ids are not named.
+        best = _ahead(points := self.table_points())
+        if not (best == "long" and min(next(iter(self.pairs.values()))) > 3):  # Unnamed ids.
             others = self.other_points()
             is_ample = best == "wide" and 3 * len(self._measures) > len(self.proper)
             best = _ahead(points | ({"list": others["list"]} if is_ample else others)) or best
         if best == "long" or best == "wide":
             return best
-        raise no_layout(self.grid, best, max(points.values()) >= 0, pair)
+        raise no_layout(self.grid, best, max(points.values()) >= 0, next(iter(self.pairs), None))
 
     def evident(self) -> Layout | None:
         """Return the layout that the options or the format settle."""
@@ -66,13 +66,15 @@ class Fields(RoleFinder):
         others = [p for j, p in self.proper.items() if j != label]
         # Among many words or measures, some will be called "user", "item" or "time".
         is_matrix = len(fields) > 8 or sum(p.role == "column" for p in self._measures) > 2
+        is_matrix |= any(p.is_text for j, p in self.content.items() if j == self.grid.index)
         is_matrix &= all(p.is_numeric for p in others)
         is_matrix &= label is None or self.content[label].is_distinct
         is_matrix &= len({p.role for p in fields if p.is_id} & {"row", "column"}) < 2
         wide = 2 * min(len(self._measures), 6) + self._label_points()
         wide += 30 * self.grid.has_header * (2 * sum(p.key.isdigit() for p in fields) > len(fields))
         wide -= 3 * any(not p.is_numeric for p in others)
-        wide -= 6 * (not is_matrix and any(p.role == "row" and not p.is_distinct for p in others))
+        keys = [p for p in others if p.role in ("row", "column") and not p.is_distinct]
+        wide -= 6 * (not is_matrix) * sum(p.is_id * 2 or p.role == "row" for p in keys)
         long = -1 if is_matrix or not self.pairs else self._long_points(*next(iter(self.pairs)))
         has_numbers = len(self.content) > 1 and any(p.is_numeric for p in others)
         return {"long": long, "wide": wide if has_numbers else -1}
@@ -88,7 +90,7 @@ class Fields(RoleFinder):
         prose = [p for k, p in enumerate(fields) if p.is_prose and (k or p.is_long)]  # No label.
         texts = 50 * bool(prose) * (1 - share * (n_questions > 4))  # A survey may ask for comments.
         is_list = any(p.role in ("column", "title") and p.variety > 0.9 for p in fields)
-        is_list &= any(p.meaning.kind == "ratings" for p in fields)
+        is_list &= not self._measures or any(p.meaning.kind == "ratings" for p in fields)
         is_list &= not any(p.role == "row" for p in fields) and "row" not in self.given
         return {"survey": survey, "texts": texts or -1, "list": 20 * self.weight * is_list or -1}
 

@@ -153,7 +153,8 @@ def _without_headers(grid: Grid, roles: Roles) -> Grid:
     all_text = all(is_text(grid.fields[j]) for j in (roles.column, *others))
     if grid.is_typed or not grid.has_header or not all_text:
         return grid
-    is_header = pc.equal(grid.fields[roles.column], grid.names[roles.column])
+    field = grid.fields[roles.column]
+    is_header = pc.equal(field, pa.scalar(grid.names[roles.column], field.type))
     if not pc.any(is_header).as_py():
         return grid
     for j in others:

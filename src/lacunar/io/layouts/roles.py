@@ -15,6 +15,7 @@ from lacunar.io.layouts.refusal import undecided
 from lacunar.io.options import Options
 
 _SURE = 0.95  # One field determines another on this share of the lines: exports have slips.
+_NEAR = 60  # A long table has its ids among so many fields, unless it names them.
 _FEW = 7  # So few values make a scale or a class, sooner than users or items.
 
 
@@ -38,8 +39,7 @@ class RoleFinder:
     def __init__(self, grid: Grid, options: Options) -> None:
         self.grid, self.options, self.given = grid, options, grid.given_roles(options)
         usable = sorted({*grid.usable(options.skip), *self.given.values()} - {None})
-        n_lines = max(160_000 // max(len(usable), 10), 400)
-        self.content = {j: Profile(grid.fields[j], grid.names[j], n_lines) for j in usable}
+        self.content = {j: Profile(grid.fields[j], grid.names[j], j >= _NEAR) for j in usable}
         # A nameless index numbers the lines of a long table, and is none of its fields.
         self.proper = {j: p for j, p in self.content.items() if p.name or j != grid.index}
         self.free = {j: p for j, p in self.proper.items() if j not in self.given.values()}
@@ -78,14 +78,16 @@ class RoleFinder:
     def pairs(self) -> dict[tuple[int, int], tuple[float, float, float]]:
         """The likeliest rows and columns, best first, with points for each and for both."""
         rows, columns = self._candidates("row"), self._candidates("column")
-        pairs = (pair for pair in product(rows, columns) if pair[0] != pair[1])
-        points = {(a, b): (rows[a], columns[b], self._crossing(a, b)) for a, b in pairs}
+        points: dict[tuple[int, int], tuple[float, float, float]] = {}
+        for a, b in product(rows, columns):  # A crossing adds 6 at most, so few pairs are tried.
+            if a != b and rows[a] + columns[b] + 7 > max(map(sum, points.values()), default=-99):
+                points[a, b] = rows[a], columns[b], self._crossing(a, b, min(rows[a], columns[b]))
         return dict(sorted(points.items(), key=lambda pair: (-sum(pair[1]), pair[0])))
 
     def _candidates(self, role: str) -> dict[int, float]:
         if (given := self.given.get(role)) is not None:
             return {given: 14}
-        free = {j: p for j, p in self.free.items() if j < 60 or p.role == role}
+        free = {j: p for j, p in self.free.items() if j < _NEAR or p.role == role}
         points = {j: self._id_points(p, role) for j, p in free.items()}
         for a in (j for j, p in free.items() if p.role == "title" and role == "column"):
             for b in (j for j, p in free.items() if p.is_id and _are_twins(p, free[a])):
@@ -93,34 +95,36 @@ class RoleFinder:
         orders = [j for j, p in free.items() if p.role == role == "row"]
         for a, b in (pair for pair in product(orders, free) if _groups(*map(free.get, pair))):
             points[b] = max(points[b], points[a] + 2 * (free[b].is_id or b in orders))
-        best = sorted(points, key=lambda j: -points[j])[:6]
-        return {j: points[j] for j in best if points[j] > 3 or points[best[0]] < 11}
+        return {j: points[j] for j in sorted(points, key=lambda j: -points[j])[:6]}
 
     def _id_points(self, p: Profile, role: str) -> float:
         """A constant, a flag, a position, a date or a measurement is no id."""
         points, is_named = _name_points(p, role), p.role == role and p.meaning.is_plain
         if p.is_time and points <= 0:
-            return 0 if role == "row" and p is self._leading[0] else -8
+            return 0 if (role == "row" or p.is_numeric) and p in self._leading else -8
         if not (p.is_whole or p.is_text or is_named) or p.n_words >= 20:
             return points - 12
         is_few = p.is_telling and p.n_values <= _FEW
         is_scale = p.is_constant or p.is_flag or (is_few and p.is_numeric and not points)
         points -= 8 * (is_scale and not is_named) + 8 * (p.is_position and not p.is_distinct)
-        gaps = (1 - p.filled) * (role == "column" or not p.role)  # Guests have no customer id.
-        return points - 2.5 * is_few - self.weight * (3 * p.is_distinct + 8 * gaps)
+        gaps = (
+            (1 - p.filled) * (self.weight == 1) * (p.role != "row")
+        )  # Guests have no customer id.
+        return points - 2.5 * is_few - 3 * self.weight * p.is_distinct - 8 * gaps
 
     @cached_property
     def _leading(self) -> list[Profile]:
         """The two fields that custom would make the rows and the columns."""
-        fields = list(islice(self.proper.values(), 60))
+        fields = list(islice(self.proper.values(), _NEAR))
         ids = [p for p in fields if not p.is_time and self._kinds_in(p) <= 0.5]
         ids = [p for p in ids if p.is_whole or p.is_text or len(ids) == len(fields)]
         is_series = len(fields) == 3 and fields[0].is_date and fields[2].is_numeric
-        if len(ids) < 2 or (is_series and not fields[2].is_id):  # Days by sensors.
+        n_ids = sum(p.is_text or not p.is_telling or p.n_values > _FEW for p in ids)
+        if n_ids < 2 or (is_series and not fields[2].is_id):  # Days by sensors.
             return fields[:2]
         return ids[len(ids) > 2 and ids[0].is_position and self.grid.has_header :][:2]
 
-    def _crossing(self, row: int, column: int) -> float:
+    def _crossing(self, row: int, column: int, weaker: float) -> float:
         """Users and items tell the lines apart together, and neither follows from the other."""
         a, b, is_bare = self.content[row], self.content[column], not self.grid.has_header
         sides = (a, "row", row), (b, "column", column)
@@ -129,11 +133,12 @@ class RoleFinder:
         is_keyed = (a.is_distinct or b.is_distinct) and (a.is_position or not is_bare)
         is_tied = max(a.determines(b), b.determines(a)) > _SURE and min(a.n_values, b.n_values) > 1
         points = -12 * self.weight * (is_keyed or is_tied)
-        if all(_name_points(p, role) > 3 or self.given.get(role) == j for p, role, j in sides):
+        if weaker > 3:  # Names speak for both, wherever they stand.
             return points + 6
-        variety = len(np.unique(a.codes.astype(np.int64) << 32 | b.codes)) / len(a.codes)
-        custom = 20 if is_bare and (self.options.layout or self.options.kind) else 3
-        return points + min(6, 9 * variety) - custom * ({a, b} != set(self._leading))
+        variety = np.mean(np.diff(np.sort(a.codes << 16 | b.codes), prepend=-2) != 0)
+        is_told = self.options.layout or self.options.kind or self.grid.layout
+        custom = 20 if is_bare and is_told else 3
+        return points + min(6, 9 * float(variety)) - custom * ({a, b} != set(self._leading))
 
     def _kinds_in(self, p: Profile) -> float:
         is_possible = p.role == "event" or (p.is_text and not p.role)
