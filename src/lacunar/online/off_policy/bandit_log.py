@@ -219,7 +219,7 @@ def _oldest_first(grid: Grid, options: Options) -> Grid:
     """Sort by a field of times, if each round has one. An export often has the newest first."""
     keys = [key_of(name) for name in grid.names]
     field = next((keys.index(key) for key in _TIME_NAMES if key in keys), None)
-    if field is None or not Profile(grid.fields[field]).is_time:
+    if field is None or not Profile(grid.fields[field]).may_be_time:
         return grid
     try:
         times = to_times(grid.fields[field], grid.source, options.date_order)
