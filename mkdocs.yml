@@ -17,6 +17,7 @@ nav:
       - recommending.md
       - time.md
       - shop.md
+      - rules.md
       - correspondence-analysis.md
       - completion.md
       - online.md

@@ -86,3 +86,35 @@ def rules():
     )
     print(f"\nWith the next list: a change of stock {1000 * stock:.2g} ms, ", end="")
     print(f"forgetting a user {1000 * forget:.2g} ms.")
+
+
+def lists_from_vectors(model, **options):
+    """Rank each user's new items by dot product, as another system would."""
+    import pandas as pd
+
+    users, items = (model.embeddings(side, **options) for side in ("users", "items"))
+    scores = np.where(model.table_.to_scipy().toarray(), -np.inf, users.values @ items.values.T)
+    best = np.argsort(-scores, axis=1)[:, :10]
+    lists = {"user": users.index.repeat(10), "item": items.index[best.ravel()]}
+    return pd.DataFrame(lists).assign(rank=np.arange(best.size) % 10 + 1), items.attrs["agreement"]
+
+
+@job("embeddings")
+def embeddings():
+    """Lists from `Auto`'s vectors, judged on new items in Online Retail's last 28 days."""
+    import pandas as pd
+
+    import lacunar as lc
+
+    orders, _ = shop()
+    dates = pd.to_datetime(orders.InvoiceDate)
+    is_early = dates < dates.max() - pd.Timedelta("28D")
+    train, model = lc.read(orders[is_early]), lc.Auto()
+    test = lc.read(orders[~is_early & orders.CustomerID.isin(train.rows.tolist())])
+    lists = {"Auto": model.fit(train).recommend()}
+    for size in 32, 64, 128, 256:
+        own, agreement = lists_from_vectors(model, n_components=size)
+        lists[f"{size} factors, agreement {agreement:.2f}"] = own
+    for other in lc.ImplicitALS(half_life="auto"), lc.Popular(half_life="auto"):
+        lists[repr(other)] = other.fit(train).recommend()
+    print(lc.evaluate(lists, train, test=test).filter(like="ndcg").round(4).to_string())

@@ -10,7 +10,17 @@ from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lacunar.cli import bandit, ca, complete, describe, evaluate, factorize, recommending, serve
+from lacunar.cli import (
+    bandit,
+    ca,
+    complete,
+    describe,
+    evaluate,
+    factorize,
+    operations,
+    recommending,
+    serve,
+)
 from lacunar.cli.output import discard, is_closed_pipe, note
 from lacunar.data.notes import flags_of
 from lacunar.io.options import UndecidedError
@@ -36,6 +46,8 @@ for position, command in enumerate(
         recommending.similar,
         recommending.audience,
         recommending.explain,
+        operations.embed,
+        operations.forget,
         evaluate.evaluate,
         complete.complete,
         factorize.factorize,

@@ -15,6 +15,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import ITEM_EFFECT, Reasons, Term
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.scorer import Embedding
 from lacunar.estimator.state import learned
 
 
@@ -97,6 +98,10 @@ class FactorModel(Recommender):
     def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
         """Return an index of the items, and the queries of some `users`."""
         return self._catalogue, self.user_vectors(users)
+
+    def embedding(self) -> Embedding:
+        """Return the vectors whose products are the scores."""
+        return Embedding(self.item_vectors(), self.item_offsets(), self._row_vectors)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():

@@ -19,6 +19,7 @@ from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import ITEM_EFFECT, MEAN, POPULARITY, Reasons
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.scorer import Embedding
 from lacunar.estimator.state import learned
 from lacunar.runtime.files import PathLike
 
@@ -112,6 +113,19 @@ class RatingModel(Recommender):
         departures = (predictions - self._usual[columns]) / self._spread
         return departures + evidence.log_likes[columns] + affinities
 
+    def _weighed(self, predictions: Embedding) -> Embedding:
+        """Turn the vectors of the predictions into those of lists: the evidence is more factors."""
+        if (evidence := self._learn_evidence()) is None:
+            return predictions
+
+        def users(rows: Indices) -> Floats:
+            profiles = evidence.profiles(self._liked(self.table_.cells.take(rows)))
+            return np.hstack([predictions.users(rows), profiles])
+
+        items = np.hstack([predictions.items / self._spread, evidence.places])
+        offsets = (predictions.offsets - self._usual) / self._spread + evidence.log_likes
+        return Embedding(items, offsets, users)
+
     def _liked(self, histories: Cells) -> Cells:
         return interactions(histories, self.liked_)
 
@@ -137,9 +151,11 @@ class RatingFactors(RatingModel, FactorModel):
         profiles = evidence.profiles(self._liked(users.histories))
         return self._weighed_catalogue, np.hstack([self.user_vectors(users), profiles])
 
+    def embedding(self) -> Embedding:
+        """Return the vectors whose products are the scores in lists."""
+        return self._weighed(super().embedding())
+
     @cached_property
     def _weighed_catalogue(self) -> ItemIndex:
-        evidence: Any = self.evidence_
-        vectors = np.hstack([self.item_vectors() / self._spread, evidence.places])
-        offsets = (self.item_offsets() - self._usual) / self._spread + evidence.log_likes
-        return ItemIndex(vectors, offsets, 0.0)
+        items, offsets, _ = self.embedding()
+        return ItemIndex(items, offsets, 0.0)

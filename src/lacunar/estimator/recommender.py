@@ -1,6 +1,6 @@
 """The contract that every recommender keeps, in the user's own labels."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ from lacunar.estimator.items import as_list, flat_list, tidy_label
 from lacunar.estimator.lists import Entries, Reasons, Term, item_fields, to_frame
 from lacunar.estimator.operations import forgetting
 from lacunar.estimator.operations.audiences import best_users
+from lacunar.estimator.operations.embeddings import embeddings
 from lacunar.estimator.rules.catalogue import Catalogue, titled
 from lacunar.estimator.rules.exclusions import Exclusions, allowed_users, are_pairs
 from lacunar.estimator.rules.record import Rules
@@ -264,6 +265,26 @@ class Recommender(Catalogue):
         for term in sunk.values[sunk.indices == column]:
             reasons = reasons.plus(Reasons({Term("returned or disliked", "returned"): term}))
         return reasons.to_frame(self.table_)
+
+    @shared
+    def embeddings(
+        self, side: Literal["items", "users"] = "items", *, n_components: int | None = None
+    ) -> "pd.DataFrame":
+        """Return a vector for each item or user, by id, for use in another system.
+
+        From a factor model, a user's dot product with an item is its score in their list. `Auto`'s
+        vectors imitate its lists, and `attrs["agreement"]` is the share of the top tens that they
+        keep. Take both sides with no update between.
+
+        Parameters
+        ----------
+        n_components
+            The number of factors in an imitation. By default, 128.
+        """
+        check_value("side", side, Literal["items", "users"])
+        check_value("n_components", n_components, Count | None)
+        with self.working():
+            return embeddings(self, side, n_components)
 
     @shared
     def complete(self, new_rows: Any = None) -> Any:

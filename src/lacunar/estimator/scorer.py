@@ -1,7 +1,8 @@
 """What a recommender computes, in positions. `Recommender` puts the labels on."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +23,14 @@ from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map
 
 _RETURNED = -100.0  # A judgement: more than the range of any model's usual scores.
+
+
+class Embedding(NamedTuple):
+    """A list scores item i as `offsets[i] + users(rows) · items[i]`."""
+
+    items: Floats
+    offsets: Floats
+    users: Callable[[Indices], Floats]
 
 
 @estimator
@@ -53,6 +62,9 @@ class Scorer(Estimator):
 
     runs_on_spark: ClassVar[bool] = False
     """The fit reaches the cells through the block interface alone."""
+
+    mixes_models: ClassVar[bool] = False
+    """The model stands for several, so where it has no vectors, `embeddings` imitates its lists."""
 
     table_: Table = learned()
     liked_: float | None = learned()
@@ -144,7 +156,7 @@ class Scorer(Estimator):
     def predict_at(self, rows: Indices, columns: Indices) -> Floats:
         """Predict pairs that may hold `UNKNOWN`, without clipping."""
         if self.ranks_only:
-            rows = np.where(self._are_served(rows), rows, np.int32(UNKNOWN))
+            rows = np.where(self.are_served(rows), rows, np.int32(UNKNOWN))
         warm = (rows != UNKNOWN) & (columns != UNKNOWN)
         if warm.all():
             return self._predict(rows, columns).astype(np.float64, copy=False)
@@ -168,7 +180,7 @@ class Scorer(Estimator):
 
     def score_at(self, rows: Indices, columns: Indices) -> Floats:
         """Score pairs of known users and items as lists do."""
-        scores, served = self.popularity_[columns].astype(np.float64), self._are_served(rows)
+        scores, served = self.popularity_[columns].astype(np.float64), self.are_served(rows)
         scores[served] = self._list_pairs(rows[served], columns[served])
         return scores
 
@@ -211,6 +223,10 @@ class Scorer(Estimator):
 
     def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
         """Return an index of the items and these users' queries, if that is how lists are made."""
+        return None
+
+    def embedding(self) -> Embedding | None:
+        """Return vectors whose products are the scores in lists, if the model has such."""
         return None
 
     def sinking(self, users: Users) -> Cells:
@@ -364,7 +380,8 @@ class Scorer(Estimator):
     def _by_popularity(self) -> ItemIndex:
         return ItemIndex(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
 
-    def _are_served(self, rows: Indices) -> Flags:
+    def are_served(self, rows: Indices) -> Flags:
+        """As `is_served`, for users of the table."""
         if isinstance(self.table_.cells, AbsentCells):
             return self.table_.cells.counts[rows] > 0
         if len(rows) < min(self.table_.shape[0] // 4, 2000):

@@ -25,6 +25,7 @@ from lacunar.estimator.factor_model import Directions
 from lacunar.estimator.histories import Users, by_user, histories_of
 from lacunar.estimator.lists import ITEM_EFFECT, MEAN, Reasons, to_frame
 from lacunar.estimator.rating_model import RatingModel
+from lacunar.estimator.scorer import Embedding
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
 from lacunar.models.factor import gibbs
@@ -162,6 +163,18 @@ class BayesianMF(RatingModel):
         weight = np.float64(self.unit_ / len(self.noises_))
         scores: Floats = self._offsets + (means @ self._flat_items.T) * weight
         return scores
+
+    def embedding(self) -> Embedding:
+        """Return the vectors of all the draws, side by side."""
+        is_used = self._flat_items.any(axis=0)  # The rest is padding.
+
+        def users(rows: Indices) -> Floats:
+            parts = spans(len(rows), _NUMBERS_AT_ONCE // len(is_used))
+            means = (self._user_means(self.table_.cells.take(rows[part])) for part in parts)
+            flat = np.concatenate([own.reshape(len(own), -1)[:, is_used] for own in means])
+            return flat * np.float32(self.unit_ / len(self.noises_))
+
+        return self._weighed(Embedding(self._flat_items[:, is_used], self._offsets, users))
 
     def _predict_cold(self, rows: Indices, columns: Indices) -> Floats:
         return self.effects_.predict(rows, columns)

@@ -18,6 +18,7 @@ from lacunar.estimator.factor_model import FactorModel
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
+from lacunar.estimator.scorer import Embedding
 from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
 from lacunar.selection.auto.blending import DEPTH
@@ -63,6 +64,7 @@ class Auto(Recommender):
     """
 
     runs_on_spark: ClassVar[bool] = True
+    mixes_models: ClassVar[bool] = True
 
     horizon: Duration | None = "auto"
     goal: Literal["both", "lists", "ratings"] = "both"
@@ -150,6 +152,10 @@ class Auto(Recommender):
     def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
         """Return an index of the items and these users' queries, if that is how lists are made."""
         return self.rankers_[0].search_for(users) if len(self.rankers_) == 1 else None
+
+    def embedding(self) -> Embedding | None:
+        """Return the vectors of the model of ranking, if there is only one and it has them."""
+        return self.rankers_[0].embedding() if len(self.rankers_) == 1 else None
 
     def check_params(self) -> None:
         """Also refuse a horizon that is no duration."""

@@ -72,6 +72,7 @@ class TimeMix(Recommender):
 
     runs_on_spark: ClassVar[bool] = True
     ranks_only: ClassVar[bool] = True
+    mixes_models: ClassVar[bool] = True
 
     horizon: Duration | None = "auto"
 
