@@ -41,8 +41,7 @@ def embed(
         vectors = model.embeddings(side, n_components=n_components)
     if (agreement := vectors.attrs["agreement"]) < 1:
         modelling.tell(
-            f"These vectors imitate a mix of models. Their top tens of new items hold {agreement:.0%}"
-            " of the model's."
+            f"These vectors imitate a mix of models. Their top tens hold {agreement:.0%} of its own."
         )
     writing.write(vectors.reset_index())
 
