@@ -31,7 +31,7 @@ def model(command):
 
 def log_events(*users):
     with EventLog("m.events.db", "counts") as log:
-        log.add_events([Event(f"e{k}", user, "i001", 1.0, 0.0) for k, user in enumerate(users)])
+        log.append([[Event(f"e{k}", user, "i001", 1.0, 0.0) for k, user in enumerate(users)]])
 
 
 def test_the_commands_rules_are_pythons(model, command):

@@ -41,7 +41,7 @@ def embed(
         vectors = model.embeddings(side, n_components=n_components)
     if (agreement := vectors.attrs["agreement"]) < 1:
         modelling.tell(
-            f"These vectors imitate a mix of models. Their top tens hold {agreement:.0%} of its own."
+            f"The vectors imitate a mix of models, and keep {agreement:.0%} of its top tens."
         )
     writing.write(vectors.reset_index())
 
@@ -95,7 +95,7 @@ def _models_and_logs(
     """Open every file before any is changed. Return each log with the models that it serves."""
     from lacunar.estimator.persistence.model_file import is_model_file
     from lacunar.online.log.event_log import EventLog
-    from lacunar.online.log.log_file import is_database
+    from lacunar.online.log.log_file import is_event_log
 
     models, logs = dict[Path, "Recommender"](), dict[Path, list["Recommender"]]()
     for path in files:
@@ -103,7 +103,7 @@ def _models_and_logs(
             models[path] = ModelOptions().obtain(str(path), ReadOptions())
             if (usual := path.with_suffix(".events.db")).exists():
                 logs.setdefault(usual, []).append(models[path])
-        elif not (path.stat() and is_database(path)):
+        elif not (path.stat() and is_event_log(path)):
             raise ParameterError(
                 f"{path} is neither a model file nor a server's log. Give a user with --user."
             )
