@@ -65,5 +65,6 @@ from .selection.auto.time_mix import TimeMix as TimeMix
 from .selection.evaluation import Evaluation as Evaluation
 from .selection.evaluation import evaluate as evaluate
 from .selection.imputer.model import Imputer as Imputer
+from .selection.imputer.pooling import pool as pool
 from .selection.tuning import tune as tune
 from .validation.splits import Split as Split

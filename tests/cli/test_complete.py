@@ -62,7 +62,7 @@ def test_only_the_holes_change(command, frame, options, above, below):
     assert Path("out.txt").read_bytes()[:3] == Path("in.txt").read_bytes()[:3]
 
 
-def test_it_reports_rank_errors_and_support_and_writes_the_extras(command, frame):
+def test_it_reports_each_fields_error_and_writes_the_extras(command, frame):
     frame.to_csv("in.csv", index=False)
 
     run = command(
@@ -70,9 +70,8 @@ def test_it_reports_rank_errors_and_support_and_writes_the_extras(command, frame
     )
 
     assert_filled(run.frame, frame)
-    for words in "2 holes", "Passed through 1 field of text: 'town'", "column means  RMSE":
-        assert words in run.err
-    assert re.search(r"SoftImpute +RMSE .* rank \d, [\d.]+ observed cells for each free", run.err)
+    assert "2 holes" in run.err
+    assert re.search(r"height +1 +[\d.]+ +[\d.]+, by a straight line", run.err)
     errors = pd.read_csv("e.csv")
     assert np.array_equal(errors[["height", "weight"]] > 0, frame[["height", "weight"]].isna())
     assert "Penalty" in Path("p.svg").read_text()

@@ -28,7 +28,7 @@ def rmse(filled, full, holed):
 
 
 @pytest.mark.parametrize(
-    ("shape", "chosen"), [((400, 10, 4), "GaussianEM"), ((40, 600, 2), "SoftImpute")]
+    ("shape", "chosen"), [((400, 10, 4), "Stack"), ((40, 600, 2), "SoftImpute")]
 )
 def test_it_chooses_and_its_estimate_of_the_error_is_honest(shape, chosen):
     full, holed = low_rank(*shape)
@@ -175,7 +175,7 @@ def test_any_small_table_keeps_its_cells_and_loses_its_holes(matrix):
 
     assert np.isfinite(filled).all()
     np.testing.assert_array_equal(filled[~np.isnan(matrix)], matrix[~np.isnan(matrix)])
-    assert "column means" in imputer.summary()
+    assert "error" in imputer.summary().lower()
 
 
 @pytest.mark.filterwarnings("ignore:No cell is observed")

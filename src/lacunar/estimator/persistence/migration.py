@@ -47,6 +47,8 @@ def from_format_1(description: Any) -> Any:
     if description.get("class") == "MCA":
         absent = "weights_name_", "_separators", "_line_weights", "_numbers"
         description["state"] |= dict.fromkeys(absent) | {"_numeric": []}
+    if description.get("class") == "Imputer":  # It fills numbers by its one model, as it did.
+        description["state"] |= {"frame_fit_": None, "cautions_": []}
     if description.get("class") in _RATING_MODELS:  # Their lists keep the order that they had.
         description["parameters"]["rank_by"] = "prediction"
         description["state"]["evidence_"] = None

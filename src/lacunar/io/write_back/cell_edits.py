@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -17,6 +17,13 @@ from lacunar.runtime.extras import import_extra
 
 Patches = Iterable[tuple[int, list[int], list[Any]]]
 """Lines of a grid, in rising order, each with some of its fields and their new cells."""
+
+
+class Copy(NamedTuple):
+    """A new cell that is the same as that of another line, just as it was typed."""
+
+    line: int
+
 
 _LINES_AT_ONCE = 2000
 _MARKS = {
@@ -40,10 +47,12 @@ def patch_text(
         cells = text.raw_cells(starts[line])
         pieces.append(text.data[done : starts[line]])
         done = starts[line] + len(separator.join(cells))
-        needs_quotes = text.separator in "".join(new)
-        written = [f'"{c}"' if text.separator in c else c for c in new] if needs_quotes else new
-        for field, cell in zip(fields, map(str.encode, written), strict=True):
-            cells[field] = cell
+        for field, cell in zip(fields, new, strict=True):
+            if isinstance(cell, Copy):
+                cells[field] = text.raw_cells(starts[cell.line])[field]
+            else:  # In Eurostat's files a hole is a colon, and a flag may follow it.
+                flag = cells[field][1:] if cells[field].startswith(b":") else b""
+                cells[field] = (f'"{cell}"' if text.separator in cell else cell).encode() + flag
         pieces.append(separator.join(cells))
     body = b"".join([*pieces, text.data[done:]]).replace(separator, text.typed_separator.encode())
     hint = SEPARATOR_LINE.match(unicode)
@@ -103,6 +112,8 @@ def patch_workbook(data: bytes, grid: Grid, patches: Patches) -> tuple[bytes, li
             cell = cells.cell(row, left + field)
             if isinstance(cell, openpyxl.cell.MergedCell):
                 raise TableError(f"{grid.at(line, field)} is part of a merged cell. Unmerge it.")
+            if isinstance(value, Copy):
+                value = cells.cell(grid.place(value.line).number, left + field).value
             cell.value = value
     book.save(stream := io.BytesIO())
     note = "The new workbook has values in place of any formulas, and no charts."
@@ -110,15 +121,20 @@ def patch_workbook(data: bytes, grid: Grid, patches: Patches) -> tuple[bytes, li
 
 
 def patch_parquet(data: bytes, fields: dict[int, pa.Array]) -> bytes:
-    """Return a Parquet file with other fields at some positions."""
+    """Return a Parquet file with other fields at some positions, in their old types if possible."""
     from pyarrow import parquet
 
     table = parquet.read_table(pa.BufferReader(data))
+    retyped = set()
     for j, field in fields.items():
+        try:
+            field = field.cast(table.schema.types[j])
+        except pa.ArrowException:
+            retyped.add(table.column_names[j])
         table = table.set_column(j, table.column_names[j], field)
     if described := table.schema.pandas_metadata:  # It may say that a field holds whole numbers.
         for entry in described["columns"]:
-            if entry["field_name"] in {table.column_names[j] for j in fields}:
+            if entry["field_name"] in retyped:
                 entry.update(pandas_type="float64", numpy_type="float64", metadata=None)
         table = table.replace_schema_metadata(
             {**table.schema.metadata, b"pandas": json.dumps(described)}

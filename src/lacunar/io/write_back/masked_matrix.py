@@ -1,6 +1,7 @@
 """The numbers of an array or frame as a dense matrix with NaN holes, and the way back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.sparse.assemble import from_dense
 from lacunar.data.labels import Labels, spelling
 from lacunar.data.table import Table
@@ -27,6 +28,8 @@ class MaskedMatrix:
         The names of all the source's fields, numeric or not, or None for a bare matrix.
     rebuilt
         Returns the source with other values in place of these.
+    frame
+        All the fields, if the source has any besides a matrix.
     """
 
     values: Floats
@@ -34,6 +37,7 @@ class MaskedMatrix:
     columns: Labels
     fields: Labels | None
     rebuilt: Callable[[Floats], Any]
+    frame: Any = None
 
     @classmethod
     def of(cls, source: Any, numeric: Labels | None = None) -> Self:
@@ -74,12 +78,9 @@ class MaskedMatrix:
             for j, (name, field) in enumerate(frame.items())
             if holds_numbers(field) or (numeric is not None and name in numeric)
         ]
-        if not places or not len(frame):
+        if not frame.size:
             raise TableError("The frame holds no numbers.")
-        try:
-            values = np.array([frame.iloc[:, j].to_numpy(float, na_value=np.nan) for j in places]).T
-        except (TypeError, ValueError) as error:
-            raise TableError(f"A field that held numbers no longer does: {error}.") from error
+        values = np.reshape([numbers_of(frame.iloc[:, j]) for j in places], (-1, len(frame))).T
         if np.isinf(values).any():
             i, j = np.argwhere(np.isinf(values))[0]
             raise TableError(
@@ -90,13 +91,13 @@ class MaskedMatrix:
         def rebuilt(filled: Floats) -> Any:
             result = frame.copy()
             for k in np.flatnonzero(np.isnan(values).any(axis=0)):
-                result.isetitem(places[k], filled[:, k])
+                result.isetitem(places[k], _in_type(frame.iloc[:, places[k]], filled[:, k]))
             return result
 
         is_named = frame.index.nlevels == 1 and frame.index.is_unique and not frame.index.hasnans
         rows = Labels.of(frame.index) if is_named else Labels.numbered(len(frame))
         fields = Labels.of(list(frame.columns))
-        return cls(values, rows, fields.take(np.array(places)), fields, rebuilt)
+        return cls(values, rows, fields.take(np.array(places, int)), fields, rebuilt, frame)
 
     def table(self, columns: NDArray[np.integer[Any]]) -> Table:
         """Return some of the columns as a table of ratings."""
@@ -119,3 +120,43 @@ def holds_numbers(field: Any) -> bool:
 
     kinds = "decimal", "integer", "floating", "mixed-integer-float"
     return field.dtype.kind in "iuf" or (field.dtype.kind == "O" and infer_dtype(field) in kinds)
+
+
+def numbers_of(field: Any) -> Floats:
+    """Return a pandas field as floats, with NaN holes."""
+    try:
+        values: Floats = field.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise TableError(
+            f"Field {field.name!r} held numbers, and no longer does: {error}."
+        ) from error
+    return values
+
+
+def with_values(field: Any, rows: Offsets, values: Sequence[Any]) -> Any:
+    """Return a pandas field with these values in some rows, in its own type and spelling."""
+    import pandas as pd
+
+    is_categorical = isinstance(field.dtype, pd.CategoricalDtype)
+    known = field.cat.categories if is_categorical else field.dropna().unique()
+    own = {spelling(value): value for value in known}
+    new = [own.get(spelling(value), value) for value in values]
+    if is_categorical:
+        field = field.cat.add_categories([v for v in dict.fromkeys(new) if v not in known])
+    elif field.isna().all() and field.dtype.kind == "f":  # Its type only says that it is empty.
+        field = field.astype(object)
+    field = field.copy()
+    field.iloc[rows] = new
+    return field
+
+
+def _in_type(field: Any, filled: Floats) -> Any:
+    """Return `filled` in the type of `field`, unless that cannot hold it."""
+    holes = np.flatnonzero(field.isna())
+    is_whole = field.dtype.kind in "iu" and not np.nansum(filled[holes] % 1)
+    if field.dtype.kind == "f" or is_whole:
+        with suppress(TypeError, ValueError, OverflowError):  # A fill may be too large for it.
+            field = field.copy()
+            field.iloc[holes] = type(field)(filled[holes]).astype(field.dtype).array
+            return field
+    return filled

@@ -1,9 +1,7 @@
 """A file that holds a matrix with holes, opened so that it can be given back with them filled."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from operator import ne
 from pathlib import Path
@@ -12,23 +10,25 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.sparse.assemble import from_dense
 from lacunar.data.kinds import as_kind
-from lacunar.data.notes import Decision, option
+from lacunar.data.labels import Labels, plain
+from lacunar.data.notes import Decision, Note, option
 from lacunar.data.table import Table
 from lacunar.io.fields.names import names_roles
-from lacunar.io.fields.numbers import decimal_mark, to_numbers
+from lacunar.io.fields.numbers import NA_WORDS, to_numbers
+from lacunar.io.fields.profile import Profile
 from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.files import named_stream, read_bytes
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import LONGEST_RECORD, Fields
 from lacunar.io.layouts.wide import Wide, read_wide
-from lacunar.io.options import Options
+from lacunar.io.options import NO_FIELD, Options
 from lacunar.io.read import as_table
-from lacunar.io.write_back import cell_edits
+from lacunar.io.write_back import cell_edits, number_style
+from lacunar.io.write_back.grid_frame import Filled, GridFrame
 from lacunar.io.write_back.masked_matrix import MaskedMatrix
 from lacunar.runtime.errors import ParameterError, TableError
 
@@ -37,19 +37,12 @@ if TYPE_CHECKING:
 
 Form = Literal["text", "workbook", "parquet", "other"]
 
-# A filled cell is rounded to this many digits, counted from the first of its column's standard
-# deviation. A judgement: far finer than any estimate's error, and still short enough to read.
-_DIGITS = 6
-_DIGIT = re.compile(r"\d")
-_UNITS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
-
 
 @dataclass(frozen=True, eq=False)
 class MatrixFile:
     """The numbers of a file, and where each came from. Long input has no `grid` to go back to."""
 
     table: Table
-    matrix: MaskedMatrix
     data: bytes = b""
     grid: Grid | None = None
     wide: Wide | None = None
@@ -64,7 +57,7 @@ class MatrixFile:
                 "Counts and baskets have no holes to fill: an absent cell is zero."
             )
         if source.startswith("example:") or Path(source).is_dir():
-            return cls._of_table(as_table(source, "ratings", **given))
+            return cls(as_table(source, "ratings", **given))
         with within_memory(source):
             data = None if database_at(source) else read_bytes(source)
 
@@ -75,14 +68,25 @@ class MatrixFile:
             if not isinstance(grid, Matrix) and not len(grid):
                 raise TableError(f"{grid.source} has no lines of data.")
             if isinstance(grid, Matrix) or _is_long(grid, options):
-                return cls._of_table(as_table(opened(), "ratings", **given))
-            wide = read_wide(_for_reading(grid, options), options)
-            table = as_kind(wide.table, "ratings", "as the job expects")
-            return cls(table, MaskedMatrix.of_table(table), data or b"", grid, wide, options)
+                return cls(as_table(opened(), "ratings", **given))
+            wide = _read(grid, options)
+            return cls(wide.table, data or b"", grid, wide, options)
 
-    @classmethod
-    def _of_table(cls, table: Table) -> Self:
-        return cls(table, MaskedMatrix.of(table))
+    @cached_property
+    def matrix(self) -> MaskedMatrix:
+        """What an imputer is given: the numbers, with any other fields beside them."""
+        return MaskedMatrix.of(self.table) if self.grid is None else self._frame.matrix
+
+    def filled(self, result: Any) -> Filled:
+        """Take an imputer's result. Numbers that were typed get their own field's decimals."""
+        if self.grid is None:
+            return Filled(np.asarray(result), {})
+        numbers, copies = self._frame.filled(result)
+        holes, numbers = np.isnan(self.matrix.values), numbers.copy()
+        for k in np.flatnonzero(holes.any(axis=0) & (not self.grid.is_typed)):
+            own = holes[:, k]
+            numbers[own, k] = number_style.rounded(numbers[own, k], numbers[~own, k])
+        return Filled(numbers, copies)
 
     @property
     def form(self) -> Form:
@@ -100,7 +104,7 @@ class MatrixFile:
         decisions = (note for note in self.table.notes if isinstance(note, Decision))
         return next((note.value for note in decisions if note.topic == name), None)
 
-    def patched(self, filled: Floats) -> tuple[bytes, list[str]]:
+    def patched(self, filled: Filled) -> tuple[bytes, list[str]]:
         """Return the file with `filled` in its holes, and notes on what else to know."""
         assert self.grid is not None
         if self.form == "parquet":
@@ -110,16 +114,16 @@ class MatrixFile:
             return cell_edits.patch_workbook(self.data, self.grid, patches)
         return cell_edits.patch_text(self.data, self.grid, self.options, patches)
 
-    def to_frame(self, values: Floats, *, everywhere: bool = False) -> "pd.DataFrame":
-        """Return all fields, with `values` in the holes, or else in every cell of the matrix."""
+    def to_frame(self, filled: Filled, *, everywhere: bool = False) -> "pd.DataFrame":
+        """Return all fields, with `filled` in the holes, or else in every cell of the matrix."""
         import pandas as pd
 
         if self.grid is None:
-            frame = pd.DataFrame(values, columns=list(map(str, self.table.columns)))
-            if self.table.rows != list(range(len(values))):
+            frame = pd.DataFrame(filled.numbers, columns=list(map(str, self.table.columns)))
+            if self.table.rows != list(range(len(frame))):
                 frame.insert(0, "", self.table.rows.to_pandas())
             return frame
-        fields = dict(enumerate(self.grid.fields)) | self._changed_fields(values, everywhere)
+        fields = dict(enumerate(self.grid.fields)) | self._changed_fields(filled, everywhere)
         order = sorted(fields, key=partial(ne, self.grid.index))  # The row labels come first.
         names = [self.grid.names[j] for j in order]
         names = [f"{name}.{k}" if name in names[:k] else name for k, name in enumerate(names)]
@@ -127,10 +131,21 @@ class MatrixFile:
         result: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         return result
 
-    def _changed_fields(self, values: Floats, everywhere: bool = False) -> dict[int, pa.Array]:
-        grid, wide, changed = self.grid, self.wide, {}
+    @cached_property
+    def _frame(self) -> GridFrame:
+        assert self.grid is not None
+        assert self.wide is not None
+        return GridFrame.of(self.grid, self.wide, self.options)
+
+    def _changed_fields(self, filled: Filled, everywhere: bool = False) -> dict[int, pa.Array]:
+        grid, wide, values = self.grid, self.wide, filled.numbers
         assert grid is not None
         assert wide is not None
+        changed = {j: plain(grid.fields[j]).take(lines) for j, lines in filled.copies.items()}
+        if not everywhere and any(
+            isinstance(n, Note) and n.topic == "flags" for n in self.table.notes
+        ):
+            return changed | self._flagged_fields(filled)
         for k, j in enumerate(wide.fields):
             if everywhere:
                 numbers = np.full(len(grid), np.nan)
@@ -145,26 +160,48 @@ class MatrixFile:
             changed[j] = pa.array(numbers, from_pandas=True)
         return changed
 
-    def _patches(self, filled: Floats, as_text: bool) -> cell_edits.Patches:
+    def _flagged_fields(self, filled: Filled) -> dict[int, pa.Array]:
+        """Return the numbers as text, since a letter after one would otherwise be lost."""
+        assert self.grid is not None
+        fields = {
+            j: pc.utf8_trim_whitespace(field).to_pylist()
+            for j, field in enumerate(self.grid.fields)
+        }
+        for line, places, new in self._patches(Filled(filled.numbers, {}), as_text=True):
+            for j, cell in zip(places, new, strict=True):
+                old = fields[j][line] or ""
+                fields[j][line] = cell + old[1:] * old.startswith(":")
+        return {
+            j: pa.array(cells, pa.string()) for j, cells in fields.items() if j not in filled.copies
+        }
+
+    def _patches(self, filled: Filled, as_text: bool) -> cell_edits.Patches:
         """Yield each line that has holes, in order, with the new cell for each of their fields."""
         grid, wide = self.grid, self.wide
         assert grid is not None
         assert wide is not None
-        is_new = np.isnan(self.matrix.values) & ~np.isnan(filled)
-        rounded = filled.copy()
+        is_new, all_lines = (
+            np.isnan(self.matrix.values) & ~np.isnan(filled.numbers),
+            np.array(wide.lines),
+        )
+        mark = as_text and (self.options.decimal or number_style.mark_of(grid, wide.fields))
+        parts = []
         for k in np.flatnonzero(is_new.any(axis=0)):
-            rounded[:, k] = _rounded(filled[:, k], self.matrix.values[~is_new[:, k], k])
-        rows, columns = np.nonzero(is_new)
-        cells: NDArray[Any] = rounded[rows, columns]
-        if as_text:
-            cells = _written(cells, self.options.decimal or _decimal_mark(grid, wide.fields))
-            signs = np.array([_units(grid.fields[j]) for j in wide.fields], object)
-            if signs.any():
-                cells = signs[columns, 0] + cells + signs[columns, 1]
-        fields, new = np.array(wide.fields)[columns], np.cumsum(is_new.sum(axis=1)).tolist()
-        for line, (start, stop) in zip(wide.lines, pairwise([0, *new]), strict=True):
-            if start < stop:
-                yield line, fields[start:stop].tolist(), cells[start:stop].tolist()
+            j, numbers = wide.fields[k], filled.numbers[is_new[:, k], k]
+            new = number_style.written(numbers, grid.fields[j], mark) if mark else numbers
+            parts.append((all_lines[is_new[:, k]], j, new.tolist()))
+        for j, sources in filled.copies.items():
+            own = np.flatnonzero(sources != np.arange(len(sources)))
+            parts.append((own, j, list(map(cell_edits.Copy, sources[own].tolist()))))
+        if not parts:
+            return
+        lines = np.concatenate([part[0] for part in parts])
+        cells = [(j, cell) for _, j, new in parts for cell in new]
+        order = np.argsort(lines, kind="stable")
+        changed, starts = np.unique(lines[order], return_index=True)
+        for line, (start, stop) in zip(changed.tolist(), pairwise([*starts, None]), strict=True):
+            places, new_cells = zip(*(cells[k] for k in order[start:stop]), strict=True)
+            yield line, list(places), list(new_cells)
 
 
 def _is_long(grid: Grid, options: Options) -> bool:
@@ -178,6 +215,8 @@ def _is_long(grid: Grid, options: Options) -> bool:
     except TableError:
         return False
     if is_long and names_roles(grid.names) < 2 and grid.has_header:
+        if any(Profile(field).is_numeric and _has_holes(field) for field in grid.fields):
+            return False  # The holes of a long file are the lines that it lacks.
         raise TableError(
             f"{grid.source} could hold one cell a line (row, column, value) or be a matrix. "
             f"Pass {option('layout', 'long')} or {option('layout', 'wide')}."
@@ -185,10 +224,28 @@ def _is_long(grid: Grid, options: Options) -> bool:
     return is_long
 
 
+def _has_holes(field: pa.ChunkedArray) -> bool:
+    words = (str(cell).strip().lower() for cell in pc.unique(plain(field)).to_pylist())
+    return not NA_WORDS.isdisjoint(words)
+
+
+def _read(grid: Grid, options: Options) -> Wide:
+    """Read the numbers. A file of categories alone has a matrix with no columns."""
+    grid = _for_reading(grid, options)
+    options = replace(options, row=NO_FIELD) if grid.index is None else options
+    profiles = Fields(grid, options).content
+    if len(profiles) > 1 and not any(p.is_numeric for j, p in profiles.items() if j != grid.index):
+        nothing = np.empty((len(grid), 0))
+        cells, rows = from_dense(nothing, nothing > 0), Labels.numbered(len(grid))
+        return Wide(Table(cells, rows, Labels.of([]), "ratings", notes=grid.notes), list(rows), [])
+    wide = read_wide(grid, options)
+    return replace(wide, table=as_kind(wide.table, "ratings", "as the job expects"))
+
+
 def _for_reading(grid: Grid, options: Options) -> Grid:
     """Hide what would keep the reader from every line: labels that repeat or are missing.
 
-    Fields of true and false become text too, since no fraction belongs in them.
+    Fields of true and false become text too, since they are categories.
     """
     detected, fields = Fields(grid, options), list(grid.fields)
     label = detected.label_field()
@@ -203,35 +260,3 @@ def _for_reading(grid: Grid, options: Options) -> Grid:
             [[f"{name} (row {k})".strip() for k, name in enumerate(names, 1)]]
         )
     return replace(grid, fields=fields, index=label)
-
-
-def _rounded(numbers: Floats, observed: Floats) -> Floats:
-    if (spread := float(observed.std())) <= 1e-12 * np.abs(observed).max():
-        return numbers
-    return numbers.round(max(_DIGITS - 1 - int(np.floor(np.log10(spread))), 0)) + 0.0
-
-
-def _written(numbers: Floats, mark: str) -> NDArray[np.object_]:
-    texts = pa.array(numbers).cast(pa.string())
-    # 1.234 could be read as 1234, and 1.2340 cannot.
-    zeros = pc.if_else(pc.equal(pc.utf8_slice_codeunits(texts, -4, -3), "."), "0", "")
-    texts = pc.replace_substring(pc.binary_join_element_wise(texts, zeros, ""), ".", mark)
-    return np.asarray(texts, object)
-
-
-def _sample(field: pa.ChunkedArray) -> Iterator[str]:
-    return map(str.strip, filter(_DIGIT.search, field.drop_null()[:200].to_numpy()))
-
-
-def _units(field: pa.ChunkedArray) -> tuple[str, ...]:
-    """Return the currency or per cent signs that stand around all of a field's numbers."""
-    matches = map(_UNITS.fullmatch, _sample(field))
-    units = (match.groups("") if match else ("", "") for match in matches)
-    first = next(units, ("", ""))
-    return first if any(first) and all(unit == first for unit in units) else ("", "")
-
-
-def _decimal_mark(grid: Grid, fields: list[int]) -> str:
-    """Return the mark of the first field that shows one."""
-    marks = (decimal_mark(_sample(grid.fields[j])) for j in fields)
-    return next(filter(None, marks), grid.decimal or ".")
