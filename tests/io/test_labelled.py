@@ -77,6 +77,18 @@ def test_a_survey_has_its_labels_in_the_order_of_their_codes(save, command):
     assert set(expected) <= set(command("ca", path).frame["label"])
 
 
+def test_a_labelled_field_is_filled_with_its_labels(tmp_path, command):
+    random = np.random.default_rng(0)
+    film = random.integers(1, 4, 60)
+    frame = pd.DataFrame({key: random.normal(5 * (film == 2)) for key in ("x", "y", "z")})
+    frame["kind"] = np.where(np.arange(60) < 6, np.nan, film)
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels={"kind": FILMS})
+    filled = command("complete", "a.sav").frame["kind"]
+
+    assert set(filled) == set(FILMS.values())
+    assert list(filled == "Heat") == list(film == 2)
+
+
 def test_spss_codes_for_no_answer_are_missing(tmp_path):
     frame = pd.DataFrame({"q": [1, 98, 99, -1], "age": [30, 999, 41, 52], "town": [*"a?b", ""]})
     pyreadstat.write_sav(

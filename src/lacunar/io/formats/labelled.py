@@ -63,6 +63,16 @@ def with_events_in_words(grid: Grid, options: Options) -> Grid:
         worded |= grid.value_labels.keys() & {grid.find(options.event, "event")}
     if options.value not in (None, NO_FIELD):
         worded -= {grid.find(options.value, "value")}
+    return _in_words(grid, worded)
+
+
+def with_categories_in_words(grid: Grid) -> Grid:
+    """Put labels in place of codes where each has one: no region lies between two others."""
+    sizes = {j: pc.count_distinct(grid.fields[j]).as_py() for j in grid.value_labels}
+    return _in_words(grid, {j for j, size in sizes.items() if size == len(grid.value_labels[j])})
+
+
+def _in_words(grid: Grid, worded: set[int]) -> Grid:
     fields = [
         pa.chunked_array([field_labels(grid, j).dictionary_decode()]) if j in worded else field
         for j, field in enumerate(grid.fields)

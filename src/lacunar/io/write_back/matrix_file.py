@@ -21,6 +21,7 @@ from lacunar.io.fields.numbers import NA_WORDS, to_numbers
 from lacunar.io.fields.profile import Profile
 from lacunar.io.formats.databases import database_at
 from lacunar.io.formats.files import named_stream, read_bytes
+from lacunar.io.formats.labelled import with_categories_in_words
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import LONGEST_RECORD, Fields
@@ -69,7 +70,7 @@ class MatrixFile:
                 raise TableError(f"{grid.source} has no lines of data.")
             if isinstance(grid, Matrix) or _is_long(grid, options):
                 return cls(as_table(opened(), "ratings", **given))
-            wide = _read(grid, options)
+            wide = _read(grid := with_categories_in_words(grid), options)
             return cls(wide.table, data or b"", grid, wide, options)
 
     @cached_property
