@@ -92,6 +92,12 @@ PIECEMEAL = {
         "item": list("xxyy"),
         "status": ["void", "Cancelled", "paid", None],
     },
+    "orders": {
+        "order": [1, 1, 2, 2, 3],
+        "user": ["a", None, "b", None, "b"],
+        "item": list("xyxyz"),
+        "status": ["paid", None, "void", None, "paid"],
+    },
     "events": {
         "user": list("aaabbb"),
         "item": list("xxyxyy"),

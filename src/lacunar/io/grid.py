@@ -1,7 +1,7 @@
 """Named fields of equal length: what every tabular format is read into."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -134,15 +134,15 @@ class Grid:
             return self
         return self.keep(reduce(pc.or_, map(pc.is_valid, self.fields)).to_numpy())
 
-    def usable(self, skip: Sequence[FieldName]) -> list[int]:
-        """Return the fields that are left after `skip`, and after nameless empty margins."""
+    def usable(self, skip: Sequence[FieldName], needed: Collection[int | None] = ()) -> list[int]:
+        """Return the fields that are `needed`, or left after `skip` and nameless empty margins."""
         skipped = {self.find(name, "skip") for name in skip}
         empty = {j for j, field in enumerate(self.fields) if field.null_count == len(field)}
         if self.has_header:
             skipped |= {j for j in empty if not self.names[j]}
         elif not self.is_typed:  # A separator at the end of each line.
             skipped |= empty & {len(self.fields) - 1}
-        return [j for j in range(len(self.fields)) if j not in skipped]
+        return [j for j in range(len(self.fields)) if j not in skipped or j in needed]
 
     def spelled(self, fields: Iterable[int]) -> "Grid":
         """Return a grid in which `fields` can serve as labels, reading it again if need be."""

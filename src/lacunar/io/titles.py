@@ -37,7 +37,9 @@ def with_titles(table: Table, source: Any, field: FieldName | None = None) -> Ta
     in the field of text that best tells the items apart. A bare list has one title a line.
     """
     titles, origin = _names(table, "column", source, field)
-    notes = [decided(f"The titles come from {origin}", "titles" if field is None else "title")]
+    notes: list[str] = [
+        decided(f"The titles come from {origin}", "titles" if field is None else "title")
+    ]
     if titles.null_count:
         notes.append(f"There is no title for {counted(titles.null_count, 'column')} in {origin}.")
     kept = [note for note in table.notes if topic_of(note) not in ("title", "titles")]
@@ -47,19 +49,16 @@ def with_titles(table: Table, source: Any, field: FieldName | None = None) -> Ta
 def with_row_names(table: Table, source: Any) -> Table:
     """Return `table` with its rows relabelled. A name that recurs gets the old label too."""
     found, origin = _names(table, "row", source, None)
-    names, old = found.to_pylist(), map(spelling, table.rows.tolist())
+    names, old = found.to_pylist(), [str(spelling(label)) for label in table.rows.tolist()]
     uses = Counter(names)
-    labels = [
+    labels: list[str] = [
         label if name is None else name if uses[name] == 1 else f"{name} ({label})"
         for name, label in zip(names, old, strict=True)
     ]
     if len(set(labels)) < len(labels):
         raise TableError(f"A name in {origin} is the label of a row that has none. Name them all.")
-    returns = {
-        new: table.returns[old]
-        for new, old in zip(labels, map(spelling, table.rows.tolist()), strict=True)
-        if old in table.returns
-    }
+    renamed = dict(zip(old, labels, strict=True))
+    returns = {renamed.get(row, row): lines for row, lines in table.returns.items()}
     table = replace(table, rows=Labels.of(labels), returns=returns)
     return table.noting(decided(f"The rows are named by {origin}", "row_names"))
 

@@ -108,10 +108,11 @@ def meaning_of(name: str) -> Meaning:
         return meaning
     if len(words) > 1 and (words[-1] == "at" or {"date", "timestamp"} & set(words)):
         return Meaning("time", 1, 1)
-    if _DETAIL.search(key) or _EVENT.fullmatch(key):
-        return Meaning("event" if _EVENT.fullmatch(key) else "detail")
     last = "".join(words[-2:]) if words[-1] in (*_ID_ENDINGS, "name", "title") else words[-1]
-    return _look_up("quantity" if words[0] in ("quantity", "qty") else last, False)
+    meaning = _look_up("quantity" if words[0] in ("quantity", "qty") else last, False)
+    if _DETAIL.search(key) and not (meaning.role and (is_id_name(name) or last == "sku")):
+        return Meaning("detail")
+    return Meaning("event") if _EVENT.fullmatch(key) else meaning
 
 
 def names_roles(names: list[str]) -> int:

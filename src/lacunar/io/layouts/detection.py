@@ -18,7 +18,7 @@ _LEAD = 2.5  # A judgement, as all points are: a little more than one column of 
 def reading_of(grid: Grid, options: Options = Options()) -> Reading | None:
     """Return the reading that is clearly ahead, if one is. A "list" has items and no users."""
     fields = Fields(grid, options)
-    return fields.evident() or _ahead(fields.table_points() | fields.other_points())
+    return options.layout or _ahead(fields.table_points() | fields.other_points())
 
 
 class Fields(RoleFinder):
@@ -30,9 +30,9 @@ class Fields(RoleFinder):
             return layout
         best = _ahead(points := self.table_points())
         if not (best == "long" and min(next(iter(self.pairs.values()))) > 3):  # Unnamed ids.
-            others = self.other_points()
             is_ample = best == "wide" and 3 * len(self._measures) > len(self.proper)
-            best = _ahead(points | ({"list": others["list"]} if is_ample else others)) or best
+            others = {r: n for r, n in self.other_points().items() if r == "list" or not is_ample}
+            best = _ahead(points | others) or best
         if best == "long" or best == "wide":
             return best
         raise no_layout(self.grid, best, max(points.values()) >= 0, next(iter(self.pairs), None))
@@ -77,7 +77,8 @@ class Fields(RoleFinder):
         wide -= 6 * (not is_matrix) * sum(p.is_id * 2 or p.role == "row" for p in keys)
         long = -1 if is_matrix or not self.pairs else self._long_points(*next(iter(self.pairs)))
         has_numbers = len(self.content) > 1 and any(p.is_numeric for p in others)
-        return {"long": long, "wide": wide if has_numbers else -1}
+        baskets = 45 if self.evident() == "baskets" else -1
+        return {"long": long, "wide": wide if has_numbers else -1, "baskets": baskets}
 
     def other_points(self) -> dict[Reading, float]:
         """Return the points for the readings that are no two-way table."""

@@ -38,7 +38,7 @@ class RoleFinder:
 
     def __init__(self, grid: Grid, options: Options) -> None:
         self.grid, self.options, self.given = grid, options, grid.given_roles(options)
-        usable = sorted({*grid.usable(options.skip), *self.given.values()} - {None})
+        usable = grid.usable(options.skip, self.given.values())
         self.content = {j: Profile(grid.fields[j], grid.names[j], j >= _NEAR) for j in usable}
         # A nameless index numbers the lines of a long table, and is none of its fields.
         self.proper = {j: p for j, p in self.content.items() if p.name or j != grid.index}
@@ -55,7 +55,7 @@ class RoleFinder:
             best = [j for j in free if points[j] > max(max(points.values()) - 1, 0)]
             is_tie = not all(_are_twins(free[j], free[best[0]]) for j in best)
             if role == "value" and is_tie and self.grid.has_header:
-                choices = [{role: j} for j in (*best, None)]
+                choices = [{"value": j} for j in (*best, None)]
                 raise undecided(self.grid, "several fields could hold the values", choices)
             roles[role] = max(best, key=points.__getitem__, default=None)
         stated = [ids[j] for j in (row, roles["time"], roles["status"]) if j is not None]
@@ -93,7 +93,7 @@ class RoleFinder:
             for b in (j for j, p in free.items() if p.is_id and _are_twins(p, free[a])):
                 points[b] = max(points[b], points[a] + 1)  # An id outlasts its title.
         orders = [j for j, p in free.items() if p.role == role == "row"]
-        for a, b in (pair for pair in product(orders, free) if _groups(*map(free.get, pair))):
+        for a, b in ((a, b) for a, b in product(orders, free) if _groups(free[a], free[b])):
             points[b] = max(points[b], points[a] + 2 * (free[b].is_id or b in orders))
         return {j: points[j] for j in sorted(points, key=lambda j: -points[j])[:6]}
 

@@ -46,9 +46,9 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
     origin = None if label is None else _called(grid, label)
     others = [j for j in detected.content if j != label]
     if label is None and "row" not in detected.given and (moments := _moments(grid, detected)):
-        label, clock, *others = others
-        origin = f"{grid.called(label)} and {grid.called(clock)}"
-        grid = replace(grid, fields=[*grid.fields[:label], moments, *grid.fields[label + 1 :]])
+        day, clock, *others = others
+        label, origin = day, f"{grid.called(day)} and {grid.called(clock)}"
+        grid = replace(grid, fields=[*grid.fields[:day], moments, *grid.fields[day + 1 :]])
     numeric = [j for j in others if detected.content[j].is_numeric]
     fields = [j for j in numeric if not _is_key(detected.content[j])] or numeric
     if not fields:

@@ -9,8 +9,9 @@ from lacunar.data.notes import option
 from lacunar.data.table import Table
 from lacunar.io.formats.files import data_name
 from lacunar.io.grid import Grid
+from lacunar.io.layouts.detection import reading_of
 from lacunar.io.read import as_table
-from lacunar.io.text.documents import holds_texts, is_folder_of_texts
+from lacunar.io.text.documents import is_folder_of_texts
 from lacunar.io.text.texts import function_words, is_of_words, read_texts
 from lacunar.runtime.errors import ParameterError, TableError
 
@@ -27,7 +28,7 @@ def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table 
     """
     wording = {name: options.pop(name) for name in TEXT_OPTIONS & options.keys()}
     others = sorted(options.keys() - FORMAT_OPTIONS)
-    is_found = grid is not None and set(others) <= {"skip"} and holds_texts(grid)
+    is_found = grid is not None and set(others) <= {"skip"} and reading_of(grid) == "texts"
     if not (is_found or is_folder_of_texts(source) or wording.keys() & {"text", "group"}):
         if not wording:
             return None

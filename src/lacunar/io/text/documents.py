@@ -62,17 +62,6 @@ def is_folder_of_texts(source: Any) -> bool:
     return is_folder and not any(path.suffix == ".parquet" for path in _files(Path(source)))
 
 
-def holds_texts(grid: Grid) -> bool:
-    """Tell a collection of texts from a table whose labels happen to be long."""
-    for field, n_words in _words_per_line(grid).items():
-        if n_words >= (2 if grid.names[field].lower() == "text" else 5 * _PROSE):
-            return True
-        may_be_prose = n_words >= _PROSE and field not in (0, grid.index)
-        if may_be_prose and 2 * pc.count_distinct(grid.fields[field]).as_py() > len(grid):
-            return True
-    return False
-
-
 def _files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         parts = path.relative_to(folder).parts
