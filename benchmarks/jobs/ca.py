@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from itertools import product
 
 import numpy as np
 import scipy.io
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import svds
 
 from benchmarks import tables
-from benchmarks.harness import Side, job, print_heading, print_line, race, run_once
+from benchmarks.harness import ROUNDS, Side, job, print_heading, print_line, race, run_once
 from benchmarks.jobs.factors import fresh
 
 SPARSE_TASKS = {
@@ -26,13 +27,13 @@ def counts(path):
     return lc.read(tables.load(path) if is_cached else scipy.io.mmread(path), kind="counts")
 
 
-def our_ca(path, n_axes):
+def our_ca(path, n_axes, robust=False):
     import lacunar as lc
 
     table = counts(path)
 
     def call():
-        ca = lc.CA(n_components=int(n_axes)).fit(fresh(table))
+        ca = lc.CA(n_components=int(n_axes), robust=robust).fit(fresh(table))
         rows, columns = (ca.points(side).principal for side in ("rows", "columns"))
         return {"eigenvalues": ca.eigenvalues_, "rows": rows[:1], "columns": columns[:1]}
 
@@ -48,15 +49,18 @@ def prince_ca(path, n_axes):
     return lambda: {"eigenvalues": model.fit(frame).eigenvalues_}
 
 
-@job("ca")
-def ca():
-    """CA of 20 Newsgroups, 10 axes."""
-
+def newsgroups():
     def write(path):
         parts = (tables.real(f"20newsgroups/{part}_bow.npz") for part in ("train", "test"))
         scipy.io.mmwrite(path, sp.vstack([sp.load_npz(part) for part in parts]))
 
-    path, n_axes = tables.cached("20newsgroups.mtx", write), 10
+    return tables.cached("20newsgroups.mtx", write)
+
+
+@job("ca")
+def ca():
+    """CA of 20 Newsgroups, 10 axes."""
+    path, n_axes = newsgroups(), 10
     matrix = sp.csr_array(scipy.io.mmread(path), dtype=float)
     scaled = matrix / np.sqrt(matrix.sum(axis=1))[:, None] / np.sqrt(matrix.sum(axis=0))
     exact = np.sort(svds(scaled, n_axes + 1, return_singular_vectors=False))[-2::-1] ** 2
@@ -66,6 +70,27 @@ def ca():
 
     peers = [Side("irlba", "irlba_ca.R", "r"), Side("prince", prince_ca, "python", warm=False)]
     race(Side("lacunar", our_ca), peers, (path, n_axes), judge=error, measure="eigenvalue error")
+
+
+def our_robust_ca(path, n_axes):
+    return our_ca(path, n_axes, robust=True)
+
+
+@job("robust-ca")
+def robust_ca():
+    """The time of robust CA over that of plain CA."""
+    print_heading("", "Axes", "Plain, seconds", "Robust, seconds", "Ratio")
+    paths = {
+        "20 Newsgroups": newsgroups(),
+        "Associated Press": tables.real("associated-press/ap.mtx"),
+    }
+    for (name, path), n_axes in product(paths.items(), (2, 10)):
+        sides = Side("lacunar", our_ca), Side("lacunar", our_robust_ca)
+        times = np.array(
+            [[run_once(side, (path, n_axes)).seconds for side in sides] for _ in range(ROUNDS)]
+        )
+        seconds = (f"{median:.3g}" for median in np.median(times, axis=0))
+        print_line(name, n_axes, *seconds, f"{np.median(times[:, 1] / times[:, 0]):.2f}")
 
 
 def our_sparse_ca(path, n_axes, bound):

@@ -1,4 +1,5 @@
 from . import spark as spark
+from .analysis.analyse import analyse as analyse
 from .analysis.ca.simple import CA as CA
 from .analysis.pca.simple_components import SimpleComponents as SimpleComponents
 from .analysis.pca.sparse_pca import SparsePCA as SparsePCA

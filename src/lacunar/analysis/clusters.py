@@ -1,5 +1,6 @@
 """Ward clusters on the axes of a correspondence analysis, and what sets each apart."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lacunar.analysis.base import axis_names
+from lacunar.analysis.base import axes, axis_names
 from lacunar.analysis.survey.base import Survey
 from lacunar.analysis.survey.significance import by_exact_test, by_likelihood_ratio
 from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
+from lacunar.report.wording import percent
+from lacunar.runtime.errors import counted
 from lacunar.runtime.files import PathLike
 from lacunar.runtime.parameters import Count, check_value
 from lacunar.runtime.threads import spans
@@ -20,6 +23,9 @@ from lacunar.runtime.threads import spans
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+_SUMMARISED = 20
+_NOTABLE = 1.96  # The test value of p = 0.05.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,12 +70,15 @@ class Clusters(WardCut):
     def characteristic_columns(self, n: int = 10) -> "pd.DataFrame":
         """Return the `n` columns that each cluster uses most beyond expectation.
 
-        They are ranked by the `test_value` of `profiles`.
+        They are ranked by the `test_value` of `profiles`. In a survey it must reach 1.96.
         """
         check_value("n", n, Count)
-        return self._profiles(
-            lambda scores: (top := np.argsort(-scores, kind="stable")[:n])[scores[top] > 1e-6]
-        )
+
+        def choose(scores: Floats) -> Offsets:
+            top = np.argsort(-scores, kind="stable")[:n]
+            return top[scores[top] > (_NOTABLE if self._survey else 1e-6)]
+
+        return self._profiles(choose)
 
     def profiles(self) -> "pd.DataFrame":
         """Return each column's count and share in each cluster, from the most over-represented.
@@ -121,6 +130,22 @@ class Clusters(WardCut):
             joined = names.groupby(lines["cluster"]).agg(", ".join)
             frame[name] = joined.reindex(frame.index, fill_value="")
         return frame
+
+    def summary(self) -> str:
+        """Describe how the clusters were made, and up to 20 of them, in a line each."""
+        how = f", consolidated by k-means ({self.n_moved:,} moved)" * self.is_consolidated
+        lines = [
+            f"{counted(self.n_clusters, 'Ward cluster')} on {axes(self.n_axes)}{how}, with "
+            f"{percent(self.explained)} of the spread. The hierarchy suggests {self.suggested}."
+        ]
+        means = self.numeric_means().sort_values("test_value", key=abs, ascending=False)
+        for number, line in self.to_frame().iloc[:_SUMMARISED].iterrows():
+            own = means[(means["cluster"] == number) & (means["test_value"].abs() > _NOTABLE)][:3]
+            numbers = [_compared(*x) for x in own[["variable", "mean", "overall_mean"]].to_numpy()]
+            who = f", {percent(line['mass'])}" if self._survey else f", such as {line['typical']}"
+            marks = "; ".join(filter(None, [line["characteristic"], *numbers]))
+            lines.append(f"Cluster {number} ({line['size']:,}{who}): {marks}")
+        return "\n".join(lines)
 
     def plot(
         self, kind: str = "dendrogram", path: PathLike | None = None, **options: Any
@@ -186,3 +211,9 @@ class Clusters(WardCut):
 
     def _sum(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.numbers - 1, values), np.float64)
+
+
+def _compared(name: str, mean: float, overall: float) -> str:
+    """Word two means that differ, to two digits of their difference."""
+    decimals = max(1 - math.floor(math.log10(abs(mean - overall))), 0)
+    return f"{name} averages {mean:z,.{decimals}f} against {overall:z,.{decimals}f}"

@@ -77,7 +77,7 @@ class WardCut:
         )
         weights = weights / weights.mean() if weighted else np.ones(margin.size)
         linkage = ward(coordinates, weights)
-        heads = cut(linkage, n_clusters or _natural_cut(linkage))
+        heads = cut(linkage, n_clusters or _natural_cut(linkage, analysis.is_survey))
         branches = np.unique(heads, return_inverse=True)[1]
         codes = consolidated(coordinates, weights, branches) if consolidate else branches
         ranks = np.argsort(np.argsort(np.unique(codes, return_index=True)[1])) + 1
@@ -96,8 +96,8 @@ class WardCut:
 
     @property
     def suggested(self) -> int:
-        """The number of clusters at which the hierarchy has its clearest gap."""
-        return _natural_cut(self.linkage)
+        """The number of clusters that the hierarchy suggests, from 3 to 10."""
+        return _natural_cut(self.linkage, self.analysis.is_survey)
 
     @property
     def n_moved(self) -> int:
@@ -127,11 +127,16 @@ def _coordinates(analysis: Correspondence, side: Side, n_axes: int | None) -> Fl
     return points.principal[points.margin.active, :n_axes]
 
 
-def _natural_cut(linkage: Floats) -> int:
-    """Return the k with the largest ratio height(k → k - 1 clusters) / height(k + 1 → k)."""
+def _natural_cut(linkage: Floats, is_survey: bool) -> int:
+    """Return the k with the largest ratio height(k → k - 1 clusters) / height(k + 1 → k).
+
+    Respondents seldom fall into groups with gaps between, so that ratio would be noise. A survey
+    takes HCPC's rule: the k that leaves the least of the spread that was within k - 1 clusters.
+    """
     heights = linkage[::-1, 2]
     n_distinct = int(np.sum(heights > 1e-9 * heights[0])) + 1
     cuts = np.arange(_FEWEST, min(_MOST, n_distinct, len(heights) // 2 + 1) + 1)
     if not len(cuts):
         return min(2, n_distinct)
-    return int(cuts[np.argmin(heights[cuts - 1] / heights[cuts - 2])])
+    levels = np.cumsum(linkage[:, 2] ** 2)[::-1] if is_survey else heights
+    return int(cuts[np.argmin(levels[cuts - 1] / levels[cuts - 2])])

@@ -1,8 +1,8 @@
 """`lacunar ca`: from a table, texts or a survey to a map."""
 
-import io
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -10,19 +10,14 @@ from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import Data, ReadOptions
 from lacunar.cli.texts import TextOptions
-from lacunar.data.notes import Decision, decided, flag, topic_of
-from lacunar.io.options import LayoutError, UndecidedError
-from lacunar.runtime.errors import ParameterError, TableError
+from lacunar.data.notes import Decision, topic_of
 
 if TYPE_CHECKING:
     from lacunar.analysis.ca.base import CorrespondenceAnalysis
     from lacunar.analysis.clusters import Clusters
-    from lacunar.io.grid import Grid
 
-Content = Literal["table", "texts", "survey"]
 Plot = Literal["map", "scree", "contributions", "weights", "tuning", "dendrogram", "clusters"]
 
-_FORMAT_OPTIONS = {"header", "separator", "decimal", "encoding", "sheet", "query"}
 _LINES_ON_SCREEN = 15
 
 
@@ -36,22 +31,24 @@ class AnalysisOptions:
     axes
         The number of axes.
     sparse
-        Make each axis of a few columns, a few rows, or both.
+        Make each axis of a few columns, a few rows, or both. In a survey, of a few questions.
     nonzero
         How many to keep on each axis. By default a search chooses, from 2 to 50. Without
         --sparse, it applies to the columns.
+    robust
+        Damp the counts, so that a few odd rows cannot capture an axis. By default, if they would.
     clusters
-        Cut Ward's hierarchy of the rows into this many. 0 leaves them out of a report.
+        Group the rows into this many, or "auto" for the suggested number. 0 leaves them out of a
+        report.
     weighted
         Weigh each row by its mass in the clusters.
     response
         The side that the other predicts, for a non-symmetric analysis.
-    mca
-        Take each line as an individual, and each field as a categorical variable.
     supplementary_row
-        A row to place on the map without letting it shape the axes. Repeat it for several.
+        A row to place on the map without letting it shape the axes. Repeat it, or give a list or
+        a range: a,b,c or a:c.
     supplementary_column
-        The same for a column, or with --mca for a variable.
+        The same for a column, or for a field of a survey.
     largest_block
         Analyse only the heaviest of the blocks that share no row or column.
     nouns
@@ -61,44 +58,81 @@ class AnalysisOptions:
     axes: int = 2
     sparse: Literal["both", "columns", "rows"] | None = None
     nonzero: int | None = None
-    clusters: int | None = None
+    robust: Annotated[bool | None, Parameter(negative="--no-robust")] = None
+    clusters: int | Literal["auto"] | None = None
     weighted: Flag = False
     response: Literal["columns", "rows"] | None = None
-    mca: Flag = False
     supplementary_row: Repeated = ()
     supplementary_column: Repeated = ()
     largest_block: Flag = False
     nouns: tuple[str, str] | None = None
 
-    def model(self, *, content: Content, settings: dict[str, Any]) -> "CorrespondenceAnalysis":
-        """Return the analysis, checked but not fitted."""
-        from lacunar import CA, MCA, SparseCA
-        from lacunar.runtime.parameters import Count, Natural, check_value
+    def keywords(self) -> dict[str, Any]:
+        """Return the options that were given, as `lacunar.analyse` names them."""
+        from lacunar.runtime.parameters import Automatic, Count, Natural, check_value
 
         check_value("--axes", self.axes, Count)
         check_value("--nonzero", self.nonzero, Count | None)
-        check_value("--clusters", self.clusters, Natural | None)
-        sparse = self.sparse or ("columns" if self.nonzero else None)
-        is_survey = content == "survey"
-        model: CorrespondenceAnalysis = MCA() if is_survey else CA(response=self.response)
-        if is_survey and (sparse or self.response):
-            raise ParameterError(
-                "--sparse, --nonzero and --response need a two-way table, not a survey. To cross "
-                "two of its fields, name them with --row-field and --column-field."
-            )
-        if sparse:
-            sides = ("rows", "columns") if sparse == "both" else (sparse,)
-            counts = {f"n_nonzero_{side}": self.nonzero for side in sides}
-            model = SparseCA(sparse=sparse, response=self.response).set_params(**counts)
-        model.set_params(
+        check_value("--clusters", self.clusters, Natural | Automatic | None)
+        return _given(
             n_components=self.axes,
+            sparse=self.sparse,
+            n_nonzero=self.nonzero,
+            robust=self.robust,
+            response=self.response,
             supplementary_rows=self.supplementary_row,
             supplementary_columns=self.supplementary_column,
             largest_block=self.largest_block,
-            nouns=self.nouns or (("texts", "words") if content == "texts" else model.nouns),
+            nouns=self.nouns,
         )
-        model.set_params(**settings).check_params()
-        return model
+
+
+@Parameter(name="*", group=Group("Surveys", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class SurveyOptions:
+    """How a survey is read. Fields may be given as a list, a range or a pattern.
+
+    Parameters
+    ----------
+    mca
+        Take each line as a respondent, and each field as a question. The next options imply it.
+    variables
+        The fields that shape the axes, as in: Q1,Q4 or Q1:Q9 or 1-18 or "Q5_*". By default all, but
+        for any that has over 20 categories or only recodes another.
+    weights
+        The field with each line's weight or frequency, or "none". By default, one that plainly is.
+    passive
+        A category to keep out of the axes: VARIABLE=VALUE, a value wherever it occurs, or all
+        below a share such as 2%. Repeat it for several. By default "auto": non-response, and
+        answers given by under 5%. "none" keeps all in.
+    numeric_column
+        Fields to take as supplementary numbers, however few their values.
+    categorical_column
+        Fields of numbers to take as categories, however many their values.
+    """
+
+    mca: Flag = False
+    variables: Repeated = ()
+    weights: str | None = None
+    passive: Repeated = ()
+    numeric_column: Repeated = ()
+    categorical_column: Repeated = ()
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options that were given, as `lacunar.analyse` names them."""
+        passive = [
+            float(entry[:-1]) / 100 if re.fullmatch(r"\d*\.?\d+%", entry) else entry
+            for entry in self.passive
+        ]
+        given = _given(
+            content="survey" if self.mca else None,
+            variables=self.variables,
+            weights=self.weights,
+            passive_categories=tuple(passive),
+            numeric_columns=self.numeric_column,
+            categorical_columns=self.categorical_column,
+        )
+        return {k: None if v in ("none", ("none",)) else v for k, v in given.items()}
 
 
 @Parameter(name="*", group="Output")
@@ -124,10 +158,9 @@ class MapOutputOptions(DrawnOutputOptions):
         clusters = None
         is_drawn = self.plot in ("dendrogram", "clusters")
         if analysing.clusters or is_drawn or (analysing.weighted and analysing.clusters is None):
-            clusters = analysis.clusters(analysing.clusters or None, weighted=analysing.weighted)
-            for number, line in clusters.to_frame().iloc[:20].iterrows():
-                members = f"{line['size']:,}, such as {line['typical']}"
-                running.tell(f"Cluster {number} ({members}): {line['characteristic']}")
+            number = None if analysing.clusters == "auto" else analysing.clusters or None
+            clusters = analysis.clusters(number, weighted=analysing.weighted or None)
+            running.tell(*clusters.summary().splitlines())
         if self.output is None or self.suffix not in (*PAGES, *FIGURES, *MODELS):
             self._write_points(analysis, clusters, running)
         elif self.suffix in MODELS:
@@ -167,6 +200,7 @@ def ca(
     *,
     analysing: AnalysisOptions = AnalysisOptions(),
     texts: TextOptions = TextOptions(),
+    survey: SurveyOptions = SurveyOptions(),
     writing: MapOutputOptions = MapOutputOptions(),
     running: RunOptions = RunOptions(),
     reading: ReadOptions = ReadOptions(),
@@ -179,74 +213,29 @@ def ca(
         A table of counts, a folder of texts, a file with a field of texts, or a survey.
         "-" is standard input. Try example:colours or example:state-of-the-union.
     """
+    from lacunar.analysis.analyse import analyse
+
     writing.check(data)
     with running.working():
-        analysing.model(content="table", settings={})  # Check the options before any long reading.
-        content, source = _read(data, analysing, texts, reading)
-        analysis = analysing.model(content=content, settings=running.parameters())
-        notes = (source.grid if content == "survey" else source).notes
-        running.tell(*[note for note in notes if _is_news(note, content)])
-        analysis.fit(source)
+        options = analysing.keywords() | survey.keywords() | texts.keywords() | running.parameters()
+        if reading.spark is not None and texts == TextOptions() and survey == SurveyOptions():
+            analysis = analyse(reading.read(data, "counts", net_returns=False), **options)
+        else:
+            analysis = analyse(data, **options | reading.keywords())
+        running.tell(*_news(analysis.table_.notes))
         running.tell_summary(analysis)
         writing.deliver(analysis, analysing, running)
 
 
-def _is_news(note: str, content: Content) -> bool:
+def _news(notes: tuple[str, ...]) -> list[str]:
     """The fit warns of totals itself, and `describe` has the reader's usual decisions."""
-    if isinstance(note, Decision):
-        return content != "table" and note.topic not in _FORMAT_OPTIONS
-    return topic_of(note) != "margin"
+    from lacunar.io.text.corpus import FORMAT_OPTIONS
+
+    usual = {*FORMAT_OPTIONS, "margin", "kind", "time"}
+    if any(isinstance(note, Decision) and note.value == "wide" for note in notes):
+        usual |= {"layout", "row"}
+    return [note for note in notes if topic_of(note) not in usual]
 
 
-def _read(
-    data: str, analysing: AnalysisOptions, texts: TextOptions, reading: ReadOptions
-) -> tuple[Content, Any]:
-    """Read texts, a survey or a table: as the options say, or else as the fields suggest."""
-    from lacunar.io.formats.files import data_name, named_stream, read_bytes
-    from lacunar.io.formats.header_footer import named_by_first_line
-    from lacunar.io.read import as_table
-    from lacunar.io.surveys.answers import Responses, holds_answers
-    from lacunar.io.text.corpus import as_corpus, read_corpus
-
-    if reading.spark is not None and texts == TextOptions() and not analysing.mca:
-        return "table", reading.read(data, "counts", net_returns=False)
-    given = reading.keywords()
-    dialect = {name: given.pop(name) for name in _FORMAT_OPTIONS & given.keys()}
-    source: Any = named_stream(read_bytes(data), data) if data == "-" else data  # To read twice.
-    grid = None if analysing.mca or given.keys() - {"skip"} else _peek(source, dialect)
-    if (corpus := read_corpus(source, grid, **texts.keywords(), **given, **dialect)) is not None:
-        _refuse("texts", *["mca"] * analysing.mca)
-        return "texts", corpus
-    named = grid and (grid if "header" in dialect else named_by_first_line(grid))
-    if analysing.mca or (named and holds_answers(named)):
-        _refuse("a survey", *given.keys() - {"row", "skip"})
-        note = decided("Each field is a categorical variable, so this is an MCA", "layout")
-        read = Responses.of(named.noting(note) if named else source, **given, **dialect)
-        return "survey", replace(read, name=data_name(data))
-    del grid, named
-    try:
-        table = as_table(source, "counts", net_returns=False, **given, **dialect)
-        return ("table", table) if (corpus := as_corpus(table)) is table else ("texts", corpus)
-    except LayoutError as error:
-        if given or isinstance(error, UndecidedError):
-            raise
-        raise TableError(f"{error} For a survey pass --mca, and for texts --text.") from error
-
-
-def _peek(source: Any, dialect: dict[str, Any]) -> "Grid | None":
-    """Return the fields of a file, if it has any. Its faults are left for the reader to word."""
-    from lacunar.io.formats.sources import read_grid
-
-    try:
-        is_example = isinstance(source, str) and source.startswith("example:")
-        return None if is_example else read_grid(source, **dialect)
-    except TableError:
-        return None
-    finally:
-        if isinstance(source, io.BytesIO):
-            source.seek(0)
-
-
-def _refuse(what: str, *names: str) -> None:
-    for name in names:
-        raise ParameterError(f"--{flag(name)} does not apply to {what}.")
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ())}

@@ -36,8 +36,7 @@ class CorrespondenceAnalysis(Correspondence):
         Parameters
         ----------
         n_clusters
-            By default, the cut from 3 to 10 with the largest ratio of the next merge's height
-            to the last one's.
+            By default, the number from 3 to 10 that the hierarchy suggests.
         side
             What to cluster.
         weighted

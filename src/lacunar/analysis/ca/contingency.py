@@ -12,9 +12,10 @@ from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import topic_of
 from lacunar.data.table import Table
+from lacunar.io.corner import read_counts
 from lacunar.io.layouts.totals import without_totals
 from lacunar.io.options import option
-from lacunar.io.read import as_table
+from lacunar.io.surveys.field_lists import expanded
 from lacunar.runtime.errors import TableError, UnknownLabelError, counted, listed, suggestion
 
 _BLOCKS_SHOWN = 4
@@ -22,9 +23,9 @@ _BLOCKS_SHOWN = 4
 _OWNING_SHARE, _RARE_MASS = 0.5, 0.03
 
 
-def as_counts(source: Any, **options: Any) -> Table:
+def as_counts(source: Any, expects_corner: bool = False, **options: Any) -> Table:
     """Read `source` as counts, and refuse ratings and negative cells."""
-    table = as_table(source, "counts", net_returns=False, **options)
+    table = read_counts(source, expects_corner, **options)
     if table.kind != "counts":
         raise TableError(
             "Correspondence analysis needs counts, and this table holds ratings. "
@@ -60,16 +61,20 @@ def tells_of_total(note: str) -> bool:
 
 
 def all_but(labels: Labels, left_out: Sequence[Any], side: Side) -> Flags:
-    """Flag the labels other than the supplementary ones."""
-    wanted = list(left_out)
-    positions = labels.find(wanted)
-    if unknown := [label for label, at in zip(wanted, positions, strict=True) if at == UNKNOWN]:
-        raise UnknownLabelError(
-            f"The table has no {side[:-1]} {listed(unknown)} to make supplementary."
-            f"{suggestion(str(unknown[0]), map(str, labels[:10_000]))}"
-        )
-    flags = np.ones(len(labels), np.bool_)
-    flags[positions] = False
+    """Flag the labels other than the supplementary ones, which may come as lists and ranges."""
+
+    def find(label: Any) -> int:
+        if (position := int(labels.find([label])[0])) == UNKNOWN:
+            raise UnknownLabelError(
+                f"The table has no {side[:-1]} {listed([label])} to make supplementary."
+                f"{suggestion(str(label), map(str, labels[:10_000]))}"
+            )
+        return position
+
+    wanted, flags = list(left_out), np.ones(len(labels), np.bool_)
+    for label, position in zip(wanted, labels.find(wanted) if wanted else (), strict=True):
+        is_plain = position != UNKNOWN or not isinstance(label, str)
+        flags[find(label) if is_plain else expanded(label, list(map(str, labels)), find)] = False
     return flags
 
 

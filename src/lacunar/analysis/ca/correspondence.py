@@ -8,7 +8,7 @@ import numpy as np
 
 from lacunar.analysis.base import SIDES, Analysis, Side, Sides, axes, by_axis, opposite
 from lacunar.analysis.ca import contingency
-from lacunar.analysis.ca.margins import Margin, cloud, find_margins, residuals
+from lacunar.analysis.ca.margins import Margin, cloud, damp, find_margins, residuals
 from lacunar.analysis.ca.points import Points, Scaling
 from lacunar.analysis.new_data import multiply_new
 from lacunar.analysis.sparse.sparsity import Sparsity
@@ -31,8 +31,9 @@ NOISE = 1e-7
 """Singular values are at most 1. One below this is rounding."""
 
 # Clusters take up to five axes that are above average, which is FactoMineR's number, and further
-# ones only if they stand out from chance. The ten is a judgement: Ward's search slows beyond it.
-_USUAL_AXES, _MOST_AXES = 5, 10
+# ones only if they stand out. The rest are judgements: in a large survey chance alone would let in
+# axes that one category makes, and with many axes Ward's time nears the square of the points.
+_USUAL_AXES, _MOST_AXES, _CLEARLY, _MOST_POINTS = 5, 10, 1.5, 30_000
 
 
 class ChiSquare(NamedTuple):
@@ -188,7 +189,8 @@ class Correspondence(Analysis):
         """How many axes clusters are built on.
 
         They are the fitted ones if those are sparse, or more than a map's two. Otherwise they are
-        up to five whose inertia is above average, or up to ten that chance would not give.
+        up to five whose inertia is above average, or among up to 30,000 points, up to ten that
+        stand clearly above it.
         """
         if isinstance(self, Sparsity) or self.n_components > 2:
             return self.n_components_
@@ -196,9 +198,10 @@ class Correspondence(Analysis):
         n_possible, longer = self._most_axes(), max(margin.size for margin in self._margins)
         mean = self._margins.rows.weights @ self._row_squares / n_possible
         # The largest eigenvalue of pure noise, by the law of Marchenko and Pastur.
-        n_clear = np.sum(eigenvalues > mean * (1 + np.sqrt(n_possible / longer)) ** 2)
+        chance = (1 + np.sqrt(n_possible / longer)) ** 2
+        n_clear = np.sum(eigenvalues > mean * max(chance, _CLEARLY))
         n_usual = np.sum(eigenvalues[:_USUAL_AXES] > mean)
-        return int(max(self.n_components_, n_clear, n_usual))
+        return int(max(self.n_components_, n_usual, n_clear * (longer <= _MOST_POINTS)))
 
     def points(self, side: Side) -> Points:
         """Return all that is known of the rows, or the columns, as arrays."""
@@ -318,7 +321,7 @@ class Correspondence(Analysis):
         return self._damped(self.table_.cells)
 
     def _damped(self, cells: Cells) -> Cells:
-        return cells.apply(np.log1p) if self.robust_ else cells
+        return cells.apply(damp) if self.robust_ else cells
 
     def _find_margins(self, cells: Cells, allowed: Sides[Flags]) -> Sides[Margin]:
         return find_margins(cells, allowed, self._passive, self._response, self.robust_)

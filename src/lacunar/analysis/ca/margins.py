@@ -81,6 +81,12 @@ class Margin:
         return totals + self.grand_total / self.size if self.is_regularised else totals
 
 
+def damp(counts: Floats) -> Floats:
+    """Return log(1 + n). `log1p` is four times slower, and needed only for small fractions."""
+    damped: Floats = np.log(counts + 1)
+    return np.log1p(counts, out=damped, where=counts < 1)
+
+
 def find_margins(
     cells: Cells, allowed: Sides[Flags], passive: Flags, response: Side | None, robust: bool
 ) -> Sides[Margin]:

@@ -8,8 +8,10 @@ from lacunar.analysis.base import SIDES, Side
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Points
 from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.survey.base import Survey
 from lacunar.compute.kernel import Floats
 from lacunar.report.wording import largest, percent
+from lacunar.runtime.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,13 +113,33 @@ def summarise(analysis: Correspondence) -> str:
     for axis, line in enumerate(inertia_table(analysis).to_dict("records")):
         heading = f"Axis {axis + 1}: eigenvalue {line['eigenvalue']:.4g}, {percent(line['share'])}"
         if "adjusted" in line:
-            heading += (
-                f" ({percent(line['adjusted'])} adjusted), from {line['rows']:,} "
-                f"{analysis.nouns[0]} and {line['columns']:,} {analysis.nouns[1]}"
-            )
+            kept = " and ".join(f"{line[side]:,} {analysis.noun(side)}" for side in SIDES)
+            if isinstance(analysis, Survey):
+                n_variables = np.count_nonzero(analysis.variable_contributions_.iloc[:, axis])
+                kept = counted(int(n_variables), "variable")
+            heading += f" ({percent(line['adjusted'])} adjusted), from {kept}"
         lines.append(heading)
         for side in named_sides(analysis):
             low, high = poles(analysis, side, axis, 5)
-            ends = (f"({s}) {', '.join(names)}" for s, names in (("+", high), ("-", low)) if names)
-            lines.append(f"  {analysis.noun(side)}: {'  '.join(ends)}")
+            lines += _ends(analysis.noun(side), high, low)
+        if isinstance(analysis, Survey):
+            lines += _set_against(analysis, axis)
     return "\n".join([*lines, *analysis.notes_])
+
+
+def _ends(title: str, high: list[str], low: list[str]) -> list[str]:
+    mark = "; " if any("," in name for name in high + low) else ", "
+    ends = [f"({sign}) {mark.join(names)}" for sign, names in (("+", high), ("-", low)) if names]
+    return [f"  {title}: {'  '.join(ends)}"] if ends else []
+
+
+def _set_against(survey: Survey, axis: int) -> list[str]:
+    """List the supplementary categories and the numbers that go with an axis beyond chance."""
+    marks = survey.describe_axes()
+    marks = marks[(marks["axis"] == axis + 1) & (marks["role"] == "supplementary")]
+    categories, numeric = (marks[marks["kind"] == kind] for kind in ("category", "numeric"))
+    high, low = (list(categories["label"][sign * categories["value"] > 0][:5]) for sign in (1, -1))
+    numeric = numeric[numeric["value"].abs() >= 0.1]  # In a large survey all are beyond chance.
+    correlations = [f"{x['label']} {x['value']:+.2f}" for x in numeric[:5].to_dict("records")]
+    numbers = [f"  correlations: {', '.join(correlations)}"] * bool(correlations)
+    return _ends("supplementary", high, low) + numbers

@@ -12,8 +12,10 @@ from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.margins import residuals
 from lacunar.compute.kernel import Flags
 from lacunar.compute.linalg.svd import truncated_svd
-from lacunar.data.notes import decided, option
+from lacunar.data.labels import UNKNOWN
+from lacunar.data.notes import Note, decided, option
 from lacunar.estimator.base import estimator
+from lacunar.io.corner import CORNER
 from lacunar.runtime.parameters import Automatic
 
 _ROUGH = 1e-3  # Shares of an axis are wanted to a per cent or so.
@@ -43,13 +45,19 @@ class TwoWay(Correspondence):
 
     def _analyse_counts(self, source: Any, watched: Sequence[Side]) -> None:
         """Check and fit a table. Warn if a rare point of the `watched` sides owns an axis."""
-        table = contingency.without_margins(contingency.as_counts(source))
+        expects_corner = bool(len(self.supplementary_rows) and len(self.supplementary_columns))
+        table = contingency.without_margins(contingency.as_counts(source, expects_corner))
         for note in filter(contingency.tells_of_total, table.notes):
             self._warn(note)
         allowed = Sides(
             contingency.all_but(table.rows, self.supplementary_rows, "rows"),
             contingency.all_but(table.columns, self.supplementary_columns, "columns"),
         )
+        for note in (n for n in table.notes if isinstance(n, Note) and n.topic == CORNER):
+            for flags, labels, named in zip(
+                allowed, (table.rows, table.columns), note.value, strict=True
+            ):
+                flags[[k for k in labels.find(named) if k != UNKNOWN]] = False
         self.table_, self._response, self._passive_columns = table, self.response, None
         self._choose_robustness(allowed)
         self._analyse(allowed)

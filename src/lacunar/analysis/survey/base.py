@@ -11,7 +11,7 @@ from lacunar.analysis.ca.contingency import all_but, named
 from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.survey import significance
 from lacunar.analysis.survey.measures import Measures
-from lacunar.analysis.survey.passive import find_passive
+from lacunar.analysis.survey.passive import entries_of, find_dropouts, find_passive
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linalg.dense import reciprocal
 from lacunar.compute.linalg.operator import SparsePlusLowRank
@@ -22,7 +22,7 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.io.surveys.answers import Answers, Responses, Roles, read_answers, read_new_answers
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed
-from lacunar.runtime.parameters import Level, Share, check_value
+from lacunar.runtime.parameters import Automatic, Level, Share, check_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +39,9 @@ class Survey(Correspondence):
     Parameters
     ----------
     variables
-        The fields that shape the axes. By default, all that hold categories. Here and below,
-        an entry may be a range, as "Q1:Q9" or "19-36", or a pattern, as "Q5_*".
+        The fields that shape the axes. None takes all that hold categories. "auto" makes
+        supplementary any that has over 20, or that only recodes another. Here and below, an entry
+        of a list may be a range, as "Q1:Q9" or "19-36", or a pattern, as "Q5_*".
     supplementary_columns
         Fields to set against the axes without letting them shape any. Categories are placed on
         the map, and numbers are correlated with the axes.
@@ -52,9 +53,10 @@ class Survey(Correspondence):
         "auto" takes a field that plainly holds them, and None weighs all lines the same.
     passive_categories
         Categories that keep their part in the margins and have none in the axes, as in Le Roux
-        and Rouanet's specific MCA. "auto" takes non-response, and answers given by under 5%.
-        A number is another such share. A list names "variable=value", or a value wherever it
-        occurs, and may hold the other two.
+        and Rouanet's specific MCA. "auto" takes non-response and answers given by under 5%, and
+        makes supplementary the lines that answer under half of the questions, if they are 2% or
+        more. A number is the share below which a category is passive. A list names
+        "variable=value", or a value wherever it occurs, and may hold the other two.
 
     Attributes
     ----------
@@ -69,7 +71,7 @@ class Survey(Correspondence):
         ("categorical", "string", "allow_nan"), True
     ) | {"sparse": False}
 
-    variables: Sequence[Any] | None = None
+    variables: Sequence[Any] | Automatic | None = None
     numeric_columns: Sequence[Any] = ()
     categorical_columns: Sequence[Any] = ()
     weights: str | int | Sequence[Any] | None = "auto"
@@ -251,6 +253,8 @@ class Survey(Correspondence):
                 f"{listed(source.variables)}.{numbers * bool(source.numeric)}"
             )
         lines = self._weigh(all_but(source.table.rows, self.supplementary_rows, "rows"))
+        if "auto" in entries_of(self.passive_categories):
+            lines = self._without_dropouts(source, lines)
         self._choose_passive(source, lines)
         self._analyse(Sides(lines, ~source.is_supplementary[source.variable_of]))
         remedy = "passive_categories='auto'" if self.passive_categories is None else None
@@ -294,6 +298,15 @@ class Survey(Correspondence):
         self._line_weights = weights
         return allowed
 
+    def _without_dropouts(self, answers: Answers, lines: Flags) -> Flags:
+        if n_dropouts := int((dropouts := find_dropouts(answers, lines)).sum()):
+            who = "1 line answers" if n_dropouts == 1 else f"{n_dropouts:,} lines answer"
+            finding = f"{who} under half of the questions, and will not shape the axes"
+            self._note(
+                decided(f"{finding}: {named(self.table_.rows, dropouts)}", "passive_categories")
+            )
+        return lines & ~dropouts
+
     def _choose_passive(self, answers: Answers, lines: Flags) -> None:
         if self.passive_categories is None:
             return
@@ -301,7 +314,7 @@ class Survey(Correspondence):
         shares = SparsePlusLowRank(self._choices().T) @ weights / weights.sum()
         self._passive_columns = find_passive(self.passive_categories, answers, shares)
         if n_passive := int(self._passive_columns.sum()):
-            why = ", being rare or no answer," * (self.passive_categories == "auto")
+            why = ", being rare or no answer," * (entries_of(self.passive_categories) == ["auto"])
             what = "1 category is" if n_passive == 1 else f"{n_passive:,} categories are"
             finding = f"{what} passive{why} and kept out of the axes"
             listing = named(self.table_.columns, self._passive_columns)

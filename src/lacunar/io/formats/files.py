@@ -51,6 +51,12 @@ def name_of(source: Any) -> str:
     return "standard input" if source == "-" else without_password(os.fspath(source))
 
 
+def rereadable(source: Any) -> Any:
+    """Return a source that can be read twice: a stream's bytes are kept, and it must be rewound."""
+    is_stream = hasattr(type(source), "read") or (isinstance(source, str) and source == "-")
+    return named_stream(read_bytes(source), name_of(source)) if is_stream else source
+
+
 def data_name(source: Any) -> str:
     """Return what a report calls a file, a folder or an example. Any other source has no name."""
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""

@@ -179,6 +179,20 @@ def _stacked(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
         return _as_field([_as_text(value) for piece in pieces for value in piece.to_pylist()])
 
 
+def with_categories(frame: Any) -> Grid:
+    """Read a pandas frame, and leave its categorical fields encoded as dictionaries."""
+    coded = {j: x.array for j, (_, x) in enumerate(frame.items()) if x.dtype.name == "category"}
+    light = frame.copy(deep=False)
+    for j, field in coded.items():
+        light.isetitem(j, field.codes)
+    grid, n_levels = _from_pandas(light), frame.index.nlevels
+    for j, field in coded.items():
+        codes, values = pa.array(field.codes, mask=field.codes < 0), _as_field(field.categories)
+        encoded = pa.DictionaryArray.from_arrays(codes, values.combine_chunks())
+        grid.fields[j + n_levels * (n_levels > 1)] = pa.chunked_array([encoded])
+    return grid
+
+
 def _from_pandas(frame: Any) -> Grid:
     import pandas as pd
 

@@ -37,6 +37,24 @@ class Fields(RoleFinder):
             return best
         raise no_layout(self.grid, best, max(points.values()) >= 0, next(iter(self.pairs), None))
 
+    def holds_answers(self) -> bool:
+        """Say whether a map should take the lines as respondents.
+
+        A matrix to fill may have any fields, but one to map holds counts. So a survey also wins
+        if questions are most of the fields, or if the numbers beside them cannot be counts.
+        """
+        reading = self.evident() or _ahead(self.table_points() | self.other_points())
+        if reading not in ("wide", None) or not self.grid.has_header:
+            return reading == "survey"
+        fields = self.free.values()
+        few = [p for p in fields if 2 <= p.n_values <= 20 * (p.variety <= 0.5)]
+        few = [p for p in few if p.is_text or p.is_whole or p.is_flag]
+        n_worded = sum(p.is_text for p in few)
+        has_ages = any(p.key == "age" and min(p.steps, default=1) > 0 for p in self._measures)
+        is_measured = n_worded > 1 and not all(p.is_whole for p in self._measures)
+        is_plain = (has_ages and len(fields) < 100) or is_measured
+        return len(few) > 2 and (is_plain or (n_worded > 2 and 2 * len(few) > len(fields)))
+
     def evident(self) -> Layout | None:
         """Return the layout that the options or the format settle."""
         layout = self.options.layout or self.grid.layout

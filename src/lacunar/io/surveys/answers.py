@@ -3,18 +3,18 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.data.labels import Labels
 from lacunar.data.notes import decided
 from lacunar.data.table import Table
-from lacunar.io.fields.names import key_of
+from lacunar.io.fields.names import is_id_name, key_of
 from lacunar.io.fields.numbers import is_number
 from lacunar.io.formats.files import data_name
+from lacunar.io.formats.frames import with_categories
 from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid
@@ -22,8 +22,10 @@ from lacunar.io.options import FieldName, Options, option
 from lacunar.io.surveys.field_lists import find_fields
 from lacunar.io.surveys.indicators import indicators
 from lacunar.io.surveys.questions import MISSING, Question
+from lacunar.io.surveys.screening import MOST_DRAWN, unfit_to_be_active
 from lacunar.io.surveys.weights import find_weights, given_weights, may_be_weights, read_weights
 from lacunar.runtime.errors import ParameterError, TableError, counted, listed
+from lacunar.runtime.threads import parallel_map
 
 # What Qualtrics, SurveyMonkey, Microsoft Forms, LimeSurvey and KoboToolbox record of a response.
 # A lone "status" or "duration" may be a question, so they count only where several meet.
@@ -55,6 +57,8 @@ class Responses:
             source = dict(enumerate(source.T))
         chosen = Options.of(**options)
         dialect = {k: v for k, v in options.items() if k not in ("row", "skip", "missing")}
+        if hasattr(source, "isetitem") and not dialect:
+            source = with_categories(source)
         grid = source if isinstance(source, Grid) else read_grid(source, **dialect)
         grid = named_by_first_line(grid) if chosen.header is None else grid
         grid = grid if grid.is_typed else grid.without_blank_lines()
@@ -62,11 +66,25 @@ class Responses:
             raise TableError(f"{grid.source} has no lines of data.")
         return cls(grid, chosen.row, chosen.skip, chosen.missing, data_name(source))
 
+    def questions(self) -> dict[int, Question | None]:
+        """Return the fields that are not skipped, with None for essays and nested records."""
+        grid = self.grid
+        skipped = set(find_fields(grid, self.skip, "skip"))
+        usable = [j for j in grid.usable(()) if j not in skipped]
+
+        def read(position: int) -> Question | None:
+            try:
+                return Question.read(grid, position, self.missing).without_na()
+            except TableError:
+                return None
+
+        return dict(zip(usable, parallel_map(read, usable), strict=True))
+
 
 class Roles(NamedTuple):
     """The fields that the user has given a part. `MCA` documents each."""
 
-    variables: Sequence[FieldName] | None
+    variables: Sequence[FieldName] | Literal["auto"] | None
     supplementary_columns: Sequence[FieldName]
     numeric_columns: Sequence[FieldName]
     categorical_columns: Sequence[FieldName]
@@ -120,21 +138,6 @@ def read_new_answers(source: Any, separators: dict[str, str], known: Container[s
     return indicators(questions, [*separators.values()], _row_labels(grid, grid.index))[0]
 
 
-def holds_answers(grid: Grid) -> bool:
-    """Tell a survey, with three or more fields of a few words each and no counts, from a table."""
-    n_variables = 0
-    for j, cells in enumerate(grid.fields if grid.has_header else []):
-        if pa.types.is_nested(cells.type):
-            return False
-        values = cells.unique().drop_null()
-        is_numeric = len(values) > 1 and all(is_number(str(x)) for x in values[:50].to_pylist())
-        is_numeric &= j not in grid.value_labels
-        if len(values) < len(grid) and (is_numeric or len(values) > 20):
-            return False
-        n_variables += 2 <= len(values) <= len(grid) / 2
-    return n_variables >= 3
-
-
 @dataclass
 class _Sorting:
     """One reading of a survey, which gathers notes as it goes."""
@@ -147,8 +150,11 @@ class _Sorting:
     def __post_init__(self) -> None:
         grid, roles, row = self.responses.grid, self.roles, self.responses.row
         self.grid, self.naming = grid, grid.index if row is None else grid.find(row, "row")
+        self.screens = isinstance(roles.variables, str)
+        self.is_listed = roles.variables is not None and not self.screens
+        lists = roles if self.is_listed else roles._replace(variables=())
         self.active, self.supplementary, self.numeric, self.categorical = (
-            set(find_fields(grid, getattr(roles, role) or (), role)) for role in roles._fields[:4]
+            set(find_fields(grid, getattr(lists, role), role)) for role in Roles._fields[:4]
         )
         for both in self.numeric & self.categorical:
             raise ParameterError(f"The {grid.called(both)} cannot be both numeric and categorical.")
@@ -158,7 +164,7 @@ class _Sorting:
         grid = self.grid
         fields = self._read_fields()
         weights, weighing = self._weights(fields)
-        if self.roles.variables is not None:
+        if self.is_listed:
             fields = [q for q in fields if q.field in self.named]
         fields = [q for q in fields if q.field != weighing and self._is_variable(q)]
         for name in _repeated([q.name for q in fields]):
@@ -169,6 +175,7 @@ class _Sorting:
             advice = f"To take numbers as categories, pass {option('categorical_columns')}."
             reasons = " ".join([advice] if measures else self.caveats[:3])
             raise TableError(f"{grid.source} has no categorical field. {reasons}")
+        questions = self._screened(questions) if self.screens else questions
         self._tell_of(questions, measures, is_weighted=weights is not None)
         separators = [q.separator for q in questions]
         table, variable_of = indicators(questions, separators, _row_labels(grid, self.naming))
@@ -188,18 +195,7 @@ class _Sorting:
 
     def _read_fields(self) -> list[Question]:
         grid = self.grid
-        skipped = {*find_fields(grid, self.responses.skip, "skip"), self.naming}
-        usable = [j for j in grid.usable(()) if j not in skipped]
-
-        def read(position: int) -> Question | None:
-            try:
-                return Question.read(grid, position, self.responses.missing).without_na()
-            except TableError:  # An essay, or a nested record.
-                if position in self.named:
-                    raise
-                return None
-
-        fields = dict(zip(usable, grid.map(read, usable), strict=True))
+        fields = {j: q for j, q in self.responses.questions().items() if j != self.naming}
         for position in (j for j, question in fields.items() if question is None):
             self.caveats.append(f"The {grid.called(position)} holds no categories. It is left out.")
         records = [q for q in fields.values() if q and _RECORD.fullmatch(key_of(q.name))]
@@ -246,8 +242,25 @@ class _Sorting:
                 self.naming, use = question.field, "It labels the rows"
         else:
             return True
-        self.caveats.append(f"The {question.called} {fault}. {use}.")
+        is_expected = question.field == 0 or is_id_name(question.name)
+        told = self.notes if is_expected and question.is_unique else self.caveats
+        told.append(f"The {question.called} {fault}. {use}.")
         return False
+
+    def _screened(self, questions: list[Question]) -> list[Question]:
+        """Make supplementary those that should shape no axis, and drop any that cannot be drawn."""
+        free = [q for q in questions if q.field not in self.supplementary]
+        for question, reason in unfit_to_be_active(free).items():
+            if question.field in self.named:
+                continue
+            if len(question.labels) > MOST_DRAWN:
+                questions = [q for q in questions if q is not question]
+                self.caveats.append(f"The {question.called} {reason}. It is left out.")
+            else:
+                self.supplementary.add(question.field)
+                finding = f"The {question.called} {reason}, so it is supplementary"
+                self.notes.append(decided(finding, "variables"))
+        return questions
 
     def _is_measure(self, question: Question) -> bool:
         if question.field in self.numeric:

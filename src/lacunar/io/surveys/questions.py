@@ -48,13 +48,22 @@ class Question:
         if is_list(cells):
             texts = cells.cast(pa.large_list(pa.large_string()))
             cells = pc.binary_join(texts, pa.scalar(_JOINER, pa.large_string()))
-        question = cls(grid, field, *to_ids(cells, partial(grid.at, field=field)))
+        if pa.types.is_dictionary(cells.type):
+            encoded = cells.combine_chunks()
+            codes, labels = to_ids(
+                pa.chunked_array([encoded.dictionary]), lambda _: grid.called(field)
+            )
+            codes = np.append(codes, np.int32(UNKNOWN))[encoded.indices.fill_null(-1).to_numpy()]
+            is_unused = np.bincount(codes + 1, minlength=len(labels) + 1)[1:] == 0
+            question = cls(grid, field, codes, labels)._without(is_unused)
+        else:
+            question = cls(grid, field, *to_ids(cells, partial(grid.at, field=field)))
         if not missing:
             return question
-        codes = [*missing, *(float(x) for x in map(str, missing) if re.fullmatch(r"-?\d+", x))]
-        codes += map(str, codes[len(missing) :])  # A file may hold 99 as 99.0.
+        words = [*missing, *(float(x) for x in map(str, missing) if re.fullmatch(r"-?\d+", x))]
+        words += map(str, words[len(missing) :])  # A file may hold 99 as 99.0.
         return question._without(
-            np.isin(np.arange(len(question.labels)), question.labels.find(codes))
+            np.isin(np.arange(len(question.labels)), question.labels.find(words))
         )
 
     def without_na(self, known: Container[str] = ()) -> Self:

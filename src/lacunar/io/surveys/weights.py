@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats
-from lacunar.io.fields.names import key_of, words_of
+from lacunar.io.fields.names import key_of, meaning_of, words_of
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.grid import Grid
 from lacunar.io.options import Options, option
@@ -35,13 +35,15 @@ def may_be_weights(question: Question) -> bool:
 def find_weights(fields: Sequence[Question]) -> Question | None:
     """Return the field that holds frequencies or sampling weights, if one plainly does.
 
-    A field called "weight" may be in kilograms, so it must also average about 1.
+    A field called "weight" may be a body's. So it must also have fractions, and average about 1
+    or, as weights that add up to a population do, over 300. These limits are judgements.
     """
     for question in fields:
-        if _FREQUENCY.fullmatch(key_of(question.name)) and _counts_lines(question, fields):
+        if _counts_lines(question, fields):
             return question
         if may_be_weights(question) and question.n_answers and not question.is_constant:
-            is_scaled = question.has_fractions and 0.8 < np.nanmean(question.by_line()) < 1.25
+            mean = np.nanmean(question.by_line())
+            is_scaled = question.has_fractions and (0.8 < mean < 1.25 or mean > 300)
             if is_scaled or _SURELY_WEIGHT.fullmatch(key_of(question.name)):
                 return question
     return None
@@ -78,6 +80,9 @@ def given_weights(weights: Any, grid: Grid) -> Floats:
 
 def _counts_lines(counts: Question, fields: Sequence[Question]) -> bool:
     """Tell a table of frequencies, where no two lines have the same answers, from a question."""
+    is_named = bool(_FREQUENCY.fullmatch(key_of(counts.name)))
+    if not (is_named or (meaning_of(counts.name).role == "value" and counts.is_measure)):
+        return False
     numbers = counts.numbers
     others = [q for q in fields if q is not counts and not q.is_id]
     if numbers is None or not len(numbers) or not (numbers >= 0).all() or not others:
@@ -85,7 +90,7 @@ def _counts_lines(counts: Question, fields: Sequence[Question]) -> bool:
     answers = np.column_stack([q.codes for q in others])
     if len(np.unique(answers, axis=0)) < len(answers):
         return False
-    # With many questions all lines differ anyway, so a scale from 1 to 5 must fill a twentieth of
-    # the cross-table. That, and the 12, are judgements.
-    n_combinations = math.prod(len(q.labels) for q in others)
-    return bool(numbers.max() > 12 or 20 * len(answers) >= n_combinations)
+    # With many questions all lines differ anyway. So a "frequency" from 1 to 5 must fill a
+    # twentieth of the cross-table, and "votes" or "visits" half. These and the 12 are judgements.
+    filled = len(answers) / math.prod(max(len(q.labels), 1) for q in others)
+    return bool(numbers.max() > 12 or filled >= 0.05) if is_named else 0.5 <= filled <= 1

@@ -15,7 +15,7 @@ from lacunar.io.text.documents import is_folder_of_texts
 from lacunar.io.text.texts import function_words, is_of_words, read_texts
 from lacunar.runtime.errors import ParameterError, TableError
 
-FORMAT_OPTIONS = frozenset({"header", "separator", "decimal", "encoding", "sheet"})
+FORMAT_OPTIONS = frozenset({"header", "separator", "decimal", "encoding", "sheet", "query"})
 TEXT_OPTIONS = frozenset(signature(read_texts).parameters) - {"source", "options"}
 
 _USUAL_WORDS = 1000  # A judgement: more words keep more detail, and let rare ones shape the axes.
