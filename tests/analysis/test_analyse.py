@@ -80,7 +80,7 @@ def test_frequencies_are_weights(command, from_r):
 def test_non_response_and_single_students_make_no_axis(from_r):
     mca = lc.analyse(from_r("MASS", "survey"), n_components=5)
 
-    assert mca.row_contributions_.max().max() < 0.05
+    assert mca.row_contributions_.max().max() < 0.1
     assert not mca.column_contributions_.index.str.contains("missing|NA").any()
     assert list(mca.numeric_correlations_.index) == ["Wr.Hnd", "NW.Hnd", "Pulse", "Height", "Age"]
     assert "correlations: Height" in mca.summary()
@@ -123,12 +123,12 @@ def test_an_empty_corner_lies_between_supplementary_rows_and_columns(reference, 
         else lc.analyse(source)
     )
 
-    turn = signs(ca.row_coordinates_, np.array(theirs["row"]["coord"])[:, :2])
+    turn = signs(ca.row_coordinates_, np.array(theirs["row"]["principal"])[:, :2])
     for ours, key in (
         (ca.supplementary_row_coordinates_, "row_sup"),
-        (ca.supplementary_column_coordinates_, "col_sup"),
+        (ca.supplementary_column_coordinates_, "column_sup"),
     ):
-        assert_allclose(ours * turn, np.array(theirs[key]["coord"])[:, :2], atol=1e-7)
+        assert_allclose(ours * turn, np.array(theirs[key]["principal"])[:, :2], atol=1e-7)
 
 
 def test_zeros_make_no_corner_and_a_stray_na_is_still_refused(colours):

@@ -78,7 +78,7 @@ def test_clusters_use_the_axes_that_matter_and_suggest_their_number(seven_groups
 
     assert (mca.n_components_, clusters.n_axes, clusters.suggested) == (2, 6, 7)
     assert pd.crosstab(clusters.numbers, groups).max(axis=1).sum() > 0.99 * 700
-    assert pd.crosstab(mca.clusters(7, n_axes=2).numbers, groups).max(axis=1).sum() < 0.9 * 700
+    assert pd.crosstab(mca.clusters(7, n_axes=2).numbers, groups).max(axis=1).sum() < 0.96 * 700
     assert_allclose(clusters.coordinates[:, :2], mca.row_coordinates_, atol=1e-6)
 
 

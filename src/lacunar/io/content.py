@@ -1,5 +1,6 @@
 """Reading what is to be mapped: counts, texts or a survey."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import signature
 from typing import Any, Literal
@@ -37,6 +38,9 @@ def read_content(
     `expects_corner` says that there are supplementary rows and columns, as `read_counts` takes it.
     """
     dialect = {name: options.pop(name) for name in FORMAT_OPTIONS & options.keys()}
+    members = source.values() if isinstance(source, Mapping) else source
+    if isinstance(source, Mapping | list | tuple) and all(isinstance(x, str) for x in members):
+        content = content or "texts"
     if content == "survey":
         _refuse(options.keys() - _OF_SURVEYS, "a survey")
         return "survey", Responses.of(source, **options, **dialect)

@@ -18,7 +18,7 @@ from lacunar.io.read import as_table
 from lacunar.runtime.errors import TableError, listed
 
 CORNER = "corner"
-"""The topic of the note whose value spells such rows, and such columns."""
+"""The topic of a note whose value has such rows, such columns, and whether they are the last."""
 
 
 def read_counts(source: Any, is_expected: bool = False, **options: Any) -> Table:
@@ -70,7 +70,8 @@ def _cornered(table: Table, is_expected: bool) -> Table | None:
     if not is_block or min(n_rows - len(rows), n_columns - len(columns)) < 2:
         return None
     is_last = (rows[0], columns[0]) == (n_rows - len(rows), n_columns - len(columns))
-    if not (is_expected or (is_last and min(len(rows), len(columns)) > 1)):
+    is_evident = bool(is_last and min(len(rows), len(columns)) > 1)
+    if not (is_expected or is_evident):
         return None
     named = table.rows.take(rows), table.columns.take(columns)
     text = (
@@ -78,4 +79,6 @@ def _cornered(table: Table, is_expected: bool) -> Table | None:
         f"{listed(named[1])}, so all of these are supplementary."
     )
     counts = as_kind(replace(table, guess=None), "counts", "as the job expects")
-    return counts.noting(Note(text, CORNER, [list(map(spelling, labels)) for labels in named]))
+    return counts.noting(
+        Note(text, CORNER, [*(list(map(spelling, labels)) for labels in named), is_evident])
+    )

@@ -146,6 +146,7 @@ def test_abandoned_responses_make_no_axis(survey):
 
     assert list(mca.supplementary_row_coordinates_.index) == list(range(60))
     assert_allclose(mca.eigenvalues_, lc.MCA().fit(survey[60:]).eigenvalues_)
+    assert_allclose(mca.transform(survey[:60]), mca.supplementary_row_coordinates_, atol=1e-9)
 
 
 def test_a_number_is_judged_on_those_who_gave_it(survey):

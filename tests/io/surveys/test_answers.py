@@ -73,7 +73,7 @@ def test_declared_codes_are_no_answer(answers, tmp_path):
     mca = lc.analyse(tmp_path / "s.csv", missing=99)
 
     assert categories(mca, "x") == ["1", "2", "(missing)"]
-    assert mca.clusters(1).numeric_means()["mean"].tolist() == [39]
+    assert mca.clusters(1).numeric_means()["mean"].tolist() == pytest.approx([39])
 
 
 def test_numbers_are_codes_or_measures(answers):

@@ -10,9 +10,9 @@ from lacunar.analysis.ca.margins import Margin
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.data.labels import UNKNOWN, Labels
-from lacunar.data.notes import topic_of
+from lacunar.data.notes import Note, topic_of
 from lacunar.data.table import Table
-from lacunar.io.corner import read_counts
+from lacunar.io.corner import CORNER, read_counts
 from lacunar.io.layouts.totals import without_totals
 from lacunar.io.options import option
 from lacunar.io.surveys.field_lists import expanded
@@ -76,6 +76,27 @@ def all_but(labels: Labels, left_out: Sequence[Any], side: Side) -> Flags:
         is_plain = position != UNKNOWN or not isinstance(label, str)
         flags[find(label) if is_plain else expanded(label, list(map(str, labels)), find)] = False
     return flags
+
+
+def without_corner(table: Table, allowed: Sides[Flags]) -> Sides[Flags]:
+    """Make supplementary the last rows and columns, if the reader found that they never meet.
+
+    Any other cell without a number must lie where a supplementary row and column do.
+    """
+    for note in (n for n in table.notes if isinstance(n, Note) and n.topic == CORNER):
+        *spelled, is_evident = note.value
+        rows, columns = (
+            np.isin(np.arange(len(labels)), labels.find(names))
+            for labels, names in zip((table.rows, table.columns), spelled, strict=True)
+        )
+        if not is_evident and ((allowed.rows & rows).any() or (allowed.columns & columns).any()):
+            raise TableError(
+                f"The count in row {named(table.rows, rows)}, column "
+                f"{named(table.columns, columns)} is missing. Write 0 there, or make both "
+                "supplementary."
+            )
+        allowed = Sides(allowed.rows & ~rows, allowed.columns & ~columns)
+    return allowed
 
 
 def require_two_way(margins: Sides[Margin]) -> None:

@@ -337,7 +337,7 @@ class Correspondence(Analysis):
         margins = self._find_margins(cells, allowed)
         contingency.require_two_way(margins)
         for side, labels, margin in zip(SIDES, (table.rows, table.columns), margins, strict=True):
-            if (empty := margin.totals <= 0).any():
+            if (empty := (margin.totals <= 0) & ~margin.passive).any():
                 what = counted(int(empty.sum()), f"empty {side[:-1]}")
                 self._warn(f"Left out {what}: {contingency.named(labels, empty)}.")
         margins, blocks = self._separate_blocks(margins)
@@ -369,7 +369,9 @@ class Correspondence(Analysis):
     def _separate_blocks(self, margins: Sides[Margin]) -> tuple[Sides[Margin], Sides[Offsets]]:
         """Number the blocks from the heaviest, and leave out the others if so asked."""
         cells, rows = self._cells, margins.rows
-        found = connected_blocks(cells, rows.active, margins.columns.counted)
+        found = connected_blocks(
+            cells, rows.active, margins.columns.counted & (margins.columns.totals > 0)
+        )
         if found[0].max() == 0:
             return margins, Sides(*found)
         masses = np.bincount(found[0][rows.active], rows.masses[rows.active])

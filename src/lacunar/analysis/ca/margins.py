@@ -100,7 +100,9 @@ def find_margins(
     rows, columns = allowed.rows & (by_row > 0), allowed.columns & (by_column > 0)
     return Sides(
         Margin(by_row, rows, np.zeros_like(rows), response == "rows", robust),
-        Margin(by_column, columns & ~passive, columns & passive, response == "columns", robust),
+        Margin(
+            by_column, columns & ~passive, allowed.columns & passive, response == "columns", robust
+        ),
     )
 
 

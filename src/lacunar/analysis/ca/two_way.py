@@ -12,10 +12,8 @@ from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.margins import residuals
 from lacunar.compute.kernel import Flags
 from lacunar.compute.linalg.svd import truncated_svd
-from lacunar.data.labels import UNKNOWN
-from lacunar.data.notes import Note, decided, option
+from lacunar.data.notes import decided, option
 from lacunar.estimator.base import estimator
-from lacunar.io.corner import CORNER
 from lacunar.runtime.parameters import Automatic
 
 _ROUGH = 1e-3  # Shares of an axis are wanted to a per cent or so.
@@ -53,11 +51,7 @@ class TwoWay(Correspondence):
             contingency.all_but(table.rows, self.supplementary_rows, "rows"),
             contingency.all_but(table.columns, self.supplementary_columns, "columns"),
         )
-        for note in (n for n in table.notes if isinstance(n, Note) and n.topic == CORNER):
-            for flags, labels, named in zip(
-                allowed, (table.rows, table.columns), note.value, strict=True
-            ):
-                flags[[k for k in labels.find(named) if k != UNKNOWN]] = False
+        allowed = contingency.without_corner(table, allowed)
         self.table_, self._response, self._passive_columns = table, self.response, None
         self._choose_robustness(allowed)
         self._analyse(allowed)

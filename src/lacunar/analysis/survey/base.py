@@ -353,7 +353,9 @@ class Survey(Correspondence):
     def _most_axes(self) -> int:
         """Each variable costs a dimension, unless one of its categories is passive."""
         rows, columns = self._margins
-        n_whole = self.counts_per_observation - len(np.unique(self._variable_of[columns.passive]))
+        n_whole = self.counts_per_observation - len(
+            np.unique(self._variable_of[columns.passive & (columns.totals > 0)])
+        )
         return max(min(rows.size - 1, columns.size - n_whole), 1)
 
     def _is_coherent(self) -> bool:

@@ -51,7 +51,7 @@ def find_passive(wanted: Wanted, answers: Answers, shares: Floats) -> Flags:
             passive |= named
         else:
             passive |= shares < entry
-    return passive & ~answers.is_supplementary[answers.variable_of] & (shares > 0)
+    return passive & ~answers.is_supplementary[answers.variable_of]
 
 
 def find_dropouts(answers: Answers, lines: Flags) -> Flags:

@@ -21,7 +21,7 @@ from lacunar.io.formats.matrices import read_matrix_market, read_numpy
 from lacunar.io.formats.queries import read_query
 from lacunar.io.formats.sheets import read_sheet
 from lacunar.io.grid import Grid
-from lacunar.io.options import ROLES, Options, option
+from lacunar.io.options import ROLES, LayoutError, Options, option
 from lacunar.runtime.errors import LacunarError, MemoryLimitError, ParameterError, TableError
 
 _JSON = re.compile(rb'(\xef\xbb\xbf|\xff\xfe)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*"')
@@ -157,4 +157,12 @@ def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
     for magic, what in _FOREIGN.items():
         if re.match(magic, data):
             raise TableError(f"{name} is {what}. Give the table as CSV, Parquet or a workbook.")
-    return read_delimited(data, name, options, numbers=numbers)
+    try:
+        return read_delimited(data, name, options, numbers=numbers)
+    except LayoutError:
+        # pandas leaves a text with a carriage return unquoted. A matrix is written back as it is.
+        mended, n_strays = re.subn(rb"\r(?!\n)", b" ", data)
+        if options.layout == "wide" or not 0 < 2 * n_strays < data.count(b"\n"):
+            raise
+    grid = read_delimited(mended, name, options, numbers=numbers)
+    return grid.noting("Carriage returns inside a line are taken as spaces.")

@@ -172,8 +172,8 @@ class Question:
     def separator(self) -> str:
         """What stands between the answers of a question that takes several, or else "".
 
-        "Yes, often" is one answer. A list shows itself by parts that also occur alone, or that
-        combine in more ways than there are parts.
+        "Yes, often" is one answer. A list shows itself by parts that mostly occur alone too, or
+        that combine in far more ways than there are parts. The shares are judgements.
         """
         if is_list(self.grid.fields[self.field]):
             return _JOINER
@@ -185,10 +185,11 @@ class Question:
                 continue
             splits = {frozenset(parts_of(value, mark)) for value in sample}
             alone = {part for parts in splits if len(parts) == 1 for part in parts}
-            joined = {part for parts in splits if len(parts) > 1 for part in parts}
-            n_parts = len(alone | joined)
-            is_list_like = (
-                len(alone & joined) >= max(2, len(joined) / 2) or len(splits) > 2 * n_parts
+            joined = [part for parts in splits if len(parts) > 1 for part in parts]
+            n_parts, needed = len({*alone, *joined}), (0.7 if mark == "," else 0.5) * len(joined)
+            is_list_like = len(splits) > 2 * n_parts or (
+                len(alone.intersection(joined)) > 1
+                and sum(map(alone.__contains__, joined)) >= needed
             )
             if is_list_like and n_parts <= _MOST_OPTIONS:
                 return mark
