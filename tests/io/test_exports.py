@@ -212,6 +212,24 @@ def test_a_code_in_a_matrix_is_a_hole():
     assert lc.read(path, missing="none").n_cells == 480
 
 
+def test_a_total_does_not_hide_a_code():
+    frame = pd.read_csv(INPUTS / "sensor-minus-200.csv").iloc[:, 2:].rename(index="h{}".format)
+    n_cells = (frame != -200).sum().sum()
+    frame.loc["Total"] = frame.sum()
+    assert (lc.read(frame).shape, lc.read(frame).n_cells) == ((120, 4), n_cells)
+
+
+def test_the_order_of_named_fields_does_not_matter():
+    frame = pd.read_csv(INPUTS / "election.csv")
+    assert sorted(lc.read(frame.iloc[:, ::-1]).shape) == [4, 8]
+
+
+def test_counts_with_points_may_be_thousands(read_text):
+    with pytest.raises(UndecidedError, match="--decimal ,"):
+        read_text("region;party;votes\nx;a;15.254\nx;b;5.579\n")
+    assert read_text("user;item;qty\nx;a;1.000\nx;b;2.000\n").cells.values.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("draw", ["poisson", "normal", "exponential"])
 def test_ordinary_numbers_hold_no_code(draw):
     values = 2 * getattr(np.random.default_rng(0), draw)(1.5, size=(150, 300))

@@ -93,7 +93,7 @@ class Fields(RoleFinder):
         wide -= 3 * any(not p.is_numeric for p in others)
         keys = [p for p in others if p.role in ("row", "column") and not p.is_distinct]
         wide -= 6 * (not is_matrix) * sum(p.is_id * 2 or p.role == "row" for p in keys)
-        long = -1 if is_matrix or not self.pairs else self._long_points(*next(iter(self.pairs)))
+        long = -1 if is_matrix or not self.pairs else self._long_points(next(iter(self.pairs)))
         has_numbers = len(self.content) > 1 and any(p.is_numeric for p in others)
         baskets = 45 if self.evident() == "baskets" else -1
         return {"long": long, "wide": wide if has_numbers else -1, "baskets": baskets}
@@ -113,18 +113,19 @@ class Fields(RoleFinder):
         is_list &= not any(p.role == "row" for p in fields) and "row" not in self.given
         return {"survey": survey, "texts": texts or -1, "list": 20 * self.weight * is_list or -1}
 
-    def _long_points(self, row: int, column: int) -> float:
+    def _long_points(self, pair: tuple[int, int]) -> float:
         """The weaker id counts, then a value and a time. Numbers that are left count against."""
-        (*sides, crossing), is_bare = self.pairs[row, column], not self.grid.has_header
-        user, rest = self.content[row], [p for j, p in self.free.items() if j not in (row, column)]
+        (*sides, crossing), is_bare = self.pairs[pair], not self.grid.has_header
+        user, rest = self.content[pair[0]], [p for j, p in self.free.items() if j not in pair]
         values = [p for p in rest if p.role == "value" and p.is_numeric]
         is_valued = any(p.meaning.kind or len(rest) == 1 for p in values)
-        later = (p for j, p in self.free.items() if min(row, column) < j != max(row, column))
+        later = (p for j, p in self.free.items() if min(pair) < j != max(pair))
         points = 2 * min(sides) + crossing + 4 * is_valued
         points += 4 * any(p.is_time or (is_bare and p.may_be_time) for p in later)
         points += 6 * (len(self.grid) == 1 and self.options.kind is not None)
         spare = [p for p in self._measures[:9] if p in rest and not (p.role or p.may_be_time)]
-        points -= 3 * min(sum(user.determines(p) < 1 for p in spare[not is_valued :]), 3)
+        spare = [p for p in spare if all(self.content[j].determines(p) < 1 for j in pair)]
+        points -= 3 * min(len(spare[not is_valued :]), 3)
         sizes = [p.n_values for p in self._measures] or [1]  # A matrix has fields that are alike.
         is_unlike = len(self.proper) == 2 or max(sizes) > 1.5 * min(sizes)
         is_grouped = user.steps == sorted(user.steps) and user.n_values < 0.8 * len(self.grid)
@@ -142,7 +143,7 @@ class Fields(RoleFinder):
         """The fields that could be columns of a matrix: no id, date, constant or position."""
         label = self.label_field()
         fields = (p for j, p in self.free.items() if j != label and p.key != "year" and not p.is_id)
-        return [p for p in fields if p.is_measure]
+        return [p for p in fields if p.is_measure and not p.is_empty]
 
 
 def _ahead(points: dict[Reading, float]) -> Reading | None:

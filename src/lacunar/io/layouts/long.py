@@ -1,5 +1,6 @@
 """Long tables: one cell a line."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +28,8 @@ from lacunar.io.layouts.roles import Roles
 from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import NO_FIELD, Options
 from lacunar.runtime.errors import TableError, counted, listed, warn
+
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -219,6 +222,17 @@ def _values(grid: Grid, roles: Roles, options: Options) -> Numbers:
     if roles.value is None:
         return Numbers(np.ones(len(grid), np.float32), None)
     field, at = grid.fields[roles.value], partial(grid.at, field=roles.value)
+    if (
+        not (options.decimal or grid.decimal)
+        and is_text(field)
+        and meaning_of(grid.names[roles.value]).kind == "counts"
+    ):
+        first = field.drop_null()[
+            :200
+        ].to_pylist()  # Counts are seldom printed with three decimals.
+        if all(map(_THOUSANDS.fullmatch, first)) and not all(c.endswith("000") for c in first):
+            doubt = f"the point in {grid.called(roles.value)} could set off thousands or decimals"
+            raise undecided(grid, doubt, [{"decimal": ","}, {"decimal": "."}])
     return to_numbers(field, at, options, decimal=grid.decimal, nulls_are_blank=not grid.is_typed)
 
 

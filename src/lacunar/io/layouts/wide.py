@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags, Floats
 from lacunar.data.labels import Labels, label_array
-from lacunar.data.notes import Decision, Note, decided, omitted, option
+from lacunar.data.notes import Decision, Note, decided, omitted, option, topic_of
 from lacunar.data.table import Table
 from lacunar.io.fields.codes import missing_codes
 from lacunar.io.fields.ids import field_labels, to_labels
@@ -45,10 +45,11 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
     label = detected.label_field()
     origin = None if label is None else _called(grid, label)
     others = [j for j in detected.content if j != label]
-    if label is None and "row" not in detected.given and (moments := _moments(grid, detected)):
-        day, clock, *others = others
-        label, origin = day, f"{grid.called(day)} and {grid.called(clock)}"
-        grid = replace(grid, fields=[*grid.fields[:day], moments, *grid.fields[day + 1 :]])
+    grid = without_total_line(grid, list(detected.content), lambda: False)
+    if label is None and "row" not in detected.given and (hourly := _hourly(grid, detected)):
+        grid, label, clock = hourly
+        origin = f"{grid.called(label)} and {grid.called(clock)}"
+        others = [j for j in others if j not in (label, clock)]
     numeric = [j for j in others if detected.content[j].is_numeric]
     fields = [j for j in numeric if not _is_key(detected.content[j])] or numeric
     if not fields:
@@ -56,7 +57,6 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
             f"{option('layout')} as long or baskets."
         )
-    grid = without_total_line(grid, fields, lambda: False)
     require_shape((len(grid), len(fields)), len(grid) * len(fields), grid.source)
     notes: list[str] = [
         decided("The layout is wide: a line for each row", "layout", "wide"),
@@ -67,18 +67,22 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
     if keys := [grid.names[j] for j in sorted({*numeric} - {*fields})]:
         notes.append(omitted("unused", f"{counted(len(keys), 'field')} of ids: {listed(keys)}."))
     values, first_unknown, flagged = _values(grid, fields, options)
-    notes += [*flagged, *_blank_codes(values, options)]
+    notes += flagged
     rows, kept = _rows(grid, label, values)
     if lost := int((~kept & ~np.isnan(values).all(axis=1)).sum()):
         notes.append(f"Dropped {counted(lost, 'line')} with no row label.")
     columns = _columns(grid, fields)
-    table = dense_table(values if kept.all() else values[kept], rows, columns, first_unknown)
+    values, lines = values if kept.all() else values[kept], np.flatnonzero(kept)
+    table = dense_table(values, rows, columns, first_unknown)
     table = without_totals(replace(table, notes=(*grid.notes, *notes, *table.notes)))
     table = table.noting(*_doubtful_totals(table))
-    lines = np.flatnonzero(kept)
-    if table.shape != (len(rows), len(columns)):
-        lines = lines[rows.find(table.rows)]
-        fields = [fields[j] for j in columns.find(table.columns)]
+    if table.shape != values.shape:
+        i, k = rows.find(table.rows), columns.find(table.columns)
+        values, lines, fields = values[np.ix_(i, k)], lines[i], [fields[j] for j in k]
+    if codes := _blank_codes(values, options):  # Only now, since totals would include them.
+        holed = dense_table(values, table.rows, table.columns, first_unknown)
+        notes = [note for note in table.notes if topic_of(note) != "kind"]
+        table = replace(holed, notes=(*notes, *holed.notes, *codes))
     return Wide(table, lines.tolist(), fields)
 
 
@@ -120,13 +124,17 @@ def _values(
     return values.T, grid.at(line, fields[k]), notes
 
 
-def _moments(grid: Grid, detected: Fields) -> pa.ChunkedArray | None:
-    """Join a leading date and a time of day, as loggers write them, if that names every line."""
-    first = [(grid.fields[j], p) for j, p in list(detected.content.items())[:2]]
-    if len(first) < 2 or not (first[0][1].is_date and first[1][1].is_clock):
+def _hourly(grid: Grid, detected: Fields) -> tuple[Grid, int, int] | None:
+    """Join a time of day to its date, as loggers write them apart, if that names every line."""
+    day = next((j for j, p in detected.content.items() if p.is_date), None)
+    clock = next((j for j, p in detected.content.items() if p.is_clock), None)
+    if day is None or clock is None:
         return None
-    joined = pc.binary_join_element_wise(*(field.cast(pa.string()) for field, _ in first), " ")
-    return joined if pc.count_distinct(joined).as_py() == len(grid) else None
+    fields = list(grid.fields)
+    parts = (fields[j].cast(pa.string()) for j in (day, clock))
+    fields[day] = pc.binary_join_element_wise(*parts, " ")
+    is_distinct = pc.count_distinct(fields[day]).as_py() == len(grid)
+    return (replace(grid, fields=fields), day, clock) if is_distinct else None
 
 
 def _is_key(field: Profile) -> bool:
