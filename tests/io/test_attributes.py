@@ -106,6 +106,17 @@ def test_a_name_gives_titles_and_a_brands_name_does_not():
     assert shop(*"wxyz", name="Name").recommend("d", deny="y").title.tolist() == ["x", "z"]
 
 
+def test_titles_follow_the_product_file_but_never_replace_others():
+    model = shop(*"vwxyz", name="name").record("e", 5)
+    assert model.recommend("stranger", allow="z").item.tolist() == [5]
+
+    model.set_items({k: {"name": name} for k, name in enumerate("ABCDE", 1)})
+    assert model.recommend("stranger").title.tolist() == list("ABCDE")
+
+    model.set_titles({1: "own"}).set_items(model.attributes_)
+    assert model.recommend("stranger").title.tolist() == ["own", *"BCDE"]
+
+
 def test_attributes_are_shown_where_asked_and_hide_no_field():
     model = shop("9", "8", "", "6", name="score")
 

@@ -244,16 +244,16 @@ def test_a_local_model_lists_its_own_users_and_folds_in_others(spark, tables, tm
         lc.spark.recommend(model, output=tmp_path / "lists")
 
 
-def test_rules_and_forgetting_hold_on_the_cluster(tables):
+def test_rules_and_forgetting_hold_on_the_cluster(spark, tables):
     items = {f"i{k:03}": {"shelf": "abc"[k % 3], "price": k} for k in range(40)}
     spread, local = (lc.Popular().fit(t).set_items(items) for t in tables["counts"][::-1])
     sent = local.recommend(n=1)
-    rules = {"where": "price>4", "max_per": {"shelf": 2}, "deny": sent, "show": "shelf"}
+    rules = {"where": "price>4", "max_per": {"shelf": 2}, "show": "shelf"}
 
-    lists = lc.spark.recommend(spread.forget("u001"), **rules)
+    lists = lc.spark.recommend(spread.forget("u001"), deny=spark.createDataFrame(sent), **rules)
 
     assert lists.columns[-1] == "shelf"
-    assert_same_lists(lists, local.forget("u001").recommend(**rules))
+    assert_same_lists(lists, local.forget("u001").recommend(deny=sent, **rules))
 
 
 def test_a_saved_model_is_served_without_spark(tables, tmp_path, monkeypatch):

@@ -76,7 +76,9 @@ def forget(
     tell, (models, logs) = RunOptions(quiet=quiet).tell, _models_and_logs(files)
     is_found = False
     for log, own in logs.items():
-        erased, *_ = [forget_in_log(log, users, model) for model in own or [None]]
+        erased = forget_in_log(log, users, next(iter(own), None))
+        for model in own[1:]:  # Each must note how much of the log it includes.
+            forget_in_log(log, users, model)
         is_found |= any(erased)
         counts = counted(erased.events, "event"), counted(erased.choices, "choice")
         tell("{}: erased {} and {}.".format(log, *counts))

@@ -140,7 +140,8 @@ def recommend(
         raise ParameterError("On Spark, everyone's lists go to a folder: give -o NAME.parquet.")
     with modelling.working():
         rules, model = ruling.read(), modelling.obtain(source, reading)
-        options = rules.keywords(model) | {"keep_seen": keep_seen, "only_seen": only_seen}
+        options = rules.keywords(model)
+        options.update(keep_seen=keep_seen, only_seen=only_seen)
         if deny_pairs:  # They take the place of `deny`, whose items move to the rules.
             denied = ~model.allowed_items(deny=options["deny"])
             options["rules"] &= Rules.of(deny=model.table_.columns.take(denied.nonzero()[0]))

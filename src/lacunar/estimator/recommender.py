@@ -339,9 +339,12 @@ class Recommender(Catalogue):
         """`update` with a table whose values have been accepted already, as a log's have."""
         self.check_events(events)
         finder, events = self.finder, by_id(events, self.table_, self.finder)
+        n_items = self.table_.shape[1]
         with self.working():
-            self.follow(*add_cells(self.table_, self.n_fitted_items_, events))
-        if events.titles is None:
+            table, *changes = add_cells(self.table_, self.n_fitted_items_, events)
+            named = titled(table, self.attributes_) if table.shape[1] > n_items else table
+            self.follow(named, *changes)
+        if events.titles is None and named is table:
             self.finder.share_titles(finder)
         return self
 

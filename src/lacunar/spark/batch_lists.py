@@ -55,7 +55,7 @@ def recommend(
         From `lacunar.spark.read`. Its users are folded in from their histories there, and need
         not have been fitted. By default, the users are the model's own.
     n, allow, deny, where, max_per, rules, keep_seen, only_seen, show
-        As in the model's `recommend`.
+        As in the model's `recommend`. `deny` may be a Spark DataFrame, which is collected.
     session
         By default, the one that is running.
     output
@@ -64,6 +64,7 @@ def recommend(
     check_value("n", n, Count)
     fitted = model.table_
     table, n = table or fitted, min(n, fitted.shape[1])
+    deny = deny.toArrow() if isinstance(deny, DataFrame) else deny
     terms = model.terms(allow, deny, where, max_per, rules, show, table.rows)
     if table.kind != fitted.kind:
         raise TableError(

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lacunar.compute.kernel import Flags
 from lacunar.data.attributes import Attributes
@@ -48,7 +49,7 @@ class Catalogue(Scorer):
     def set_items(self, items: Any) -> Self:
         """Give the items attributes, for `where`, `max_per` and `show`. Nothing is learned anew.
 
-        If the model has no titles, a field with a name such as "title" or "description" gives them.
+        A field with a name such as "title" or "description" gives the titles that the model lacks.
 
         Parameters
         ----------
@@ -61,7 +62,10 @@ class Catalogue(Scorer):
         table, is_read = self.table_, items is None or isinstance(items, Attributes)
         attributes = items if is_read else read_attributes(items, table)
         with self._atomic_fit(self._copy()) as draft:
-            draft.table_, draft.attributes_ = titled(table, attributes), attributes
+            draft.table_, draft.attributes_ = (
+                titled(table, attributes, self.attributes_),
+                attributes,
+            )
         return self
 
     @exclusive
@@ -149,14 +153,25 @@ class Catalogue(Scorer):
 _NO_RULES = Rules()
 
 
-def titled(table: Table, attributes: Attributes | None) -> Table:
-    """Return `table` with the titles among `attributes`, unless it has its own."""
-    if attributes is None or table.titles is not None:
+def titled(table: Table, attributes: Attributes | None, old: Attributes | None = None) -> Table:
+    """Return `table` with a title from `attributes` where it has none, or has that of `old`."""
+    if attributes is None:
         return table
+    items = table.columns.array
+    own = (table.titles or pa.nulls(len(items))).cast(pa.large_string())
+    is_open = own.is_null()
+    if old is not None and (earlier := _titles(old, items)) is not None:
+        is_open = pc.or_(is_open, pc.equal(own, earlier).fill_null(False))
+    if (found := _titles(attributes, items.filter(is_open))) is None:
+        return table
+    titles = pc.coalesce(pc.replace_with_mask(own, is_open, found), own)
+    return replace(table, titles=titles).with_scale(table.scale)
+
+
+def _titles(attributes: Attributes, items: pa.Array) -> pa.Array | None:
     from lacunar.io.attributes import titles_in
 
     if (titles := titles_in(attributes)) is None:
-        return table
-    lines = attributes.items.find(table.columns.tolist())
-    titles = titles.take(pa.array(lines, mask=lines == UNKNOWN))
-    return replace(table, titles=titles).with_scale(table.scale)
+        return None
+    lines = attributes.items.find(items.to_pylist())
+    return titles.take(pa.array(lines, mask=lines == UNKNOWN))

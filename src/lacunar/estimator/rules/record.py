@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from lacunar.runtime.errors import ParameterError, listed
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 _OPERATORS = "=", "!=", "<", "<=", ">", ">="
-_WORD = re.compile(r"\s*([^!<>=]*[^!<>=\s])\s*(!=|<=|>=|==?|<|>)\s*(\S.*)", re.DOTALL)
+_WORD = re.compile(r"([^!<>=]+)(!=|[<>=]=?+)(.+)", re.DOTALL)
 _LARGEST_LIMIT = 2**31 - 1
 
 
@@ -122,12 +122,12 @@ def _conditions(where: Any) -> Iterator[Condition]:
 
 
 def _parsed(word: Any) -> Iterator[Condition]:
-    if not isinstance(word, str) or not (found := _WORD.fullmatch(word)):
+    if not isinstance(word, str) or not (found := _WORD.fullmatch(word.strip())):
         raise ParameterError(
             "where takes an attribute and what it must be, such as in_stock=true, "
             f"category=tea,coffee, price=5..20 or 'price<20' in quotes, not {listed([word])}."
         )
-    name, operator, text = found[1], found[2].replace("==", "="), found[3].strip()
+    name, operator, text = found[1].strip(), found[2].replace("==", "="), found[3].strip()
     low, dots, high = map(str.strip, text.partition(".."))
     ends = {sign: end for sign, end in ((">=", low), ("<=", high)) if end}
     if operator == "=" and dots and ends and all(map(_is_bound, ends.values())):
@@ -174,7 +174,7 @@ def _limits(max_per: Any) -> Iterator[tuple[str, int]]:
             for name, _, n in words
         ]
     for name, limit in pairs:
-        is_whole = type(limit) is int or (isinstance(limit, Integral) and limit is not True)
+        is_whole = isinstance(limit, int | np.integer) and not isinstance(limit, bool)
         if name == "" or not is_whole or limit < 1:
             raise ParameterError(
                 "max_per takes an attribute and a whole number from 1 up, such as category=2, "

@@ -66,7 +66,7 @@ class Rulebook:
                 allowed &= self._among(items)
             if len(self._compiled) >= self._most:
                 self._compiled, self._quotas = {}, {}
-            terms = self._compiled[rules] = Terms(allowed, self._quotas_of(rules.limits))
+            terms = self._compiled[rules] = Terms(allowed, self._quotas_of(_tightest(rules.limits)))
         return terms
 
     def shown(self, names: Any) -> tuple[Attribute, ...]:
@@ -97,19 +97,15 @@ class Rulebook:
         return flags
 
     def _quotas_of(self, limits: tuple[tuple[str, int], ...]) -> Quotas | None:
-        if limits and limits not in self._quotas:
-            parts, sizes = [], np.empty(0, np.int32)
-            for name, limit in limits:
-                groups = self._open(name).groups
-                parts.append(
-                    Lines(groups.row_indices(), groups.indices + len(sizes), groups.values)
-                )
-                sizes = np.append(sizes, np.full(groups.shape[1], limit, np.int32))
-            shape = len(self._items), len(sizes)
-            quotas = Quotas(from_lines(Lines.joined(*parts), shape, add=False), sizes)
-            self._quotas[limits] = quotas
+        if (quotas := self._quotas.get(limits)) or not limits:
             return quotas
-        return self._quotas.get(limits)
+        parts, sizes = [], np.empty(0, np.int32)
+        for name, limit in limits:
+            groups = self._open(name).groups
+            parts.append(Lines(groups.row_indices(), groups.indices + len(sizes), groups.values))
+            sizes = np.append(sizes, np.full(groups.shape[1], limit, np.int32))
+        groups = from_lines(Lines.joined(*parts), (len(self._items), len(sizes)), add=False)
+        return self._quotas.setdefault(limits, Quotas(groups, sizes))
 
     def _open(self, given: str) -> Attribute:
         attributes = self._required()
@@ -133,3 +129,8 @@ class Rulebook:
     @cached_property
     def _lines(self) -> Indices:
         return self._required().items.find(self._items.tolist())
+
+
+def _tightest(limits: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+    """Keep each attribute's lowest limit, since a search is quickest with one."""
+    return tuple(dict(sorted(limits, reverse=True)).items())

@@ -52,7 +52,8 @@ class BuyAgain(Fading):
         return scores
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        own, terms = self._own(user.histories), {POPULARITY: self.popularity_[column]}
+        own = self._own(user.histories)
+        terms: dict[str, float] = {POPULARITY: self.popularity_[column]}
         for value in own.values[own.indices == column]:
             terms[times_taken(user.histories, column, self.table_.kind)] = float(value)
         return Reasons(terms)

@@ -169,7 +169,7 @@ class BayesianMF(RatingModel):
         is_used = self._flat_items.any(axis=0)  # The rest is padding.
 
         def users(rows: Indices) -> Floats:
-            parts = spans(len(rows), _NUMBERS_AT_ONCE // len(is_used))
+            parts = spans(len(rows), _NUMBERS_AT_ONCE // is_used.size)
             means = (self._user_means(self.table_.cells.take(rows[part])) for part in parts)
             flat = np.concatenate([own.reshape(len(own), -1)[:, is_used] for own in means])
             return flat * np.float32(self.unit_ / len(self.noises_))

@@ -80,8 +80,7 @@ class ByUsers:
         cells = self.cells.take(kept)
         # Rounding would leave a trace at the items that nobody else had.
         leverages = np.where(cells.column_counts() > 0, self.leverages - lost, 0)
-        copy = Cells(*map(np.array, cells.arrays), cells.shape[1])
-        return ByUsers(copy, inverse, leverages.astype(self.leverages.dtype))
+        return ByUsers(cells, inverse, leverages.astype(self.leverages.dtype))
 
     def _project(self, x: Floats) -> Floats:
         return sparse_product(self.cells.T, self.inverse @ sparse_product(self.cells, x))
