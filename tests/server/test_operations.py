@@ -1,16 +1,20 @@
 """Metrics, probes and the access log, and that slow requests hold up no others."""
 
 import asyncio
+import gc
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from serving import metrics, ok
+from serving import eventually, metrics, ok
+from starlette.testclient import TestClient
 
 import lacunar as lc
 from lacunar.online.log import policy_replay
+from lacunar.online.log.forgetting import forget_in_log
 from lacunar.online.log.log_replay import LiveModel
 from lacunar.server import create_app, pacing
 from lacunar.server.loaded_model import LoadedModel
@@ -67,26 +71,28 @@ def test_every_route_but_the_page_needs_the_token(start, shop):
     assert {("delete", "/users/{id}"), ("put", "/items"), ("get", "/metrics")} < set(routes)
 
 
-def test_only_its_own_users_wait_for_a_request_with_many_new_items(start, shop, monkeypatch):
+def test_only_their_own_users_wait_for_many_new_items_or_a_deletion(start, shop, monkeypatch):
     has_begun, may_end, twin = threading.Event(), threading.Event(), LiveModel.twin
     monkeypatch.setattr(
         LiveModel, "twin", lambda s: has_begun.set() or (may_end.wait(60) and twin(s))
     )
     events = [{"user": f"u{k:03}", "item": f"new-{k}"} for k in range(2, 60)]
-    with start(shop, policy=None) as client, ThreadPoolExecutor(2) as pool:
+    with start(shop, policy=None) as client, ThreadPoolExecutor(4) as pool:
         try:
             posted = pool.submit(client.post, "/events", json=events)
             assert has_begun.wait(60)
             own = pool.submit(client.get, "/users/u002?n=100")
             ok(client.get("/recommend?user=u001")), ok(client.get("/similar?item=i001"))
             ok(client.post("/events", json={"user": "u001", "item": "new-2"}))
-            ok(client.delete("/users/u070"))
+            forget_in_log(shop.with_suffix(".events.db"), "u070")
+            gone = [pool.submit(client.get, route) for route in ("/users/u070", "/users?n=999")]
+            ok(client.get("/recommend?user=u071"))
             assert (metrics(client)["lacunar_waiting_events"], own.done()) == (59, False)
         finally:
             may_end.set()
         assert ok(posted.result())["stored"] == len(events)
         assert "new-2" in own.result().text
-        assert client.get("/users/u070").status_code == 404
+        assert (gone[0].result().status_code, "u070" in gone[1].result().text) == (404, False)
         live = ok(client.get("/recommend?user=u001&n=200"))
     with start(shop, policy=None) as client:
         assert ok(client.get("/recommend?user=u001&n=200")) == live
@@ -138,6 +144,19 @@ def test_a_start_takes_the_bandit_up_from_a_checkpoint(start, path, cls, monkeyp
 
     assert second.probabilities([1, 1]) == unbroken.probabilities([1, 1])
     np.testing.assert_array_equal(second.moments_, unbroken.moments_)
+
+
+def test_a_model_that_a_copy_has_replaced_is_freed_with_no_collection(shop):
+    app = create_app(shop, policy=None)
+    gc.disable()
+    try:
+        with TestClient(app, "http://localhost") as client:
+            for user in "u001", "u002":
+                before = weakref.ref(app.service.loaded.model)
+                ok(client.delete(f"/users/{user}"))
+                eventually(lambda old=before: old() is None, 10)
+    finally:
+        gc.enable()
 
 
 def test_workers_make_other_random_draws(path):

@@ -26,29 +26,27 @@ def with_events(table: Table, events: Table) -> Table:
 @shared
 def twin_of(model: T) -> T:
     """Return a copy of a fitted model. Events that enter either do not reach the other."""
-    copies: dict[int, Any] = {}
-
-    def copied(value: Any) -> Any:
-        if id(value) not in copies:
-            copies[id(value)] = anew(value)
-        return copies[id(value)]
-
-    def anew(value: Any) -> Any:
-        if isinstance(value, Table):
-            return settled(value).with_scale(value.scale)
-        if isinstance(value, np.ndarray):
-            return value.copy("K")
-        if type(value) in (list, tuple):
-            return type(value)(map(copied, value))
-        if not is_dataclass(value) or isinstance(value, type):
-            return value
-        record = object.__new__(type(value))  # With the fields alone, and so with no caches.
-        for entry in fields(value):
-            object.__setattr__(record, entry.name, copied(getattr(value, entry.name)))
-        return record
-
-    twin: T = copied(model)
+    twin: T = _copied(model, {})
     return twin
+
+
+def _copied(value: Any, copies: dict[int, Any]) -> Any:
+    """Copy what an event can change in place. What was shared within the model stays shared."""
+    if id(value) in copies:
+        return copies[id(value)]
+    copy = value
+    if isinstance(value, Table):
+        copy = settled(value).with_scale(value.scale)
+    elif isinstance(value, np.ndarray):
+        copy = value.copy("K")
+    elif type(value) in (list, tuple):
+        copy = type(value)(_copied(element, copies) for element in value)
+    elif is_dataclass(value) and not isinstance(value, type):
+        copy = object.__new__(type(value))  # With the fields alone, and so with no caches.
+        for entry in fields(value):
+            object.__setattr__(copy, entry.name, _copied(getattr(value, entry.name), copies))
+    copies[id(value)] = copy
+    return copy
 
 
 def by_id(events: Table, table: Table, finder: ItemFinder) -> Table:

@@ -21,11 +21,15 @@ from lacunar.estimator.rules.record import Rules
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_replay import LiveModel
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
+from lacunar.runtime.threads import spans
 from lacunar.server.inspection import item_of
 from lacunar.server.list_cache import ListCache
 from lacunar.server.messages import LARGEST_VALUE
+from lacunar.server.pacing import paced
 from lacunar.server.replies import Json, records
 from lacunar.server.search import TitleSearch
+
+_ITEMS_AT_ONCE = 900  # About a millisecond of look-ups.
 
 
 class Assortment(NamedTuple):
@@ -80,38 +84,39 @@ class LoadedModel:
         self.live.catch_up(log, self._ready.drop)
 
     def notice(self, log: EventLog) -> None:
-        """Take in deletions and attributes, and see whether there are events."""
+        """Take in items' attributes, and see what else there is."""
         self.live.notice(log, self._ready.drop)
 
     def quick_step(self, log: EventLog) -> bool:
-        """Take in the next few events, or return False if they would be slow."""
+        """Take in the next few events, or return False if what comes next is slow."""
         return self.live.step(log, self._ready.drop, quick=True)
 
     def caught_up_twin(self, log: EventLog) -> Self:
-        """Return a copy that has the events known so far. This one can answer meanwhile."""
+        """Return a copy that has all that is known so far. This one can answer meanwhile."""
         twin = copy.copy(self)
         twin.live = self.live.twin()
-        twin.model, latest = twin.live.model, twin.live.latest
-        while twin.live.position < latest:
-            twin.live.step(log)
+        twin.model = twin.live.model
+        twin.live.step_to(twin.live.known, log)
         twin._ready = ListCache(twin.model, self._rules)
         twin.warm_up()
         return twin
 
     def knows(self, items: Collection[str]) -> bool:
         """Say whether the model has all of some items. Of many, it does not trouble to look."""
-        return len(items) < 1000 and bool((self.model.finder.find(list(items)) != UNKNOWN).all())
+        return len(items) <= _ITEMS_AT_ONCE and bool(
+            (self.model.finder.find(list(items)) != UNKNOWN).all()
+        )
 
     def stored_list(self, user: str, n: int) -> bytes:
         """Return a user's list under the standing rules alone, encoded."""
         return self._ready.get(user, n)
 
-    def recommend(self, user: str | None, n: int, history: Any = None, **options: Any) -> Json:
+    async def recommend(self, user: str | None, n: int, **options: Any) -> Json:
         """Work out one list. The options are those of `list_for`."""
         unknown: list[str] = []
-        history = self._known(history, unknown)
-        options = self._known_options(options, unknown)
-        best = self.model.list_for(user, n, history=history, rules=self._rules, **options)
+        options["history"] = self._known(options.get("history"), unknown)
+        options |= await self._known_lists(options, unknown)
+        best = self.model.list_for(user, n, rules=self._rules, **options)
         return {"items": best, "unknown": unknown}
 
     def barred(self) -> frozenset[str]:
@@ -130,10 +135,11 @@ class LoadedModel:
         pairs = zip(model.predict(users, items).tolist(), known.tolist(), strict=True)
         return [{"prediction": score, "known": is_known} for score, is_known in pairs]
 
-    def similar(self, item: str, n: int, show: Any = None, **options: Any) -> Json:
+    async def similar(self, item: str, n: int, show: Any = None, **options: Any) -> Json:
         """Return the items most like one. The options are those of `Recommender.similar`."""
         model, unknown = self.model, list[str]()
-        options, shown = self._known_options(options, unknown), model.terms(show=show).shown
+        options |= await self._known_lists(options, unknown)
+        shown = model.terms(show=show).shown
         best = records(
             model.similar(item, n, rules=self._rules, **options).drop(columns="reference")
         )
@@ -193,12 +199,14 @@ class LoadedModel:
             return {}
         return {"title": self.model.finder.names(column)["title"]}
 
-    def _known_options(self, options: dict[str, Any], unknown: list[str]) -> dict[str, Any]:
-        for name in "allow", "deny":
-            if items := options.get(name):
-                self.model.finder.checked_list(items, name)
-                options = options | {name: self._known(items, unknown)}
-        return options
+    async def _known_lists(self, options: dict[str, Any], unknown: list[str]) -> dict[str, Any]:
+        """Return `allow` and `deny`, which may be long, with each known item once."""
+        lists = {name: list[str]() for name in ("allow", "deny") if options.get(name)}
+        for name, kept in lists.items():
+            items = list(dict.fromkeys(options[name]))
+            async for span in paced(spans(len(items), _ITEMS_AT_ONCE)):
+                kept += self._known(self.model.finder.checked_list(items[span], name), unknown)
+        return lists
 
     def _known(self, items: Any, unknown: list[str]) -> Any:
         """Move unknown items to `unknown`. The model would warn, and search for a spelling."""
@@ -215,10 +223,10 @@ class LoadedModel:
         table = self.model.table_
         user, item = table.rows[0], table.columns[int(self.model.popularity_.argmax())]
         for history in [item], []:
-            self.recommend(None, 1, history=history)
-        self.recommend(user, 1)
+            self.model.list_for(None, 1, history=history, rules=self._rules)
+        self.model.list_for(user, 1, rules=self._rules)
         self.predict([user], [item])
-        self.similar(item, 1)
+        self.model.similar(item, 1, rules=self._rules)
         self.explain(None, item, [item])
 
 

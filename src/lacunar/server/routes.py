@@ -35,8 +35,9 @@ def routes_of(service: Service, meter: Meter) -> APIRouter:
         user, n = options.pop("user", None), options.pop("n")
         if user is not None and not options:
             return Reply((await service.model_for([user])).stored_list(user, n))
-        named = [item for name in ("history", "allow") for item in options.get(name, ())]
-        return Reply((await service.model_for([user], named)).recommend(user, n, **options))
+        named = [*options.get("history", ()), *options.get("allow", ())]
+        loaded = await service.model_for([user] if user else [], named)
+        return Reply(await loaded.recommend(user, n, **options))
 
     async def recommend_for_user(query: Annotated[m.ListQuery, Query()]) -> Reply:
         """A user's best unseen items. An unknown user gets the popular ones."""
@@ -63,28 +64,31 @@ def routes_of(service: Service, meter: Meter) -> APIRouter:
     @router.post("/predict", response_model=m.PredictReply)
     async def predict(request: m.PredictRequest) -> Reply:
         """The same for many pairs, in their order."""
-        return Reply({"predictions": await service.predict(request.pairs)})
+        return Reply(await service.predict(request.pairs))
 
     @router.get("/similar", response_model=m.SimilarReply)
     async def similar(query: Annotated[m.SimilarQuery, Query()]) -> Reply:
         """The items most like one."""
-        return Reply((await service.model_for((), [query.item])).similar(**vars(query)))
+        loaded = await service.model_for((), [query.item])
+        return Reply(await loaded.similar(**vars(query)))
 
     @router.post("/similar", response_model=m.SimilarReply)
     async def similar_under_rules(request: m.SimilarRequest) -> Reply:
         """The same, for rules that are too long for a query."""
-        return Reply((await service.model_for((), [request.item])).similar(**vars(request)))
+        loaded = await service.model_for((), [request.item])
+        return Reply(await loaded.similar(**vars(request)))
 
     @router.get("/explain", response_model=m.ExplainReply)
     async def explain_for_user(query: Annotated[m.PairQuery, Query()]) -> Reply:
         """The reasons that add up to a user's score for an item."""
-        loaded = await service.model_for([query.user], [query.item])
+        loaded = await service.model_for([query.user], [query.item], anyone=True)
         return Reply(loaded.explain(query.user, query.item))
 
     @router.post("/explain", response_model=m.ExplainReply)
     async def explain(request: m.ExplainRequest) -> Reply:
         """The same for a user, a history, or a user with a cart."""
-        loaded = await service.model_for([request.user], [request.item, *(request.history or ())])
+        named = [request.user] if request.user else [], [request.item, *(request.history or ())]
+        loaded = await service.model_for(*named, anyone=True)
         return Reply(loaded.explain(request.user, request.item, request.history))
 
     @router.get("/items", response_model=m.SearchReply)
@@ -100,7 +104,8 @@ def routes_of(service: Service, meter: Meter) -> APIRouter:
     @router.get("/users", response_model=m.UsersReply)
     async def users(query: Annotated[m.PageQuery, Query()]) -> Reply:
         """The ids of the users."""
-        return Reply(users_of((await service.model_for()).model, query.n, query.offset))
+        loaded = await service.model_for(anyone=True)
+        return Reply(users_of(loaded.model, query.n, query.offset))
 
     @router.get("/users/{id:path}", response_model=m.HistoryReply)
     async def history(id: m.TextLabel, query: Annotated[m.PageQuery, Query()]) -> Reply:
@@ -115,7 +120,7 @@ def routes_of(service: Service, meter: Meter) -> APIRouter:
     @router.get("/model", response_model=m.ModelReply)
     async def model() -> Reply:
         """What was fitted, and how it did on held-out data."""
-        return Reply(description_of((await service.model_for()).model))
+        return Reply(description_of((await service.model_for(anyone=True)).model))
 
     @router.post("/events", response_model=m.Receipt)
     async def add_events(requests: Annotated[m.EventRequests, Body()]) -> Reply:

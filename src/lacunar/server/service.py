@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import Any, get_args
+from typing import get_args
 
 from lacunar.data.event_kinds import kind_key, weight_of
 from lacunar.data.labels import UNKNOWN, spelling
@@ -24,7 +24,7 @@ from lacunar.server.inspection import attribute_names, history_of
 from lacunar.server.messages import ChooseRequest, EventRequest, ItemChange, Pair, RewardRequest
 from lacunar.server.metrics import Figures
 from lacunar.server.pacing import paced
-from lacunar.server.replies import Json
+from lacunar.server.replies import Json, encoded
 from lacunar.server.state import Part, ServerState, policy_name
 
 # A request waits this long for each of its events to enter the model, so that a client cannot
@@ -40,7 +40,7 @@ class Service(ServerState):
     async def health(self) -> Json:
         """Describe what is served, once it is up to date."""
         self._poll()
-        loaded = await self.model_for()
+        loaded = await self.model_for(anyone=True)
         table = loaded.model.table_
         return {
             "status": "degraded" if self.problems else "ok",
@@ -84,20 +84,20 @@ class Service(ServerState):
             workers=self.n_workers,
         )
 
-    async def predict(self, pairs: Sequence[Pair]) -> list[Json]:
-        """Score any number of pairs, a few users at a time."""
+    async def predict(self, pairs: list[Pair]) -> bytes:
+        """Score any number of pairs, a few users at a time, and return the encoded reply."""
         places: dict[str, list[int]] = {}
-        items: list[str] = []
-        async for pair in paced(pairs):
-            places.setdefault(pair.user, []).append(len(items))
-            items.append(pair.item)
-        loaded = await self.model_for(places.keys(), items)
-        out: list[Any] = [None] * len(items)
+        users, items = [""] * len(pairs), [""] * len(pairs)
+        async for place in paced(reversed(range(len(pairs)))):
+            pair = pairs.pop()  # Freeing them all at once would take a tenth of a second.
+            users[place], items[place] = pair.user, pair.item
+            places.setdefault(pair.user, []).append(place)
+        loaded, out = await self.model_for(places.keys(), items), [b""] * len(items)
         async for part in paced(_parts(places)):
-            lines = loaded.predict([pairs[k].user for k in part], [items[k] for k in part])
+            lines = loaded.predict([users[k] for k in part], [items[k] for k in part])
             for place, line in zip(part, lines, strict=True):
-                out[place] = line
-        return out
+                out[place] = encoded(line)
+        return b'{"predictions":[%b]}' % b",".join(out)
 
     async def history(self, user: str, n: int, offset: int) -> Json:
         """Return a page of a user's history, with the kinds that the log knows."""
@@ -132,7 +132,7 @@ class Service(ServerState):
     async def forget(self, user: str) -> Json:
         """Erase a user from the log, from which every worker then learns to drop them."""
         self._require_log()
-        loaded = await self.model_for([user])
+        loaded = await self.model_for([user], anyone=True)
         if loaded.live.is_last(user):
             raise ParameterError(
                 "This is the last user of the model's file, and a model needs one. Fit it again "
@@ -143,6 +143,7 @@ class Service(ServerState):
         names = {user, str(spelling(rows[rows.find([user])[0]])) if user in rows else user}
         with self._writing():
             erased = await self._writer.call(partial(forget_everywhere, users=names))
+        await self.model_for(anyone=True)
         if "following" in self.problems:
             raise LogError(self.problems["following"])
         return {"known": is_known, **erased._asdict()}

@@ -19,7 +19,7 @@ import numpy as np
 
 from lacunar.estimator.persistence.registry import command_name
 from lacunar.estimator.recommender import Recommender
-from lacunar.online.log.event_log import EventLog
+from lacunar.online.log.event_log import EventLog, Mark
 from lacunar.online.log.log_file import LogError
 from lacunar.online.log.log_replay import OverlapError
 from lacunar.online.log.policy_replay import LivePolicy, live_policy
@@ -36,6 +36,7 @@ POLL_SECONDS = 0.25
 
 # Every request waits this long for new events. After that, only those that they concern go on.
 _PATIENCE_SECONDS = 0.02
+_FEW_USERS = 1000  # A request about more waits for everything, which is quicker than asking.
 
 Prepared = tuple[LoadedModel, LivePolicy | None]
 Part = Literal["model", "path", "writing", "following", "learning"]
@@ -93,14 +94,18 @@ class ServerState:
             self._watching = loop.create_task(self._poll_forever())
 
     async def model_for(
-        self, users: Collection[str | None] = (), items: Collection[str] = ()
+        self, users: Collection[str] = (), items: Collection[str] = (), *, anyone: bool = False
     ) -> LoadedModel:
-        """Return the model, once it has all that was acknowledged of these users and items."""
+        """Return the model, once it has all that was acknowledged of these users and items.
+
+        An answer that may name `anyone` also waits for every deletion.
+        """
         self._notice()
-        wanted = self.loaded.live.latest
+        wanted = self.loaded.live.known
         while self._lacks(wanted) and (
             time.monotonic() < self._behind_since + _PATIENCE_SECONDS
-            or not self._log.users_between(self.loaded.live.position, wanted).isdisjoint(users)
+            or (anyone and self.loaded.live.lacks(wanted._replace(event=0)))
+            or self._is_waiting(users, wanted.event)
             or not self.loaded.knows(items)
         ):
             await self._advance()
@@ -217,14 +222,21 @@ class ServerState:
         if not was_behind:
             self._behind_since = time.monotonic()
 
-    def _lacks(self, position: int) -> bool:
-        """Say whether events up to a position are missing, and can still be expected."""
+    def _lacks(self, mark: Mark) -> bool:
+        """Say whether anything up to a mark is missing, and can still be expected."""
         is_stuck = "following" in self.problems or "path" in self.problems
-        return self.loaded.live.position < position and not is_stuck
+        return self.loaded.live.lacks(mark) and not is_stuck
+
+    def _is_waiting(self, users: Collection[str], until: int) -> bool:
+        """Say whether any of some users has an event or a deletion that the model lacks."""
+        live, log = self.loaded.live, self._log
+        if len(users) > _FEW_USERS or not live.tombstones.isdisjoint(map(log.digest, users)):
+            return True
+        return not log.users_between(live.position, until).isdisjoint(users)
 
     async def _applied(self, seconds: float) -> None:
         """Wait for the events that are in the log now, up to a time."""
-        wanted, due = self.loaded.live.latest, time.monotonic() + seconds
+        wanted, due = self.loaded.live.known, time.monotonic() + seconds
         while self._lacks(wanted) and time.monotonic() < due:
             await self._advance()
 
@@ -254,7 +266,7 @@ class ServerState:
     @contextmanager
     def _following(self) -> Iterator[None]:
         """Report a failure, and do not raise it: the entries are on disk already."""
-        was_broken, before = self.loaded.live.is_broken, self.loaded.live.position
+        was_broken, before = self.loaded.live.is_broken, self.loaded.live.included
         try:
             yield
         except Exception as error:
@@ -262,7 +274,7 @@ class ServerState:
             if self.loaded.live.is_broken and not was_broken:
                 self._stamp = None  # Load the model again.
         else:
-            if self.loaded.live.position > before or not self.loaded.live.is_behind:
+            if self.loaded.live.included != before or not self.loaded.live.is_behind:
                 self._report("following", None)
 
     def _learn(self) -> None:

@@ -60,6 +60,8 @@ class LiveModel:
     ----------
     start, latest
         The position that the model came with, and that of the log's last event when last read.
+    tombstones
+        The digests of the deleted users that the model has yet to drop.
     n_skipped
         The events that name a title which several items share.
     skipped_attributes
@@ -76,38 +78,59 @@ class LiveModel:
             self.position, self._deletion = mark_of(model, log, written, digest)
         self.latest, self._change, self._n_own = self.position, 0, model.table_.shape[0]
         self.start, self.skipped_attributes = self.position, list[str]()
+        self.tombstones, self._latest_deletion = set[int](), self._deletion
         log.add_base(digest, self.position)
         self.catch_up(log)
 
     @property
+    def included(self) -> Mark:
+        """How much of the log the model has."""
+        return Mark(self.position, self._deletion)
+
+    @property
+    def known(self) -> Mark:
+        """How much the log had, when it was last read."""
+        return Mark(self.latest, self._latest_deletion)
+
+    @property
     def is_behind(self) -> bool:
-        """Whether the log had events that the model still lacks."""
-        return self.position < self.latest
+        """Whether the model lacks any of that."""
+        return self.lacks(self.known)
+
+    def lacks(self, mark: Mark) -> bool:
+        """Say whether the model lacks an event or a deletion up to a mark."""
+        return self.position < mark.event or self._deletion < mark.deletion
 
     def catch_up(self, log: EventLog, changed: Changed | None = None) -> None:
         """Take in all that came since, and tell `changed` of the users."""
         self.notice(log, changed)
         while self.latest - self.position > _WORTH_A_BATCH:
             with self._reading(log, changed):
+                self._forget(log, changed)
                 self._add(log, list(islice(log.events(self.position), _AT_ONCE)), changed)
-        latest = self.latest
-        while self.position < latest:
-            self.step(log, changed)
+        self.step_to(self.known, log, changed)
 
     def notice(self, log: EventLog, changed: Changed | None = None) -> None:
-        """Take in deletions and attributes, which cannot wait, and see how far the events go."""
+        """Take in items' attributes, and see what events and deletions there are."""
         with self._reading(log, changed):
             pass
 
+    def step_to(self, mark: Mark, log: EventLog, changed: Changed | None = None) -> None:
+        """Take steps up to a mark."""
+        while self.lacks(mark):
+            self.step(log, changed)
+
     def step(self, log: EventLog, changed: Changed | None = None, *, quick: bool = False) -> bool:
-        """Take in the next few events. If they are slow and must be `quick`, return False."""
+        """Take in deletions and the next few events. If `quick`, return False for slow ones."""
         with self._reading(log, changed):
             lines = log.next_request(self.position, _LONGEST_REQUEST)
             columns = self.model.table_.columns.find(list({event.item for _, event in lines}))
             is_new = (columns == UNKNOWN) | (columns >= self.model.n_fitted_items_)
-            if (is_slow := is_new.sum() > _NEW_ITEMS_A_STEP) and quick:
+            has_many_new = is_new.sum() > _NEW_ITEMS_A_STEP
+            if quick and (has_many_new or self.tombstones):
                 return False
-            self._add(log, lines if is_slow else lines[:_EVENTS_A_STEP], changed)
+            self._forget(log, changed)
+            self._add(log, lines if has_many_new else lines[:_EVENTS_A_STEP], changed)
         return True
 
     def is_last(self, user: str) -> bool:
@@ -122,14 +145,13 @@ class LiveModel:
 
     @contextmanager
     def _reading(self, log: EventLog, changed: Changed | None) -> Iterator[None]:
-        """Deletions go first, and in one snapshot with the events: any that is left came later."""
+        """Read one snapshot of the log, and then mark how much of it the model has."""
         if self.is_broken:
             raise LogError(f"The model failed to take event {self.position + 1:,} or a later one.")
         with log.snapshot():
-            self.latest, before = log.latest(), (self.position, self._deletion)
-            if (deletion := log.latest("forgotten")) > self._deletion:
-                self._forget(log, changed)
-                self._deletion = deletion
+            before, self.latest = self.included, log.latest()
+            if (deletion := log.latest("forgotten")) != self._latest_deletion:
+                self.tombstones, self._latest_deletion = log.tombstones(self._deletion), deletion
             if log.latest("attributes") > self._change:
                 changes, last = log.item_changes(self._change)
                 self.skipped_attributes = _change_items(self.model, changes)
@@ -137,16 +159,18 @@ class LiveModel:
                 if changed is not None:
                     changed(set())
             yield
-            if (mark := Mark(self.position, self._deletion)) != before:
-                self.model.last_event_ = log.marked(self.model.last_event_, mark)
+            if self.included != before:
+                self.model.last_event_ = log.marked(self.model.last_event_, self.included)
 
     def _forget(self, log: EventLog, changed: Changed | None) -> None:
-        if users := _forgotten(self.model.table_, log, self._deletion):
+        """Deletions go before events: any of a deleted user's that is left came later."""
+        if users := _forgotten(self.model.table_, log, self.tombstones):
             since = log.events_of(users, self.position)
             rows = self.model.table_.rows.find(users)
             self.model.forget(users)
             self._n_own -= int(((rows != UNKNOWN) & (rows < self._n_own)).sum())
             self._fold_in(log, since, changed, set(users))
+        self.tombstones, self._deletion = set(), self._latest_deletion
 
     def _add(self, log: EventLog, lines: list[tuple[int, Event]], changed: Changed | None) -> None:
         events = [event for _, event in lines]
@@ -206,7 +230,8 @@ def fit_with_events(
         with opened.snapshot():
             start = opened.mark_in(marks) or Mark(_held(table, opened, until))
             marks = opened.marked(marks, Mark(opened.latest(), opened.latest("forgotten")))
-            gone = [] if table is None else _forgotten(table, opened, start.deletion)
+            tombstones = opened.tombstones(start.deletion)
+            gone = [] if table is None else _forgotten(table, opened, tombstones)
             logged = opened.events_of(gone, start.event)
             logged += [event for _, event in opened.events(start.event)]
             changes, _ = opened.item_changes()
@@ -251,9 +276,9 @@ def mark_of(
     )
 
 
-def _forgotten(table: Table, log: EventLog, after: int) -> list[str]:
-    """Return the users of a table whose deletion lies beyond a position."""
-    if not (tombstones := log.tombstones(after)):
+def _forgotten(table: Table, log: EventLog, tombstones: set[int]) -> list[str]:
+    """Return the users of a table who have one of some tombstones."""
+    if not tombstones:
         return []
     users = {*map(str, map(spelling, table.rows)), *filter(table.returns.get, table.returns)}
     return sorted(user for user in users if log.digest(user) in tombstones)
