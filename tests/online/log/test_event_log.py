@@ -150,6 +150,11 @@ def contents(path):
         return database.execute("PRAGMA user_version").fetchone()[0], set(database.iterdump())
 
 
+def schema(path):
+    with closing(sqlite3.connect(path)) as database:
+        return set(database.execute("SELECT type, name FROM sqlite_master"))
+
+
 KILLED_PART_WAY = """
 import os, sqlite3, sys
 from lacunar.online.log.event_log import EventLog
@@ -162,7 +167,7 @@ EventLog(sys.argv[1], "ratings")
 """
 
 
-@pytest.mark.parametrize("step", ["TABLE windows", "COMMIT"])
+@pytest.mark.parametrize("step", ["INTO occasions", "ADD kept_from", "COMMIT"])
 def test_only_a_server_migrates_format_1_and_it_does_so_whole_or_not_at_all(tmp_path, step):
     before = format_1(path := tmp_path / "old.db")
     lc.fit_with_events(lc.Popular(), path)
@@ -174,6 +179,9 @@ def test_only_a_server_migrates_format_1_and_it_does_so_whole_or_not_at_all(tmp_
     narrowed = {line.replace(", visitor TEXT, kept_from TEXT", "") for line in lines}
     narrowed |= {line.replace(",NULL,NULL);", ");") for line in lines}
     assert (version, narrowed > before[1]) == (2, True)
+    with EventLog(path) as old, EventLog(tmp_path / "new.db", "ratings") as new:
+        assert (len(list(old.events())), len(list(old.rounds())), old.latest()) == (3, 2, 3)
+        assert schema(old.path) == schema(new.path)
 
 
 def test_syncs_reach_the_disk_on_macos(tmp_path, monkeypatch):
