@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import scipy.sparse as sp
@@ -119,6 +120,51 @@ def nmf_ratings():
         errors.append(-model.score(tables.real(f"ml-100k/u{fold}.test")))
         print_line(fold, f"{errors[-1]:.4f}", model.summary())
     print_line("Mean", f"{np.mean(errors):.4f}", "")
+
+
+def planted_topics(n_topics, length, style, seed):
+    """Return 3,000 texts over 600 words."""
+    random, common = np.random.default_rng(seed), 1 / np.arange(2, 602)
+    common /= common.sum()
+    if style == "distinct":
+        topics = random.dirichlet(np.full(600, 0.05), n_topics)
+        chances = random.dirichlet(np.full(n_topics, 0.1), 3000) @ topics
+        lengths = 1 + random.poisson(length - 1, 3000)
+    else:
+        topics = random.gamma(0.15, 1, (n_topics, 600)) * common**0.7
+        topics = 0.6 * topics / topics.sum(axis=1, keepdims=True) + 0.4 * common
+        sizes = np.linspace(1, 3, n_topics)
+        chances = random.dirichlet(0.12 * sizes / sizes.mean(), 3000) @ topics
+        lengths = 1 + random.poisson(length * random.lognormal(-0.4, 0.9, 3000))
+    if style == "bursts":
+        chances *= random.gamma(0.2, 5, chances.shape)
+    return sp.csr_array(random.multinomial(lengths, chances / chances.sum(axis=1, keepdims=True)))
+
+
+@job("nmf-ranks")
+def nmf_ranks():
+    """The automatic rank on planted topics, and over five seeds on real counts."""
+    import lacunar as lc
+
+    def rank(source, seed):  # The rank is chosen before the fit, which can then be rough.
+        return lc.NMF(random_state=seed, tol=0.1).fit(lc.read(source, kind="counts")).n_components_
+
+    warnings.simplefilter("ignore")
+    planted = 1, 3, 6, 12, 25
+    print_heading("Planted", "Words a text", *map(str, planted))
+    for style, length in product(("distinct", "common words", "bursts"), (6, 15, 150)):
+        found = (
+            [rank(planted_topics(k, length, style, 100 + 10 * k + s), s) for s in range(2)]
+            for k in planted
+        )
+        print_line(style, length, *found)
+    print_heading("Counts", "Ranks")
+    for name in (
+        "20newsgroups/train_bow.npz",
+        "associated-press/ap.mtx",
+        "austen/chapter_word.csv.gz",
+    ):
+        print_line(name, [rank(tables.real(name), seed) for seed in range(5)])
 
 
 def read_matrix(path):

@@ -1,5 +1,7 @@
 """NMF on counts of words: the number of topics, and their names."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +52,16 @@ def test_the_rank_of_real_counts_is_steady_across_seeds():
     ranks = [lc.NMF(random_state=s, tol=1e-2).fit(speeches).n_components_ for s in range(4)]
 
     assert 4 <= min(ranks) <= max(ranks) <= 1.5 * min(ranks)
+
+
+@pytest.mark.parametrize("kind", ["counts", "ratings"])
+@pytest.mark.parametrize("shape", [(1, 4), (4, 1), (2, 2), (12, 7)])
+def test_a_tiny_or_nearly_empty_table_has_rank_1(shape, kind):
+    matrix = np.zeros(shape)
+    matrix[0, 0] = 2
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert lc.NMF().fit(lc.read(matrix, kind=kind)).n_components_ == 1
 
 
 def test_keyness_is_the_divergence_of_a_favoured_word():

@@ -46,5 +46,7 @@ def as_corpus(table: Table) -> Table:
 
 
 def _usual(source: Any, **options: Any) -> Table:
-    limit = {} if options.keys() & {"min_count", "min_documents"} else {"max_words": _USUAL_WORDS}
-    return read_texts(source, **{"stop_words": "auto"} | limit | options)
+    options.setdefault("stop_words", "auto")
+    if not options.keys() & {"min_count", "min_documents"}:
+        options.setdefault("max_words", _USUAL_WORDS)
+    return read_texts(source, **options)

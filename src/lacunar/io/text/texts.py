@@ -144,7 +144,7 @@ def function_words(table: Table) -> Flags:
         if language := _language_of(_Counts(table.cells, names)):
             stop_words = words.stop_list(language)
             flagged[:] = [name in stop_words for name in names]
-    return flagged & (flagged.mean() < 0.5)
+    return flagged if flagged.mean() < 0.5 else np.zeros_like(flagged)
 
 
 def _plain_names(table: Table, columns: Offsets) -> list[str]:

@@ -70,10 +70,9 @@ class HeldOutAxes:
 def _balanced(cells: Cells) -> Cells:
     """Scale rows and columns to about one length, but leave the nearly empty ones short."""
     n_rows, n_columns = cells.shape
-    rows, columns = np.ones(n_rows), np.ones(n_columns)
+    columns: Floats = np.ones(n_columns)
     for _ in range(2):
-        rows = _evening(cells, columns)
-        columns = _evening(cells.T, rows)
+        columns = _evening(cells.T, _evening(cells, columns))
     rows = _evening(cells, columns)
     return standardised(cells, margin(n_rows, 0, rows), margin(n_columns, 0, columns), np.float64)
 
@@ -117,7 +116,7 @@ class _Test(NamedTuple):
             seen = scores - (hidden := rows @ own)
             products.append([dense.cross(*p) for p in ((own, own), (seen, seen), (hidden, seen))])
         squares = np.bincount(fold.test.indices, fold.test.values**2, n_columns)
-        loudness = squares @ axes**2 / squares.mean()
+        loudness = squares @ axes**2 / (squares.mean() or 1)
         return cls(squares.sum(), np.sum(scores**2, axis=0), loudness, *np.stack(products, axis=1))
 
 
@@ -128,7 +127,7 @@ def _errors(tests: list[_Test], n_columns: int) -> Floats:
     would add more noise than they take away.
     """
     totals, variances, loudness, gram, spread, shared = map(np.array, zip(*tests, strict=True))
-    total, variances, loudness = totals.sum(), variances.sum(axis=0), loudness.mean(axis=0)
+    total, variances, loudness = totals.sum() or 1, variances.sum(axis=0), loudness.mean(axis=0)
     errors = np.ones(len(variances))
     for k in range(1, len(variances) + 1):
         noise = max((total - variances[:k].sum()) / (n_columns - k), _EXACT * total)
