@@ -96,6 +96,16 @@ def test_a_forgotten_user_is_in_no_file_and_a_refit_keeps_the_attributes(model, 
     assert "Found nothing" in command("forget", "m.events.db", "--user", "u0O2").err
 
 
+def test_a_logged_change_stands_over_the_product_file_of_a_refit(model, command):
+    with EventLog("m.events.db", "counts") as log:
+        log.change_items({"i001": {"price": 99}})
+
+    words = "--events", "m.events.db", "--items", "products.csv", "-o", "m.lacunar"
+    assert command("fit", "m.lacunar", *words).status == 0
+
+    assert lc.load("m.lacunar").attributes_.of("i001") == {"shelf": "jam", "price": 99}
+
+
 def test_embed_writes_either_side(model, command):
     for words, side in ((), "items"), (("users",), "users"):
         written = command("embed", "m.lacunar", *words).frame

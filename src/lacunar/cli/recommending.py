@@ -81,7 +81,7 @@ def _fit_with_events(
     from lacunar.estimator.persistence.registry import find_class
     from lacunar.estimator.recommender import Recommender
     from lacunar.online.log.event_log import EventLog
-    from lacunar.online.log.log_replay import fit_with_events
+    from lacunar.online.log.log_replay import change_items, fit_with_events
 
     with EventLog(log) as opened:
         kind = opened.kind
@@ -96,7 +96,11 @@ def _fit_with_events(
     fit_with_events(model, log, base, holds=holds)
     modelling.tell(*[line for line in model.table_.notes if topic_of(line) == "log"][-1:])
     modelling.tell(*model.summary().splitlines())
-    return modelling.described(model, reading)
+    modelling.described(model, reading)
+    if modelling.items is not None:  # What a server was told of stock stands over a product file.
+        with EventLog(log) as opened:
+            change_items(model, opened.item_changes()[0])
+    return model
 
 
 def recommend(

@@ -154,7 +154,7 @@ class LiveModel:
                 self.tombstones, self._latest_deletion = log.tombstones(self._deletion), deletion
             if log.latest("attributes") > self._change:
                 changes, last = log.item_changes(self._change)
-                self.skipped_attributes = _change_items(self.model, changes)
+                self.skipped_attributes = change_items(self.model, changes)
                 self._change = last
                 if changed is not None:
                     changed(set())
@@ -255,7 +255,7 @@ def fit_with_events(
     model.last_event_ = marks
     if isinstance(data, Recommender) and data.attributes_ is not None:
         model.set_items(data.attributes_)
-    _change_items(model, changes)
+    change_items(model, changes)
     return model
 
 
@@ -284,7 +284,7 @@ def _forgotten(table: Table, log: EventLog, tombstones: set[int]) -> list[str]:
     return sorted(user for user in users if log.digest(user) in tombstones)
 
 
-def _change_items(model: Recommender, changes: Changes) -> list[str]:
+def change_items(model: Recommender, changes: Changes) -> list[str]:
     """Apply each attribute's changes, and return the names of those that the model refuses."""
     by_name, refused = dict[str, Changes](), []
     for item, values in changes.items():
