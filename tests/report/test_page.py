@@ -100,8 +100,10 @@ def test_a_comparison_explains_each_metric_and_reads_on_a_phone(browser, tmp_pat
     assert_reads_on_a_phone(browser, tmp_path / "r.html")
 
 
-def test_a_factorisation_reads_on_a_phone(browser, awkward, tmp_path):
-    lc.NMF(n_components=3).fit(awkward).report(tmp_path / "r.html")
+def test_topics_are_called_so_and_read_on_a_phone(browser, tmp_path):
+    texts = ["cat dog fish cat", "dog cat bird", "tax loan bank", "bank tax rate tax"] * 3
 
-    assert "The table breaks into 3 factors" in client_text(tmp_path / "r.html")
+    lc.NMF(n_components=2, loss="kl").fit(lc.read_texts(texts)).report(tmp_path / "r.html")
+
+    assert "breaks into 2 topics: groups of words" in client_text(tmp_path / "r.html")
     assert_reads_on_a_phone(browser, tmp_path / "r.html")

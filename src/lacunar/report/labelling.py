@@ -72,11 +72,12 @@ def place_labels(ax: Axes, labels: Sequence[Label], dots: Floats, solid: Floats)
         is_free &= is_beside | ~_cross(leaders, boxes).any(axis=1)
         if not is_free.any():
             continue
-        # A line that passes over another named dot could be taken to end there.
-        apart = others[np.abs(others - dot).max(axis=1) > _DOT]
-        grazes = _cross(leaders, np.hstack([apart - 3, apart + 3])).sum(axis=1)
+        # A line that passes over another dot could be taken to end there.
+        apart = np.vstack([others, bold])
+        apart = apart[np.abs(apart - dot).max(axis=1) > _DOT]
+        grazes = _cross(leaders, np.hstack([apart - 3, apart + 3])).any(axis=1)
         covers = np.sum(_distances(spots, bold) < _DOT, axis=1)
-        best = np.argmin(np.where(is_free, _GAPS + _DETOUR * (grazes + covers), np.inf))
+        best = np.argmin(np.where(is_free, _GAPS + _DETOUR * (3 * grazes + covers), np.inf))
         x, y = to_data(anchors[best])
         across, up = sides[best].astype(int) + 1
         ax.text(

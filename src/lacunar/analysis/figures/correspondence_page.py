@@ -1,6 +1,5 @@
 """The page that presents a correspondence analysis."""
 
-import re
 from functools import partial
 from typing import Literal
 
@@ -236,7 +235,7 @@ def _appendix(analysis: Correspondence) -> list[Block]:
     if analysis.tau_ is not None:
         facts.append(f"Goodman and Kruskal's τ {analysis.tau_:.3g}")
     if test := describe_test(analysis):
-        facts.append(re.sub(" ([<=]) ", "\u00a0\\1\u00a0", test))
+        facts.append(test)
     blocks: list[Block] = [f"{'; '.join(facts)}."]
     if analysis.n_components_:
         blocks.append(_eigenvalues(analysis))

@@ -2,7 +2,7 @@
 
 const MUTED = "#616e7c", RULE = "#cbd2d9", INK = "#1f2933";
 const MARGIN = {left: 54, right: 4, top: 6, bottom: 42};
-const ON_PAPER = [700, 440], MOST_ZOOM = 4096;
+const PRINT_WIDTH = 700, MOST_ZOOM = 4096;
 
 // A name stands beside its dot if that is clearly the nearest, and otherwise has a line to it.
 // The rule and its distances are those of `report/labelling.py`.
@@ -59,8 +59,9 @@ function placeLabels(named, drawn, frame, widthOf) {
         if (placed.some((l) => overlap(box, l.box) || (l.line && cross(l.line, box)) || (line && cross(line, l.box)))) continue;
         if (others.some((p) => distance(box, p) <= DOT + 2)) continue;
         if (!line && rivals.some((p) => distance(box, p) <= BESIDE + CLEARLY)) continue;
-        const grazed = others.filter((p) => line && apart(p) > DOT && cross(line, [p.x - 3, p.y - 3, p.x + 3, p.y + 3]));
-        const cost = gap + DETOUR * (grazed.length + solid.filter((p) => distance(box, p) < DOT).length);
+        const grazes = (p) => apart(p) > DOT && cross(line, [p.x - 3, p.y - 3, p.x + 3, p.y + 3]);
+        const isMisleading = line && (others.some(grazes) || solid.some(grazes));
+        const cost = gap + DETOUR * (3 * isMisleading + solid.filter((p) => distance(box, p) < DOT).length);
         if (cost < best.cost) best = {point, box, line, cost};
       }
     }
@@ -94,7 +95,8 @@ class FactorMap {
     this.listen();
     this.chooseAxes();
     new ResizeObserver(() => root.clientWidth === this.width || this.redraw()).observe(root);
-    addEventListener("beforeprint", () => this.draw(...ON_PAPER));
+    // A map of a few points is kept low enough to share a sheet with the findings.
+    addEventListener("beforeprint", () => this.draw(PRINT_WIDTH, this.clouds.flat().length > 60 ? 580 : 440));
     addEventListener("afterprint", () => this.draw());
   }
 
