@@ -15,7 +15,7 @@ from lacunar.data.notes import decided, topic_of
 from lacunar.data.table import Table
 from lacunar.io.fields.ids import field_labels, tidy_text
 from lacunar.io.fields.profile import Profile
-from lacunar.io.formats.files import name_of
+from lacunar.io.formats.files import data_name
 from lacunar.io.formats.sources import read_grid
 from lacunar.io.grid import Grid, flags
 from lacunar.io.options import FieldName, Options
@@ -84,7 +84,7 @@ def _names(table: Table, side: str, source: Any, field: FieldName | None) -> tup
             _first_id(labels, len(names)) is None and set("".join(names)) & {*",;|\t"}
         ):
             raise
-    return _by_line(labels, side, names, name_of(source))
+    return _by_line(labels, side, names, data_name(source))
 
 
 def _by_line(labels: Labels, side: str, names: list[str], source: str) -> tuple[pa.Array, str]:
@@ -125,7 +125,7 @@ def _by_id(
     key, positions = id_field(labels, side, grid, {j: p for j, p in fields.items() if j != chosen})
     if chosen is None:
         chosen = max((j for j in fields if j != key), key=lambda j: _title_points(fields[j]))
-    origin = f"{grid.source}, {grid.called(chosen)}"
+    origin = f"{data_name(grid.source) or grid.source}, {grid.called(chosen)}"
     if 0 not in positions and labels == list(range(len(labels))):
         # A bare matrix is numbered from 0 here, whatever the program that wrote it did.
         shifted = Labels.of(list(range(1, len(labels) + 1))).find(field_labels(grid, key))

@@ -146,7 +146,7 @@ def _nmf_sections(view: FactorView, path: pd.DataFrame) -> list[Section]:
         if len(view.fields) == path["rank"].max():
             text += " The error was still falling at the highest rank tried, so there may be more."
         elif len(view.fields) < path["rank"].to_numpy()[path["error"].argmin()]:
-            text += " More factors would lower the error, but each by little."
+            text += f" More {view.part}s would lower the error, but each by little."
         sections.append(
             Section(f"Number of {view.part}s", [text, _picture(view, "ranks", "Rank survey")])
         )

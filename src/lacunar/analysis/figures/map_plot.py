@@ -103,8 +103,8 @@ def factor_map(
         labelled = [k for k, label in enumerate(own) if any(label is other for other in placed)]
         _scatter(ax, layer, _is_solid(layer, labelled, layer in main))
     for centre in centres:
-        look = {"color": centre.colour, "markeredgecolor": "white", "markersize": 8, "zorder": 4}
-        ax.add_line(Line2D(*centre.place[:, None], marker="s", **look))
+        x, y = centre.place
+        ax.add_line(Line2D([x], [y], marker="s", color=centre.colour, mec="white", ms=8, zorder=4))
     style.footnote(figure, _count_labels(analysis, counted, placed))
     return figure
 

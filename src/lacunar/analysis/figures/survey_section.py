@@ -122,8 +122,8 @@ def survey_section(survey: Survey) -> Section:
             f"{counted(len(passive), 'answer')} had no part in the axes or the map, so that a few "
             "people could not take them over. The other answers of those people count as usual."
         )
-        shares = survey.category_shares_[passive]
-        names = "; ".join(f"{shown(name, 300)} ({percent(s)})" for name, s in shares.items())
+        given = survey.category_shares_[passive]
+        names = "; ".join(f"{shown(name, 300)} ({percent(s)})" for name, s in given.items())
         listing = Folded(
             "These passive answers, with the share who gave each", names, is_open=len(passive) <= 40
         )

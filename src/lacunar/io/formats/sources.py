@@ -144,7 +144,7 @@ def _open_file(source: Any, options: Options, numbers: bool) -> Grid | Matrix:
     if zipped == "npz" or data.startswith(b"\x93NUMPY"):
         return Matrix(read_numpy(data, name), name)
     if b"%%matrixmarket" in data[:20].lower():
-        numbering = f"Rows and columns are numbered from 0 here, and from 1 in the file."
+        numbering = "Rows and columns are numbered from 0 here, and from 1 in the file."
         return Matrix(read_matrix_market(data, name), name, (Note(numbering, "numbering"),))
     if data.startswith(b"PAR1\x15"):
         return frames.read_parquet(data, name)
