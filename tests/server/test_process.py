@@ -114,6 +114,8 @@ def test_schemathesis_finds_no_server_error(path, options, tmp_path):
     checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
     settings = ["--checks", checks, "--seed", "0", "--max-examples", "150" if IS_THOROUGH else "5"]
     phases = [] if IS_THOROUGH else ["--phases", "fuzzing"]
+    model = lc.load(path)
+    model.set_items({item: {"0": k % 3} for k, item in enumerate(model.table_.columns)}).save(path)
     with serving(path, *options) as server:
         command = [program, "run", f"{server.url}/openapi.json", *settings, *phases]
         variables = os.environ | {"NO_PROXY": "127.0.0.1"}
