@@ -273,3 +273,8 @@ def test_a_command_shows_the_roles_with_example_ids(command):
 def test_an_option_by_another_name_is_corrected():
     with pytest.raises(lc.ParameterError, match=r"row=.*column="):
         lc.read({"a": [1], "b": [2]}, user="a", item="b")
+
+
+def test_ca_maps_an_elections_votes(command):
+    took = "8 rows from field 'region' ('Region K', 'Region L'); 4 columns from field 'candidate'"
+    assert took in command("ca", INPUTS / "election.csv").err

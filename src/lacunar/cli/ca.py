@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 
 from lacunar.cli.modelling import Flag, Repeated, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
-from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.reading import Data, ReadOptions, roles_line
 from lacunar.cli.texts import TextOptions
 from lacunar.data.notes import Decision, topic_of
 
@@ -222,7 +222,8 @@ def ca(
             analysis = analyse(reading.read(data, "counts", net_returns=False), **options)
         else:
             analysis = analyse(data, **options | reading.keywords())
-        running.tell(*_news(analysis.table_.notes))
+        took = roles_line(analysis.table_, of_users=False)
+        running.tell(*filter(None, [took]), *_news(analysis.table_.notes))
         running.tell_summary(analysis)
         writing.deliver(analysis, analysing, running)
 
@@ -232,8 +233,8 @@ def _news(notes: tuple[str, ...]) -> list[str]:
     from lacunar.io.text.corpus import FORMAT_OPTIONS
 
     usual = {*FORMAT_OPTIONS, "margin", "kind", "time"}
-    if any(isinstance(note, Decision) and note.value == "wide" for note in notes):
-        usual |= {"layout", "row"}
+    if any(isinstance(note, Decision) and note.value in ("wide", "long") for note in notes):
+        usual |= {"layout", "row", "column", "value"}
     return [note for note in notes if topic_of(note) not in usual]
 
 

@@ -13,7 +13,7 @@ from cyclopts import Parameter
 
 from lacunar.cli.modelling import Repeated, RunOptions
 from lacunar.cli.output import PAGES, SUFFIXES, OutputOptions, check_destination, check_figure
-from lacunar.cli.reading import Data, ReadOptions
+from lacunar.cli.reading import Data, ReadOptions, roles_line
 from lacunar.data.notes import Note, changes
 from lacunar.runtime.errors import DataWarning, ParameterError, counted
 from lacunar.runtime.files import replacing
@@ -215,6 +215,8 @@ def complete(
         n_holes, notes = int(np.asarray(pd.isna(cells)).sum()), _notes(file)
         size = "{:,} x {:,}".format(*cells.shape)
         running.tell(f"Read a table of {size} with {counted(n_holes, 'hole')}.", *notes)
+        if file.grid is None:  # A wide file comes back whole, so none of its fields was chosen.
+            running.tell(*filter(None, [roles_line(file.table, of_users=False)]))
         if n_holes or writing.extras:
             running.tell(*imputer.fit(source).summary().splitlines())
             results = (

@@ -126,7 +126,7 @@ class ReadOptions(FormatOptions):
         return as_table(data, expected, net_returns=net_returns, **self.keywords())
 
 
-def roles_line(table: "Table") -> str | None:
+def roles_line(table: "Table", *, of_users: bool = True) -> str | None:
     """Say which fields gave the users, items, values and times, with their counts."""
     origins = {note.topic: note.value for note in table.notes if isinstance(note, Decision)}
     if origins.get("layout") is None:
@@ -135,7 +135,7 @@ def roles_line(table: "Table") -> str | None:
     origins.setdefault("column", "the other fields" if is_matrix else "the lists")
     for role, noun, labels in ("row", "user", table.rows), ("column", "item", table.columns):
         origin = f"from {origins[role]}" if origins.get(role) else "by position"
-        size = counted(len(labels), role if is_matrix else noun)
+        size = counted(len(labels), noun if of_users and not is_matrix else role)
         parts.append(f"{size} {origin} ({', '.join(listed([x]) for x in labels[:2])})")
     if not is_matrix:
         values = [origins[role] for role in ("value", "event") if origins.get(role)]

@@ -20,7 +20,7 @@ _WHOLE = re.compile(r"[0-9]+(\.0)?").fullmatch
 _EPOCH = re.compile(r"([89]|1[1-8])\d{8}(\d{3})*(\.\d+)?").fullmatch  # 1995-2001, 2004-30.
 _LARGE = re.compile(r"\d{9,19}(\.\d+)?|\d{1,3}([,.\s]\d{3}){2,}|\d\.\d+[eE]\+?(0?[89]|1\d)")
 _ABSENT = pa.scalar(-1, pa.int32())
-_BINARY = {"0", "1", "0.0", "1.0", "true", "false"}
+_BINARY = re.compile(r"(?i)[01](\.0)?|true|false").fullmatch
 
 
 class Profile:
@@ -54,9 +54,8 @@ class Profile:
         self.variety = self.n_values / n_present if n_present else 1.0
         self.is_distinct, self.is_telling = self.variety == 1, n_present >= TELLING
         self.is_constant = self.is_telling and self.n_values == 1
-        is_pair = self.is_telling and self.n_values == 2
-        self.is_flag = is_pair and _BINARY.issuperset(map(str.lower, cells))
-        # Counts would have zeros, or a long tail.
+        self.is_flag = self.is_telling and self.n_values == 2 and all(map(_BINARY, cells))
+        # Codes of answers. Counts would have zeros, or a long tail.
         is_coded = self.is_telling and self.is_whole and min(steps) > 0 and max(steps) < 10
         most_answers = 20 * self.is_text + 9 * is_coded
         self.is_question = 2 <= self.n_values <= most_answers and self.variety <= 0.5

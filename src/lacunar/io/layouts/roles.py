@@ -92,9 +92,9 @@ class RoleFinder:
         for a in (j for j, p in free.items() if p.role == "title" and role == "column"):
             for b in (j for j, p in free.items() if p.is_id and _are_twins(p, free[a])):
                 points[b] = max(points[b], points[a] + 1)  # An id outlasts its title.
-        orders = [j for j, p in free.items() if p.role == role == "row"]
-        for a, b in ((a, b) for a, b in product(orders, free) if _groups(free[a], free[b])):
-            points[b] = max(points[b], points[a] + 2 * (free[b].is_id or b in orders))
+        for a in (j for j, p in free.items() if p.role == role == "row"):
+            for b in (j for j, p in free.items() if _groups(free[a], p)):
+                points[b] = max(points[b], points[a] + 2 * (free[b].is_id or free[b].role == role))
         return {j: points[j] for j in sorted(points, key=lambda j: -points[j])[:6]}
 
     def _id_points(self, p: Profile, role: str) -> float:
@@ -107,9 +107,7 @@ class RoleFinder:
         is_few = p.is_telling and p.n_values <= _FEW
         is_scale = p.is_constant or p.is_flag or (is_few and p.is_numeric and not points)
         points -= 8 * (is_scale and not is_named) + 8 * (p.is_position and not p.is_distinct)
-        gaps = (
-            (1 - p.filled) * (self.weight == 1) * (p.role != "row")
-        )  # Guests have no customer id.
+        gaps = (1 - p.filled) * int(self.weight) * (p.role != "row")  # Guests have no id.
         return points - 2.5 * is_few - 3 * self.weight * p.is_distinct - 8 * gaps
 
     @cached_property
