@@ -133,6 +133,11 @@ def test_a_time_or_a_constant_is_no_user(read_text, line, row, column):
     assert (found["row"], found["column"]) == (row, column)
 
 
+def test_users_who_each_have_one_line_stay_first(read_text):
+    text = "".join(f"{k},{7 * k % 25 + 100},{k % 4 + 1}\n" for k in range(40))
+    assert read_text(text, layout="long", kind="ratings").shape == (40, 25)
+
+
 def test_items_numbered_as_they_first_appear_are_no_position(read_text):
     first = "".join(f"0 {item} {item % 4 + 1}\n" for item in range(1, 26))
     others = "".join("{u} {i} {stars}\n".format(**line) for line in sales())

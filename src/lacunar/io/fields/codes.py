@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from lacunar.compute.kernel import Floats
+from lacunar.data.scale import SHORT_SCALE
 
 # Judgements. A rarer value is a slip and no code, and fewer values show no scale to be off.
 _SHARE, _FEWEST_USES, _FEWEST_VALUES = 0.01, 3, 20
@@ -34,9 +35,10 @@ def missing_code(values: Floats) -> float | None:
             continue
         gap, gaps = abs(near - code), np.abs(np.diff(steps[inwards][1:]))
         is_apart = gap > 1.5 * np.quantile(gaps, 0.9)
-        is_beyond = (code <= 0 <= near and n_uses >= n_near) or gap > 0.5 * abs(far - near)
+        is_below = code <= 0 <= near and (n_uses >= n_near or len(steps) <= SHORT_SCALE)
+        is_beyond = is_below or gap > 0.5 * abs(far - near)
         is_cliff = code == 0 and n_uses > _CLIFF * n_near and uses[1] < uses[2:].max() / 2
-        if (is_apart and is_beyond) or (is_cliff and 5 < len(steps) < 22 and near > 0):
+        if (is_apart and is_beyond) or (is_cliff and 5 < len(steps) <= SHORT_SCALE and near > 0):
             return float(code)
     return None
 

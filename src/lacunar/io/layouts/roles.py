@@ -128,7 +128,7 @@ class RoleFinder:
         sides = (a, "row", row), (b, "column", column)
         if all(p.role == role or self.given.get(role) == j for p, role, j in sides):
             return 6
-        is_keyed = (a.is_distinct or b.is_distinct) and (a.is_position or not is_bare)
+        is_keyed = any(p.is_distinct and (p.is_position or not is_bare) for p in (a, b))
         is_tied = max(a.determines(b), b.determines(a)) > _SURE and min(a.n_values, b.n_values) > 1
         points = -12 * self.weight * (is_keyed or is_tied)
         if weaker > 3:  # Names speak for both, wherever they stand.
