@@ -187,3 +187,26 @@ def test_the_commands_options_for_a_survey(command, from_r):
 def test_options_that_do_not_apply_are_refused(options, message):
     with pytest.raises(lc.ParameterError, match=message):
         lc.analyse(INPUTS / "likert-codes.csv", **options)
+
+
+def test_a_column_named_like_a_stop_word_is_kept(colours):
+    votes = (colours.iloc[:, :4] + 10).set_axis(["yes", "no", "a", "maybe"], axis=1)
+
+    assert lc.analyse(votes).table_.columns == list(votes)
+
+
+def test_records_that_can_be_read_only_once():
+    records = [("a", "x", 1), ("b", "y", 2), ("a", "y", 4), ("b", "x", 3)]
+
+    assert lc.analyse(iter(records), kind="counts", n_components=1).table_.shape == (2, 2)
+
+
+@pytest.mark.filterwarnings("ignore:The field 'comment'")
+def test_an_array_of_words_and_answers_with_comments_are_surveys():
+    answers = pd.read_csv(INPUTS / "qualtrics.csv", skiprows=[1, 2]).filter(regex="^Q")
+    comments = [
+        None if k % 3 else f"I have {k} things to say, and none is short" for k in range(120)
+    ]
+
+    for source in answers.to_numpy(), answers.assign(comment=comments):
+        assert_allclose(lc.analyse(source).eigenvalues_, exact(pd.get_dummies(answers)))

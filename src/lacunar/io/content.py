@@ -10,6 +10,7 @@ import numpy as np
 from lacunar.data.notes import decided
 from lacunar.data.table import Table
 from lacunar.io.corner import read_counts
+from lacunar.io.fields.numbers import is_number
 from lacunar.io.formats.files import data_name, rereadable
 from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import peek_grid
@@ -41,6 +42,9 @@ def read_content(
     members = source.values() if isinstance(source, Mapping) else source
     if isinstance(source, Mapping | list | tuple) and all(isinstance(x, str) for x in members):
         content = content or "texts"
+    if isinstance(source, np.ndarray) and source.ndim == 2 and source.shape[1] > 2:
+        is_worded = all(isinstance(cell, str) and not is_number(cell) for cell in source[:20].flat)
+        content = content or ("survey" if is_worded else None)
     if content == "survey":
         _refuse(options.keys() - _OF_SURVEYS, "a survey")
         return "survey", Responses.of(source, **options, **dialect)

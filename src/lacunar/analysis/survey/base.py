@@ -313,6 +313,11 @@ class Survey(Correspondence):
         weights = lines * (1.0 if self._line_weights is None else self._line_weights)
         shares = SparsePlusLowRank(self._choices().T) @ weights / weights.sum()
         self._passive_columns = find_passive(self.passive_categories, answers, shares)
+        is_left = ~self._passive_columns & ~answers.is_supplementary[answers.variable_of]
+        if np.sum(is_left & (shares > 0)) < 2:
+            raise TableError(
+                f"Nearly every category would be passive. Change {option('passive_categories')}."
+            )
         if n_passive := int(self._passive_columns.sum()):
             why = ", being rare or no answer," * (entries_of(self.passive_categories) == ["auto"])
             what = "1 category is" if n_passive == 1 else f"{n_passive:,} categories are"

@@ -53,8 +53,9 @@ def name_of(source: Any) -> str:
 
 def rereadable(source: Any) -> Any:
     """Return a source that can be read twice: a stream's bytes are kept, and it must be rewound."""
-    is_stream = hasattr(type(source), "read") or (isinstance(source, str) and source == "-")
-    return named_stream(read_bytes(source), name_of(source)) if is_stream else source
+    if hasattr(type(source), "read") or (isinstance(source, str) and source == "-"):
+        return named_stream(read_bytes(source), name_of(source))
+    return list(source) if isinstance(source, Iterator) else source
 
 
 def data_name(source: Any) -> str:

@@ -42,11 +42,13 @@ class Fields(RoleFinder):
 
         A matrix to fill may have any fields, but one to map holds counts. So a survey also wins
         if questions are most of the fields, or if the numbers beside them cannot be counts.
+        Texts that many lines lack are comments.
         """
         reading = self.evident() or _ahead(self.table_points() | self.other_points())
-        if reading not in ("wide", None) or not self.grid.has_header:
-            return reading == "survey"
         fields = self.free.values()
+        is_commented = reading == "texts" and all(p.filled < 0.8 for p in fields if p.is_prose)
+        if not ((reading in ("wide", None) or is_commented) and self.grid.has_header):
+            return reading == "survey"
         few = [p for p in fields if 2 <= p.n_values <= 20 * (p.variety <= 0.5)]
         few = [p for p in few if p.is_text or p.is_whole or p.is_flag]
         n_worded = sum(p.is_text for p in few)

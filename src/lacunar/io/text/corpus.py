@@ -18,6 +18,8 @@ from lacunar.runtime.errors import ParameterError, TableError
 FORMAT_OPTIONS = frozenset({"header", "separator", "decimal", "encoding", "sheet", "query"})
 TEXT_OPTIONS = frozenset(signature(read_texts).parameters) - {"source", "options"}
 
+# Judgements. With fewer columns, or fewer stop words among them, "a" or "no" is just a label.
+_FEWEST_WORDS, _FEWEST_STOPS = 10, 3
 _USUAL_WORDS = 1000  # A judgement: more words keep more detail, and let rare ones shape the axes.
 
 
@@ -42,7 +44,8 @@ def read_corpus(source: Any, grid: Grid | None = None, **options: Any) -> Table 
 
 def as_corpus(table: Table) -> Table:
     """Thin a table that counts every word of some texts, as if those had been read."""
-    return _usual(table) if function_words(table).any() else table
+    is_running = table.shape[1] >= _FEWEST_WORDS and function_words(table).sum() >= _FEWEST_STOPS
+    return _usual(table) if is_running else table
 
 
 def _usual(source: Any, **options: Any) -> Table:
