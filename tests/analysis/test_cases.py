@@ -201,7 +201,8 @@ def test_572_words_are_labelled_without_overlap():
     assert not any(box.count_overlaps(boxes[:n]) for n, box in enumerate(boxes))
     main = ca.column_contributions_.sum(axis=1).nlargest(10).index
     assert set(main) <= {text.get_text() for text in texts}
-    assert f"{43 + 572 - len(texts)} labels are hidden" in figure.get_supxlabel()
+    n_words = sum(text.get_text() in ca.table_.columns for text in texts)
+    assert f"{len(texts) - n_words} of 43 rows and {n_words} of 572" in figure.get_supxlabel()
 
 
 def test_an_id_given_to_mca_is_named_and_makes_no_categories():
