@@ -34,6 +34,7 @@ nav:
       - methods/recommenders.md
       - methods/time.md
       - methods/correspondence-analysis.md
+      - methods/completion.md
       - methods/factorization.md
       - methods/online.md
   - Reference:

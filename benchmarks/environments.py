@@ -23,6 +23,7 @@ _FROM_PYPI = {
         "setuptools<80",
         "similaripy",
     ],
+    "imputers": ["miceforest", "scikit-learn"],
     "lenskit": ["lenskit"],
     "rectools": ["rectools[torch]", "torch==2.13.0"],
 }

@@ -8,7 +8,9 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from reading_pages import assert_reads_on_a_phone, client_text
 
+INPUTS = Path(__file__).parent.parent / "io" / "inputs"
 FAST = "--model", "gaussian-em"
 
 
@@ -74,7 +76,7 @@ def test_it_reports_each_fields_error_and_writes_the_extras(command, frame):
     assert re.search(r"height +1 +[\d.]+ +[\d.]+, by a straight line", run.err)
     errors = pd.read_csv("e.csv")
     assert np.array_equal(errors[["height", "weight"]] > 0, frame[["height", "weight"]].isna())
-    assert "Penalty" in Path("p.svg").read_text()
+    assert "Shrinkage" in Path("p.svg").read_text()
     assert "Completion of in.csv" in Path("r.html").read_text()
 
 
@@ -175,3 +177,81 @@ def test_a_fault_is_named_and_nothing_is_written(command, frame, words, message)
 
     assert (run.status, message in run.err) == (2, True), run.err
     assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+def test_coded_categories_and_lone_values_get_possible_values(command):
+    coded, lone = (
+        command("complete", str(INPUTS / f"{name}.csv"))
+        for name in ("coded-categories", "lone-values")
+    )
+
+    assert all(re.fullmatch(r"\d+\.\d,\d+\.\d,[12],\d,7", line) for line in coded.out.split()[1:])
+    assert lone.out.split()[1:3] == [",,0.7,0.7,-1.4"] * 2
+
+
+def test_a_sensors_code_is_filled(command):
+    old, run = (
+        pd.read_csv(INPUTS / "sensor-minus-200.csv"),
+        command("complete", str(INPUTS / "sensor-minus-200.csv")),
+    )
+
+    pd.testing.assert_frame_equal(run.frame.mask(old == -200, -200), old)
+    assert (run.frame.iloc[:, 2:] > 0).all(axis=None)
+
+
+def test_eurostats_flags_are_kept(command):
+    text = (INPUTS / "eurostat.tsv").read_text().replace("81.5 \t: ", "81.5 \t: c")
+    Path("in.tsv").write_text(text)
+
+    same, other = command("complete", "in.tsv"), command("complete", "in.tsv", "--format", "csv")
+
+    assert re.fullmatch(r"\d+\.\d".join(map(re.escape, text.split(":"))), same.out)
+    assert re.search(r'BE",79.2 p,79.1 p,81.9 b,81.5,8[23].\d c,83.6 b', other.out)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_file_of_categories_alone_comes_back_in_its_own_spelling(command, suffix):
+    full = pd.DataFrame({"kind": ['say "a, b"', "None"] * 20, "ok": [True, False] * 20})
+    holed = full.astype({"ok": "boolean"}).assign(side=["L", "R"] * 20)
+    holed.loc[2, "kind"] = holed.loc[5, "ok"] = None
+    getattr(holed, f"to_{suffix.replace('xlsx', 'excel')}")(f"in.{suffix}", index=False)
+
+    run = command("complete", f"in.{suffix}", "-o", f"out.{suffix}")
+
+    assert run.status == 0, run.err
+    read = getattr(pd, f"read_{suffix.replace('xlsx', 'excel')}")
+    result = read(f"out.{suffix}", **({} if suffix == "parquet" else {"na_filter": False}))
+    pd.testing.assert_frame_equal(result[["kind", "ok"]], full, check_dtype=False)
+
+
+@pytest.fixture
+def panel(command):
+    sales = [[20], [900]] + np.random.default_rng(0).integers(-2, 3, (2, 30)).cumsum(axis=1)
+    frame = pd.DataFrame(
+        {"town": np.repeat(["<b>Ely", "Leeds"], 30), "year": [*range(1990, 2020)] * 2}
+    )
+    frame.assign(sales=pd.array(sales.ravel(), "Int64")).mask(
+        np.outer(np.arange(60) % 7 == 3, [0, 0, 1]) > 0
+    ).to_csv("in.csv", index=False)
+
+
+@pytest.mark.usefixtures("panel")
+def test_draws_are_stacked_or_each_in_a_file(command):
+    stacked = command("complete", "in.csv", "--draws", "3", "--intervals", "i.csv").frame
+    command("complete", "in.csv", "--draws", "2", "-o", "out-{}.csv", "--time", "year")
+
+    assert list(stacked.draw) == [1] * 60 + [2] * 60 + [3] * 60
+    assert stacked.groupby(["town", "year"]).sales.nunique().max() > 1
+    assert list(pd.read_csv("out-2.csv").sales) == list(stacked.sales[60:120])
+    assert pd.read_csv("i.csv").row[0] == "<b>Ely, 1993"
+
+
+@pytest.mark.usefixtures("panel")
+def test_the_report_names_its_data_and_cells_and_reads_on_a_phone(command, browser):
+    run = command("complete", "in.csv", "-o", "report.html")
+
+    assert (run.status, run.out) == (0, ""), run.err
+    for words in "in.csv", "9 empty cells", "<b>Ely, 1993", "90% interval", "These series":
+        assert words in client_text("report.html")
+    assert "<b>Ely" not in Path("report.html").read_text()
+    assert_reads_on_a_phone(browser, Path("report.html").resolve())

@@ -24,7 +24,7 @@ from lacunar.runtime.errors import counted
 from lacunar.runtime.files import PathLike
 
 # Judgements: what a reader will go through.
-_MOST_FIELDS, _MOST_LISTED, _MOST_CELLS, _LEAST_OF_A_FIELD, _N_SERIES = 40, 12, 150, 8, 6
+_MOST_FIELDS, _MOST_LISTED, _MOST_CELLS, _LEAST_OF_A_FIELD, _N_SERIES = 40, 12, 100, 8, 6
 _UNSEEN = (
     "No method can see whether a value is missing because of what it was, as when a sensor fails "
     "at its limit. Such values would be filled too tamely."
@@ -146,7 +146,7 @@ def _cells(table: Completion) -> Section:
         else:
             numbers = own[["value", "lower", "upper"]].to_numpy(float)
             value, lower, upper = np.vectorize(f"{{:,.{_decimals(numbers)}f}}".format)(numbers).T
-            lines |= {"Fill": value, f"{LEVEL:.0%} interval": lower + " to " + upper}
+            lines[f"Fill ({LEVEL:.0%} interval)"] = value + " (" + lower + " to " + upper + ")"
         caption = f"{len(own)} of its {n_holes:,} fills, evenly spread." * (len(own) < n_holes)
         blocks += [Subheading(str(name)), Listing.of(pd.DataFrame(lines), None, caption)]
     if (n_others := table.fills.field.nunique() - len(counts)) > 0:

@@ -181,7 +181,7 @@ def _spaced(length: int, n: int) -> Offsets:
     return np.unique(np.linspace(0, length - 1, min(n, length)).round().astype(np.int64))
 
 
-def _name_ticks(ax: Axes, places: Floats, names: list[str], n: int) -> None:
+def _name_ticks(ax: Axes, places: Floats | Offsets, names: list[str], n: int) -> None:
     """Name a few evenly spaced points, with the outer names turned inwards."""
     chosen = np.unique(
         np.searchsorted(places, np.linspace(places[0], places[-1], n)).clip(0, len(places) - 1)

@@ -124,9 +124,12 @@ def _row_labels(fields: dict[str, Any], schema: Schema, moments: pa.Array) -> pa
 
 
 def _texts(fields: list[Any], n_rows: int, mark: str) -> pa.Array:
-    parts = []
+    parts: list[Any] = []
     for field in fields:
         codes, distinct = pd.factorize(field)
-        parts.append(np.array([*map(spelling, distinct), "?"], object)[codes])
+        # As in 2024-03, a later part of a date has two digits.
+        width = 2 * (mark == "-" and bool(parts))
+        words = [str(spelling(value)).zfill(width) for value in distinct]
+        parts.append(np.array([*words, "?"], object)[codes])
     texts = list(map(mark.join, zip(*parts, strict=True))) if parts else [""] * n_rows
     return pa.array(texts, pa.large_string())

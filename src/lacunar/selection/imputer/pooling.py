@@ -46,8 +46,8 @@ def pool(
     try:
         table = pd.DataFrame(_lines(estimates)).astype(float)
         spreads = pd.DataFrame([_diagonal(line) for line in _lines(variances)]).astype(float)
-    except (TypeError, ValueError) as error:
-        raise ParameterError(f"Give estimates and variances for each table: {error}.") from error
+    except (TypeError, ValueError) as fault:
+        raise ParameterError(f"Give estimates and variances for each table: {fault}.") from fault
     if set(spreads.columns) == set(table.columns):
         spreads = spreads[table.columns]
     if len(table) < 2 or spreads.shape != table.shape:

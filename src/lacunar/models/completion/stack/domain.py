@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Floats, Offsets
 
 # Judgements. Numbers are codes if they take this few values, each this often on average.
 _MOST_CODES, _USES_OF_A_CODE = 12, 4
@@ -123,7 +123,7 @@ def _skewness(values: Floats) -> Floats:
     return np.asarray((centred * centred * centred).mean(axis=-1))
 
 
-def _limits(distinct: Floats, counts: Floats, side: int) -> tuple[float, float]:
+def _limits(distinct: Floats, counts: Offsets, side: int) -> tuple[float, float]:
     """Keep a field's sign, its share or percentage, and any end at which its values pile up."""
     least, most = float(distinct[0]), float(distinct[-1])
     floor, ceiling = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 else np.inf

@@ -11,6 +11,10 @@ import numpy as np
 from lacunar.compute.kernel import Floats
 from lacunar.models.completion.stack.model import Forecasts, Holes, Stack
 
+# The stack has more parameters than the Gaussian that stands in for it, whose shrinkage also damps
+# the bootstrap. With 1 here, simulated 95% intervals for a slope covered about 90%.
+_MORE_DOUBT = 1.4
+
 
 def draw(stack: Stack, forecasts: Forecasts, random: np.random.Generator) -> list[Floats]:
     """Return one value for each hole, in the order of `forecasts.holes`."""
@@ -38,6 +42,7 @@ def draw(stack: Stack, forecasts: Forecasts, random: np.random.Generator) -> lis
         if not forecast.domain.is_nominal:
             k = np.flatnonzero(encoding.fields == j)[0]
             shift, own = (part[rows, k] / np.sqrt(variances[rows, k]) for part in (doubts, noise))
+            shift = _MORE_DOUBT * shift
             # The forecast's spread was measured on held-out cells, so it holds this doubt already.
             normals = (shift + _along_runs(own, holes, forecasts)) / np.sqrt(1 + np.mean(shift**2))
             values[rows, j] = forecast.draws(normals)

@@ -113,7 +113,7 @@ class Encoding:
 
 
 def _spreads(shares: Floats) -> Floats:
-    return np.sqrt(shares * (1 - shares))
+    return np.asarray(np.sqrt(shares * (1 - shares)))
 
 
 def _frequencies(numbers: Floats, timeline: Timeline, is_dated: bool) -> Floats:

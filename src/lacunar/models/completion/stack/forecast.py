@@ -44,7 +44,7 @@ class Forecast:
     def fills(self) -> Floats:
         """Return the likeliest class, or the possible value that is nearest to the mean."""
         if self.domain.is_nominal:
-            return self.domain.levels[self.centres.argmax(axis=1)]
+            return np.asarray(self.domain.levels[self.centres.argmax(axis=1)])
         slices = self.quantiles.reshape(_COARSE, -1).mean(axis=1)
         errors = slices - slices.mean() if self.domain.side else np.zeros(1)
         return self.domain.nearest(self._values(errors).mean(axis=1))
@@ -53,10 +53,11 @@ class Forecast:
         """Return the root mean square distance from the fill to what the cell may hold."""
         fills = self.fills()[:, None]
         if self.domain.is_nominal:
-            return np.sqrt((self.probabilities() * (self.domain.levels - fills) ** 2).sum(axis=1))
+            squares = self.probabilities() * (self.domain.levels - fills) ** 2
+            return np.asarray(np.sqrt(squares.sum(axis=1)))
         slices = self.quantiles.reshape(_COARSE, -1)
         errors = np.sign(slices.mean(axis=1)) * np.sqrt((slices**2).mean(axis=1))
-        return np.sqrt(((self._values(errors) - fills) ** 2).mean(axis=1))
+        return np.asarray(np.sqrt(((self._values(errors) - fills) ** 2).mean(axis=1)))
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """Return the ends of a central interval, which always holds the fill."""
@@ -74,7 +75,7 @@ class Forecast:
         shares = ndtr(normals)[:, None]
         if self.domain.is_nominal:
             below = self.probabilities().cumsum(axis=1)[:, :-1]
-            return self.domain.levels[(below < shares).sum(axis=1)]
+            return np.asarray(self.domain.levels[(below < shares).sum(axis=1)])
         return self.domain.nearest(self._values(np.interp(shares, GRID, self.quantiles))[:, 0])
 
     def _values(self, errors: Floats) -> Floats:

@@ -70,10 +70,11 @@ class Forest:
                 gains = weights * (sums / counts * targets).sum(axis=1)
                 if gains.sum() <= _LEAST_EVIDENCE * np.linalg.norm(gains):
                     return None, 0 * targets
-        return cls._of(trees), sums / counts
+        return cls.of(trees), sums / counts
 
     @classmethod
-    def _of(cls, trees: list[Any]) -> Self:
+    def of(cls, trees: list[Any]) -> Self:
+        """Copy the `tree_` of each of scikit-learn's regressors."""
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
         children = np.vstack([np.column_stack([t.children_left, t.children_right]) for t in trees])

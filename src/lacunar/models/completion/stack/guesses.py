@@ -141,7 +141,8 @@ class Guesser:
         filled = gaussians.rows.means(columns, folds)
         by_row = encoding.as_targets(j, filled, self.usual) - self.usual
         variance = gaussians.rows.variances(columns)[:, own].sum(axis=1) + _TINY
-        guesses, doubts = [by_row], [variance]
+        guesses: list[Floats] = [by_row]
+        doubts: list[Floats] = [variance]
         place = int(np.searchsorted(sheet.number_fields, j))
         if gaussians.plain and not domain.is_nominal:
             mean, spread = gaussians.plain_scale

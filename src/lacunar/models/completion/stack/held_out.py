@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.models.completion.stack.forecast import Forecast
 from lacunar.models.completion.stack.sheet import Sheet
 from lacunar.models.completion.stack.timeline import Gaps
@@ -44,10 +44,17 @@ class HeldOut:
         targets = sheet.encoding.targets(j, values) if domain.is_nominal else values[:, None]
         targets = np.nan_to_num(targets)
 
-        def error(guesses: Floats) -> float:
+        weights = _weights(np.isnan(values), timeline.groups, gaps.rows)
+
+        def loss(fills: Floats) -> float:
             if domain.is_nominal:
-                return float(np.mean(domain.levels[guesses.argmax(axis=1)] != truth))
-            return float(np.sqrt(np.mean((guesses[:, 0] - truth) ** 2)))
+                return float(weights @ (fills != truth))
+            return float(np.sqrt(weights @ (fills - truth) ** 2))
+
+        def error(guesses: Floats) -> float:
+            return loss(
+                domain.levels[guesses.argmax(axis=1)] if domain.is_nominal else guesses[:, 0]
+            )
 
         usual = np.tile(targets[seen].mean(axis=0), (len(truth), 1))
         sums, counts = timeline.totals(targets, seen, gaps)
@@ -56,12 +63,19 @@ class HeldOut:
         line = anchors.weighed(anchors.line(), targets, levels)
         applies = True, timeline.groups[-1] > 0, len(timeline.follows) > 0
         errors = np.where(applies, [error(usual), error(levels), error(line)], np.inf)
-        fills = forecast.fills()
         return cls(
             len(truth),
-            float(np.mean(fills != truth)) if domain.is_nominal else error(fills[:, None]),
+            loss(forecast.fills()),
             (_OF_CLASSES if domain.is_nominal else _OF_NUMBERS)[errors.argmin()],
             float(errors.min()),
             float(errors[0]),
             error(by_row if domain.is_nominal else domain.values(by_row)),
         )
+
+
+def _weights(is_hole: Flags, groups: Offsets, rows: Offsets) -> Floats:
+    """Count each group by its holes, lest the errors of cities stand for those of small towns."""
+    weights = np.bincount(groups, is_hole)[groups[rows]] / np.bincount(groups[rows])[groups[rows]]
+    if np.count_nonzero(weights) < _LEAST_CELLS:
+        weights = np.ones(len(rows))
+    return np.asarray(weights / weights.sum())

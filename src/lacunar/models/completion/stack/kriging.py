@@ -103,7 +103,7 @@ class Kriging:
 
     def _covariance(self, offsets: Floats) -> Floats:
         apart = np.abs(offsets)
-        return np.sum([size * _fading(apart, *shape) for size, *shape in self.parts], axis=0)
+        return np.asarray(sum(size * _fading(apart, *shape) for size, *shape in self.parts))
 
 
 def _fading(apart: Floats, length: float, is_smooth: float) -> Floats:

@@ -185,7 +185,7 @@ class Stack:
                 np.hstack([key[:, : 2 - are_apart], rows.values])
                 for key, rows in zip(keys, (old, new), strict=True)
             ]
-        return np.isin(*map(fingerprints, keys))
+        return np.isin(fingerprints(keys[0]), fingerprints(keys[1]))
 
 
 def _blocks(sheet: Sheet, random: np.random.Generator) -> Offsets:

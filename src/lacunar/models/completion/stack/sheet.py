@@ -58,7 +58,7 @@ class Sheet:
         times = np.unique(timeline.times, return_inverse=True)[1]
         pairs = np.unique(times * len(times) + timeline.groups, return_inverse=True)[1]
         sums, counts, n_seen = (
-            sums_by(times, part)[times] - sums_by(pairs, part)[pairs]
+            np.subtract(sums_by(times, part)[times], sums_by(pairs, part)[pairs])
             for part in (moves, is_present, is_seen & is_present)
         )
         is_known = (n_seen > 0) & timeline.has_time[:, None]

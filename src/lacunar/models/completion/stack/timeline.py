@@ -35,7 +35,7 @@ class Anchors(NamedTuple):
 
     def weighed(self, weights: Floats, values: Floats, levels: Floats) -> Floats:
         """Return `levels` plus the weighted sum of the anchors' departures from them."""
-        result = levels * (1 - weights.sum(axis=1, keepdims=True))
+        result: Floats = levels * (1 - weights.sum(axis=1, keepdims=True))
         for k in np.flatnonzero(weights.any(axis=0)):
             result += weights[:, k, None] * values[self.rows[:, k]]
         return result
@@ -116,6 +116,6 @@ class Timeline:
         return filled
 
 
-def sums_by(keys: Offsets, values: Floats) -> Floats:
+def sums_by(keys: Offsets, values: Floats | Flags) -> Floats:
     """Return the sum of each column over the rows of each key."""
     return np.column_stack([np.bincount(keys, column) for column in values.T])
