@@ -226,7 +226,9 @@ def test_a_file_of_categories_alone_comes_back_in_its_own_spelling(command, suff
 
 @pytest.fixture
 def panel(command):
-    sales = [[20], [900]] + np.random.default_rng(0).integers(-2, 3, (2, 30)).cumsum(axis=1)
+    sales = np.array([[20], [900]]) + np.random.default_rng(0).integers(-2, 3, (2, 30)).cumsum(
+        axis=1
+    )
     frame = pd.DataFrame(
         {"town": np.repeat(["<b>Ely", "Leeds"], 30), "year": [*range(1990, 2020)] * 2}
     )

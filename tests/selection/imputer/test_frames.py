@@ -138,8 +138,9 @@ def test_a_saved_imputer_answers_alike_and_a_tree_with_a_loop_is_refused(tmp_pat
     assert_frame_equal(filled, imputer.transform(holed))
     assert rmse(filled.y, full.y, holed.y) < 0.3  # A straight line's is 0.5.
     imputer.frame_fit_.stack.models[0].forest.children[1] = 0
+    imputer.save(tmp_path / "model")
     with pytest.raises(lc.ModelFileError, match="disagree"):
-        imputer.save(tmp_path / "model")
+        lc.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize("length", [1, 12])

@@ -301,9 +301,14 @@ def _group_options(fields: dict[str, Any], times: list[Key]) -> list[list[str]]:
             continue
         codes = pd.factorize(field)[0]
         key = Key(np.where(codes < 0, np.nan, codes))
-        if any(is_panel(key, time) for time in times):
+        # A count differs within each time too, but takes many more values than one time has rows.
+        may_name = not is_number or _is_id(name, field)
+        if any(
+            is_panel(key, time) and (may_name or len(counts) <= 2 * _most_at_once(time))
+            for time in times
+        ):
             panels.append(name)
-        elif not is_number or _is_id(name, field):
+        elif may_name:
             sizes[name], keys[name] = len(counts), key.values
     singles = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_GROUPS]
     options = [
@@ -324,3 +329,7 @@ def _group_options(fields: dict[str, Any], times: list[Key]) -> list[list[str]]:
         if any(is_panel(key, time) for time in times):
             return [*options, list(names)]
     return options
+
+
+def _most_at_once(time: Key) -> int:
+    return int(np.unique(time.values[~np.isnan(time.values)], return_counts=True)[1].max(initial=0))
