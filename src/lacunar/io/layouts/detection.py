@@ -18,7 +18,7 @@ _LEAD = 2.5  # A judgement, as all points are: a little more than one column of 
 def reading_of(grid: Grid, options: Options = Options()) -> Reading | None:
     """Return the reading that is clearly ahead, if one is. A "list" has items and no users."""
     fields = Fields(grid, options)
-    return options.layout or _ahead(fields.table_points() | fields.other_points())
+    return options.layout or grid.layout or _ahead(fields.table_points() | fields.other_points())
 
 
 class Fields(RoleFinder):
