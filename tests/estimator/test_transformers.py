@@ -28,6 +28,7 @@ QUICK = {
     "Imputer": {"model": lc.GaussianEM(shrinkage=1)},
     "NMF": {"n_components": 2},
     "SparseCA": {"sparse": "columns", "n_nonzero_columns": 2},
+    "SparseMCA": {"n_nonzero_variables": 2, "start": "leading", "threshold": "hard"},
 }
 
 # These want scikit-learn's own words or class of error. The test sees that ours is raised.

@@ -15,6 +15,8 @@ from lacunar.compute.sparse_svd.alternation import Alternation, Axis
 from lacunar.compute.sparse_svd.projection import SOFT, Limit, project
 from lacunar.runtime.memory import require_memory
 
+# Judgements. All starts are solved roughly, and then the best in full, until one settles.
+_ROUGH, _ROUGH_SWEEPS, _MOST_FINISHED = 1e-3, 50, 3
 _UNDAMPED_SWEEPS = 60  # Soft counts may circle. As on single columns, later steps are shorter.
 
 
@@ -50,18 +52,28 @@ class GroupAlternation(Alternation):
         return gram_matrix(self.matrix)
 
     def _converge_by_sweeps(self, starts: Floats, limits: Limits) -> list[Axis]:
-        ends = [self._settle(start, limits.columns) for start in starts]
+        rough = [self._settle(q, limits.columns, _ROUGH, _ROUGH_SWEEPS)[0] for q in starts]
+        ends: list[tuple[Floats, float]] = []
+        tried: list[Floats] = []
+        for start in sorted(rough, key=lambda q: -round(float(q @ self._gram @ q), 8)):
+            if len(tried) < _MOST_FINISHED and all(abs(start @ q) < 0.99 for q in tried):
+                tried.append(start)
+                ends.append(self._settle(start, limits.columns, self.tol, self.max_iter))
+                if ends[-1][1] <= self.tol:
+                    break
         scores = (self.matrix @ np.column_stack([right for right, _ in ends])).T
         values = np.linalg.norm(scores, axis=1)
         lefts = scores * reciprocal(values)[:, None]
         return [Axis(p, float(d), *end) for p, d, end in zip(lefts, values, ends, strict=True)]
 
-    def _settle(self, start: Floats, limit: Limit) -> tuple[Floats, float]:
+    def _settle(
+        self, start: Floats, limit: Limit, tol: float, n_sweeps: int
+    ) -> tuple[Floats, float]:
         """Return the q that `start` leads to, and how far the last sweep moved it."""
         right, step, last_move = start, 1.0, np.inf
-        for sweep in range(self.max_iter):
+        for sweep in range(n_sweeps):
             found = project_groups(self._gram @ right, self.groups, limit)
-            if (move := float(np.linalg.norm(found - right))) <= self.tol:
+            if (move := float(np.linalg.norm(found - right))) <= tol:
                 break
             if limit.rule == SOFT and sweep >= _UNDAMPED_SWEEPS and sweep % 10 == 0:
                 step, last_move = step if move < 0.9 * last_move else max(step / 2, 0.1), move
