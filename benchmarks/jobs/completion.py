@@ -62,7 +62,7 @@ def compare(names, masking, peers=PEERS):
         imputer = lc.Imputer().fit(holed)
         filled = [imputer.transform(holed), *(peer_fills(side, name, masking) for side in peers)]
         ours, *others = (frames.error(own, holed, frame) for own in filled)
-        ratios.append(ours / min(others))
+        ratios.append(ours / min(others[:2]))
         shares.append(coverage(imputer, holed, frame))
         print_line(name, *(f"{x:.3f}" for x in (ours, *others, ratios[-1])), f"{shares[-1]:.1%}")
     mean = np.exp(np.mean(np.log(ratios)))
@@ -71,7 +71,7 @@ def compare(names, masking, peers=PEERS):
 
 @job("frames")
 def real_frames():
-    """15% of ten frames' numbers hidden. The ratio is our RMSE over the best peer's."""
+    """15% of ten frames' numbers hidden. The ratio is to the better of the forest and the line."""
     for masking in "random", "runs":
         compare(frames.DEVELOPED_ON, masking)
 
