@@ -132,3 +132,34 @@ def low_rank_values(matrix: sp.csr_matrix, left: np.ndarray, right: np.ndarray) 
     return np.concatenate(
         [np.einsum("ij,ij->i", left[rows[p]], right[matrix.indices[p]], dtype=float) for p in parts]
     )
+
+
+def synthetic_orders(n_users: int, n_items: int, n_lines: int, seed: int = 0) -> Any:
+    """Make a year of a large shop's lines: user, item and time.
+
+    Items fall into small shelves, and shelves into departments. Each user favours three shelves,
+    strays into their departments, follows what is in fashion, and buys some things again. An item's
+    appeal follows a power law, and most items have a season.
+    """
+    import pandas as pd
+
+    random, shelf, department, n_weeks = np.random.default_rng(seed), 50, 2000, 52
+    activity = random.lognormal(0, 1, n_users)
+    users = np.repeat(np.arange(n_users), random.multinomial(n_lines, activity / activity.sum()))
+    weeks = np.minimum(random.random(n_lines) * n_weeks, n_weeks - 1e-6)
+    appeal = (random.permutation(n_items) + 20.0) ** -0.8
+    peaks, lengths = random.uniform(-5, n_weeks + 5, n_items), random.lognormal(2.5, 0.7, n_items)
+    anchors = random.choice(n_items, (n_users, 3), p=appeal / appeal.sum())
+    anchors = anchors[users, random.integers(0, 3, n_lines)]
+    reach = random.choice([shelf, department, n_items], n_lines, p=[0.5, 0.3, 0.2])
+    firsts, items = anchors // reach * reach, np.empty(n_lines, np.int64)
+    lasts = np.minimum(firsts + reach, n_items)
+    for week in range(n_weeks):
+        season = 0.1 + np.exp(-(((week - peaks) / lengths) ** 2))
+        totals, own = np.append(0, np.cumsum(appeal * season)), weeks.astype(int) == week
+        draws = random.uniform(totals[firsts[own]], totals[lasts[own]])
+        items[own] = np.clip(np.searchsorted(totals, draws) - 1, 0, n_items - 1)
+    is_repeat = (random.random(n_lines) < 0.1) & (users == np.roll(users, 1))
+    items = random.permutation(n_items)[np.where(is_repeat, np.roll(items, 1), items)]
+    times = 1_700_000_000 + (weeks * 7).astype(np.int64) * 86_400
+    return pd.DataFrame({"user": users, "item": items, "time": times})

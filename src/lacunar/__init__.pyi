@@ -32,6 +32,7 @@ from .models.knn.item_knn import ItemKNN as ItemKNN
 from .models.knn.user_knn import UserKNN as UserKNN
 from .models.linear.ease import EASE as EASE
 from .models.linear.next_item import NextItem as NextItem
+from .models.linear.rp3beta import RP3beta as RP3beta
 from .models.linear.spectral_filter import SpectralFilter as SpectralFilter
 from .models.nmf.model import NMF as NMF
 from .online.experiment import Experiment as Experiment

@@ -102,6 +102,16 @@ class FactorModel(Recommender):
     def embedding(self) -> Embedding:
         """Return the vectors whose products are the scores."""
         return Embedding(self.item_vectors(), self.item_offsets(), self._row_vectors)
+    def _scores_among(self, users: Users, columns: Indices) -> Floats:
+        vectors, offsets = self._items_scored
+        rows = np.arange(len(columns), dtype=np.int32).repeat(columns.shape[1])
+        pairs = products(self.user_vectors(users), vectors, rows, columns.ravel())
+        return offsets[columns] + pairs.reshape(columns.shape)
+
+    @property
+    def scores_sparsely(self) -> bool:
+        """Whether a list costs less than scoring every item."""
+        return self.ranks_only
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         if not self.column_factors_.any():

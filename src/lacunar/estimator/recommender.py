@@ -59,8 +59,13 @@ class Recommender(Catalogue):
         return self.fit_table(training_table(table, values, self.kinds, type(self).__name__))
 
     @exclusive
-    def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:
-        """`fit`, for a table that has been checked. An `earlier` fit to it may share its work."""
+    def fit_table(
+        self, table: Table, earlier: Self | None = None, *, start: Self | None = None, **inputs: Any
+    ) -> Self:
+        """`fit`, for a table that has been checked.
+
+        An `earlier` fit to it may share its work. One to most of its cells may be the `start`.
+        """
         attributes = vars(self).get("attributes_")
         table = titled(settled(table), attributes)
         if not table.cells.is_local and not self.runs_on_spark:
@@ -74,10 +79,12 @@ class Recommender(Catalogue):
             draft.n_fitted_items_, draft.last_event_ = table.shape[1], None
             draft.attributes_ = attributes
             draft.popularity_ = popularity(table.cells, draft.liked_)
-            if earlier is None:
-                draft._fit(table, **inputs)
-            else:
+            if earlier is not None:
                 draft._fit_after(table, earlier)
+            elif start is not None:
+                draft._fit_from(table, start)
+            else:
+                draft._fit(table, **inputs)
         return self
 
     @shared

@@ -82,6 +82,10 @@ class Scorer(Estimator):
         """As `_fit`, reusing what it can of a model fitted to the same table."""
         self._fit(table)
 
+    def _fit_from(self, table: Table, start: Self) -> None:
+        """As `_fit`, and sooner done by way of a fit to most of the same cells."""
+        self._fit(table)
+
     def _scores(self, users: Users) -> Floats:
         """Return a new array with every item's score for a few users."""
         raise NotImplementedError
@@ -106,6 +110,10 @@ class Scorer(Estimator):
         if search := self.search_for(users):
             return search[0].top(search[1], n, hidden, allowed)
         return top_in_blocks(lambda span: self.score_rows(users.part(span)), n, hidden, allowed)
+
+    def _scores_among(self, users: Users, columns: Indices) -> Floats:
+        """Score each user's own row of `columns`. By default, by scoring every item."""
+        return np.take_along_axis(self._list_rows(users), columns, 1)
 
     def _similar(self, columns: Indices, n: int, allowed: Flags) -> Top:
         """Rank the other items. By default, by the cosine between their sets of users."""
@@ -146,6 +154,11 @@ class Scorer(Estimator):
     @property
     def gives_probabilities(self) -> bool:
         """Whether the model knows how likely a user is to take an item within a horizon."""
+        return False
+
+    @property
+    def scores_sparsely(self) -> bool:
+        """Whether a list costs less than scoring every item."""
         return False
 
     @property
@@ -190,6 +203,10 @@ class Scorer(Estimator):
         scores = self._list_rows(users._replace(rows=rows))
         scores[~self.is_served(users.histories)] = self.popularity_
         return scores
+
+    def score_among(self, users: Users, columns: Indices) -> Floats:
+        """Score each user's own row of `columns` as lists do, for a few users who are served."""
+        return self._scores_among(users, columns)
 
     def top_lists(
         self,

@@ -46,5 +46,13 @@ class Popular(Fading):
         """Return an index of the items, and the queries of some `users`."""
         return self._popular_search(users.histories.shape[0])
 
+    def _scores_among(self, users: Users, columns: Indices) -> Floats:
+        return self.popularity_[columns]
+
+    @property
+    def scores_sparsely(self) -> bool:
+        """Whether a list costs less than scoring every item."""
+        return True
+
     def _explain(self, user: Users, column: int) -> Reasons:
         return Reasons({POPULARITY: self.popularity_[column]})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -110,10 +110,13 @@ class BayesianMF(RatingModel):
         """Try sizes, which matter little beyond a point."""
         return {"n_components": [7, 15, 31]}
 
-    def _fit(self, table: Table) -> None:
+    def _fit_from(self, table: Table, start: Self) -> None:
+        self._fit(table, start)
+
+    def _fit(self, table: Table, start: Self | None = None) -> None:
         rank = min(self.n_components, *table.shape)
         random = np.random.default_rng(self.random_state)
-        n_burned = int(_BURN_IN * self.max_iter)
+        n_burned = int(_BURN_IN * self.max_iter) if start is None else min(2, self.max_iter - 1)
         kept = np.unique(np.linspace(self.max_iter - 1, n_burned, self.n_draws).round().astype(int))
         n_vectors = 3 * len(kept) * table.shape[1] + 4 * sum(table.shape)
         size = 4 * padded_width(rank + 1, np.float32) * n_vectors
@@ -121,21 +124,29 @@ class BayesianMF(RatingModel):
         require_memory(size, job, "Lower n_draws, or use ALS.")
         self.effects_, self.unit_ = Biases.fit(table.cells, table.scale), table.scale.spread or 1.0
         cells = self._centred(table.cells)
-        self.basis_, of_items = (
-            gibbs.feature_basis(side, self.random_state)
-            if self.implicit
-            else np.empty((side.shape[1], 0), np.float32)
-            for side in (cells, cells.T)
-        )
+        self.basis_ = self._basis(cells) if start is None else start.basis_
+        of_items = self._basis(cells.T)
         features = gibbs.features_of(cells, self.basis_), gibbs.features_of(cells.T, of_items)
-        chain = islice(gibbs.sample(cells, rank, features, random), self.max_iter)
+        state = start and start._last_state
+        chain = islice(gibbs.sample(cells, rank, features, random, state), self.max_iter)
         sweeps = zip(track(range(self.max_iter), "Bayesian MF"), chain, strict=True)
         draws = [draw for number, draw in sweeps if number in kept]
-        self.item_draws_ = np.stack([draw.columns[:, : rank + 1] for draw in draws], axis=1)
+        vectors = [draw.columns[:, : rank + 1] for draw in draws]
+        self.item_draws_ = np.stack(vectors, axis=1, dtype=np.float16)  # Far finer than a draw.
         self.noises_ = np.array([draw.noise for draw in draws])
         self.user_precisions_ = np.array([draw.row_prior.precision for draw in draws])
         self.user_loadings_ = np.array([draw.row_prior.loadings for draw in draws])
         self.item_precisions_ = np.array([draw.column_prior.precision for draw in draws])
+
+    def _basis(self, cells: Cells) -> Floats:
+        if not self.implicit:
+            return np.empty((cells.shape[1], 0), np.float32)
+        return gibbs.feature_basis(cells, self.random_state)
+
+    @property
+    def _last_state(self) -> tuple[Floats, gibbs.Prior, float]:
+        prior = gibbs.Prior(self.user_precisions_[-1], self.user_loadings_[-1])
+        return self.item_draws_[:, -1], prior, float(self.noises_[-1])
 
     def _centred(self, cells: Cells) -> Cells:
         return in_units(cells, self.effects_.mean, self.unit_)
@@ -230,7 +241,7 @@ class BayesianMF(RatingModel):
         features = gibbs.features_of(histories, self.basis_[items])
         means = user_side.means(self._centred(histories), features)[..., : user_side.size]
         n_fitted = self.n_fitted_items_
-        typical = self.item_draws_[: n_fitted : 1 + n_fitted // 200].mean(axis=0)
+        typical = self.item_draws_[: n_fitted : 1 + n_fitted // 200].mean(axis=0, dtype=np.float32)
         item_side = self._as_draws(means, self.item_precisions_, typical[:, None])
         found = item_side.means(self._centred(cells), np.empty((len(new_columns), 0), np.float32))
         self.item_draws_[new_columns] = found[..., : item_side.size]
@@ -272,7 +283,8 @@ class BayesianMF(RatingModel):
     @cached_property
     def _by_direction(self) -> Directions:
         """Compare the items' factors in the metric of the users' covariance."""
-        factors = self.item_draws_[..., :-1] - self.item_draws_[..., :-1].mean(axis=0)
+        factors = self.item_draws_[..., :-1].astype(np.float32)
+        factors -= factors.mean(axis=0)
         root = np.linalg.cholesky(np.linalg.inv(self.user_precisions_)[:, :-1, :-1])
         whitened = (factors.transpose(1, 0, 2) @ root.astype(np.float32)).transpose(1, 0, 2)
         return Directions(whitened.reshape(len(factors), -1), self.table_.cells.column_counts())

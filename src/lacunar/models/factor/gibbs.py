@@ -123,15 +123,25 @@ class _Side:
 
 
 def sample(
-    cells: Cells, rank: int, features: tuple[Floats, Floats], random: np.random.Generator
+    cells: Cells,
+    rank: int,
+    features: tuple[Floats, Floats],
+    random: np.random.Generator,
+    start: tuple[Floats, Prior, float] | None = None,
 ) -> Iterator[Draw]:
-    """Yield the state after each sweep, without end."""
+    """Yield the state after each sweep, without end.
+
+    It may `start` from another chain's columns, rows' prior and noise.
+    """
     size = rank + 1
     rows, columns = (
         _Side(side, own, padded(0.1 * random.standard_normal((side.shape[0], size), np.float32)))
         for side, own in zip((cells, cells.T), features, strict=True)
     )
     noise, sweep = 0.7, 0
+    if start is not None:
+        columns.vectors, noise, sweep = padded(start[0], np.float32), start[2], _SETTLING_SWEEPS
+        rows.draw(columns, start[1], noise, random)
     while True:
         row_prior, column_prior = (side.draw_prior(size, random) for side in (rows, columns))
         rows.draw(columns, row_prior, noise, random)

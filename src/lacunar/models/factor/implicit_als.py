@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
 from lacunar.models.convergence import Factors, Stop, converge
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
+from lacunar.runtime.parameters import Count, NonNegative, Positive, Share
 from lacunar.validation.hold_out import FOR_LISTS, sample_rows
 from lacunar.validation.search import Axis, Search
 
@@ -66,7 +66,7 @@ class ImplicitALS(FactorModel, Fading):
         The number of factors of each user and item.
     penalty, confidence
         "auto" chooses by nDCG@10 on held-out cells. Beyond 25 million cells it does so on a sample
-        of the users, and scales the penalty to the whole table.
+        of the users, and scales the penalty to the whole table. "usual" is where it starts.
     frequency_exponent
         Above 0, a row's penalty grows with this power of its total weight, as in Rendle,
         Krichene, Zhang and Koren (2022).
@@ -84,8 +84,8 @@ class ImplicitALS(FactorModel, Fading):
     ranks_only: ClassVar[bool] = True
 
     n_components: Count = 64
-    penalty: Positive | Automatic = "auto"
-    confidence: NonNegative | Automatic = "auto"
+    penalty: Positive | Literal["auto", "usual"] = "auto"
+    confidence: NonNegative | Literal["auto", "usual"] = "auto"
     frequency_exponent: Share = 0.0
     max_iter: Count = 50
     tol: NonNegative = 5e-4
@@ -98,15 +98,20 @@ class ImplicitALS(FactorModel, Fading):
     item_gram_: Floats = learned("rank", "rank")
 
     def cost(self, cells: Cells) -> float:
-        """Estimate the operations of a fit, with the search for its weights."""
-        return 2500.0 * self.n_components * cells.size
+        """Estimate the operations of a fit, with any search for its weights."""
+        n_sweeps = min(self.max_iter, 9) + 30 * ("auto" in (self.penalty, self.confidence))
+        n_vectors = sum(cells.shape) * self.n_components / 8  # Each is also turned, densely.
+        return 50.0 * n_sweeps * self.n_components * (cells.size + n_vectors)
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes, and the two kinds of penalty. Each fit chooses its own "auto" weights."""
         sizes = [size for size in (16, 32, 64, 128, 256) if size <= max(16, min(table.shape))]
         return {"frequency_exponent": [0.0, 0.5], "n_components": sizes}
 
-    def _fit(self, table: Table) -> None:
+    def _fit_from(self, table: Table, start: Self) -> None:
+        self._fit(table, start)
+
+    def _fit(self, table: Table, start: Self | None = None) -> None:
         self._set_clock(table)
         cells, rank = self._graded(table.cells), min(self.n_components, *table.shape)
         size = 4 * rank * (3 * sum(table.shape) + 12 * rank)
@@ -116,6 +121,9 @@ class ImplicitALS(FactorModel, Fading):
         factors.columns[:, :rank] = random.standard_normal((table.shape[1], rank), np.float32)
         shares = cells.T.counts / max(cells.size, 1)
         factors.columns[:] *= np.sqrt(shares)[:, None].astype(np.float32)
+        if start is not None:
+            factors.rows[:, :rank] = start.row_factors_
+            factors.columns[:, :rank] = start.column_factors_
         weights = self._choose_weights(cells, factors, random)
         self.penalty_, self.confidence_ = weights.penalty, weights.confidence
 
@@ -160,7 +168,7 @@ class ImplicitALS(FactorModel, Fading):
 
         The usual values are judgements, and only where the search starts. Given ones are kept.
         """
-        is_auto = self.penalty == "auto", self.confidence == "auto"
+        is_auto = isinstance(self.penalty, str), isinstance(self.confidence, str)
         typical = (Scale.of(cells).mean or 1.0) if any(is_auto) else 1.0
         top_value = (spectral_norm(cells.apply(np.ones_like), 0.01) or 1.0) if is_auto[0] else 1.0
 

@@ -1,35 +1,59 @@
 """Recommenders whose score is a sum of item-to-item weights over the user's interactions."""
 
+import math
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linalg.operator import sparse_product
+from lacunar.compute.ranking.heap import Top
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.weighted_rows import add_sparse_rows
 from lacunar.data.interactions import interactions
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
+from lacunar.models.linear.sparse_scores import Floor, best_of_product, product_among
+
+_PAIRS_A_CELL, _NEVER_THINNED = 100, 3000  # Judgements. No user in the benchmarks is thinned.
 
 
 @estimator
 class LinearModel(Recommender):
-    """Scores are `x W`, for x a user's interactions. A model supplies two ways to read W.
+    """Scores are `x W`, for x a user's interactions. A model supplies W, or two ways to read it.
 
     An absent cell is no interaction. Items that come with an update have no weights, and score 0.
     """
 
     ranks_only: ClassVar[bool] = True
 
+    @property
+    def sparse_weights(self) -> Cells | None:
+        """W, if it is sparse. A list then costs what the history reaches."""
+        return None
+
+    @property
+    def scores_sparsely(self) -> bool:
+        """Whether a list costs less than scoring every item."""
+        return self.sparse_weights is not None
+
     def _add_scores(self, liked: Cells, out: Floats) -> None:
         """Add `liked @ W` to the float32 zeros of `out`."""
-        raise NotImplementedError
+        add_sparse_rows(liked, self._sparse, out)
 
     def _weights_towards(self, column: int) -> Floats:
         """Return a column of W."""
-        raise NotImplementedError
+        weights: Floats = self._sparse.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
+        return weights
+
+    @property
+    def _sparse(self) -> Cells:
+        if self.sparse_weights is None:
+            raise NotImplementedError
+        return self.sparse_weights
 
     def _inputs(self, histories: Cells) -> Cells:
         """Return x. By default it is 1 for each interaction."""
@@ -51,6 +75,25 @@ class LinearModel(Recommender):
         n_added = n_items - self.n_fitted_items_
         return np.pad(scores, [(0, 0), (0, n_added)]) if n_added else scores
 
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if not self.scores_sparsely:
+            return super()._top(users, n, hidden, allowed)
+        liked = self._liked(users.histories)
+        return best_of_product(liked, self._sparse, self._floor, n, hidden, allowed)
+
+    def _scores_among(self, users: Users, columns: Indices) -> Floats:
+        if not self.scores_sparsely:
+            return super()._scores_among(users, columns)
+        return self.with_spreads(users, columns)[0]
+
+    def with_spreads(self, users: Users, columns: Indices) -> tuple[Floats, Floats]:
+        """Return a sparse model's scores of each user's `columns`, and their spread over all."""
+        return product_among(self._liked(users.histories), self._sparse, columns)
+
+    @cached_property
+    def _floor(self) -> Floor:
+        return Floor.of(np.zeros(len(self.popularity_)))
+
     def _column(self, column: int) -> Floats:
         is_fitted = column < self.n_fitted_items_
         return self._weights_towards(column) if is_fitted else np.zeros(self.n_fitted_items_)
@@ -69,6 +112,19 @@ class LinearModel(Recommender):
 def gram_cost(cells: Cells) -> float:
     """Estimate the operations of XᵀX. They are scattered, so each counts tenfold."""
     return 10 * float(np.square(cells.counts, dtype=np.float64).sum())
+
+
+def without_robots(cells: Cells) -> Cells:
+    """Thin out any row whose pairs of cells would cost more than `_PAIRS_A_CELL` for each cell.
+
+    Someone with so many items says little of which go together.
+    """
+    longest = max(math.isqrt(_PAIRS_A_CELL * cells.size), _NEVER_THINNED)
+    if cells.counts.max(initial=0) <= longest:
+        return cells
+    strides = 1 + (cells.counts - 1) // longest
+    places = np.arange(cells.size) - cells.indptr[:-1].repeat(cells.counts)
+    return cells.keep(places % strides.repeat(cells.counts) == 0)
 
 
 def used_shape(cells: Cells) -> tuple[int, int]:

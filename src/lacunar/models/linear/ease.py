@@ -26,13 +26,13 @@ from lacunar.models.linear.ease_solvers import (
 )
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.memory import format_bytes, free_memory, require_memory
-from lacunar.runtime.parameters import Automatic, Positive, Share
+from lacunar.runtime.parameters import Automatic, Count, Positive, Share
 from lacunar.validation.hold_out import FOR_LISTS
 from lacunar.validation.search import NDCG_GAIN, Axis, Search
 
 # Judgements. An exact solution ranks a little better, in cubic time and 3.6 GB at 30,000 items.
 _MOST_EXACT_ITEMS, _MOST_EXACT_USERS, MOST_ITEMS = 30_000, 15_000, 100_000
-_TUNED_SIDE, _POLICY = 2500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
+_TUNED_SIDE, _POLICY = 1500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
 _FORGOTTEN = 0.01  # A judgement: a fit gains nothing from what has faded this far.
 _OTHER_MODELS = "Use ImplicitALS or ItemKNN, or set method='local'."
 
@@ -69,7 +69,7 @@ class EASE(LinearModel, Fading):
     Parameters
     ----------
     penalty
-        "auto" chooses by nDCG@10 on held-out cells, among the 2,500 most popular items if both
+        "auto" chooses by nDCG@10 on held-out cells, among the 1,500 most popular items if both
         sides are larger. "usual" is where that search starts, `1.2 sqrt(Σ X²)`.
     method
         "items" and "users" are exact, and invert that side. "local" regresses each item on the
@@ -80,8 +80,11 @@ class EASE(LinearModel, Fading):
     frequency_exponent
         Item i's penalty is multiplied by `d_i ** frequency_exponent`, for its d_i users.
     popularity_exponent
-        `W[i, j]` is multiplied by `(d_i / d_j) ** popularity_exponent`. `Auto` sets all three
-        exponents to "auto".
+        `W[i, j]` is multiplied by `(d_i / d_j) ** popularity_exponent`. Each of the three
+        exponents may be "auto".
+    max_neighbors
+        Keeps only so many of the largest weights from each item, which makes lists quicker and
+        files smaller. It applies to the method "items".
     """
 
     penalty: Positive | Literal["auto", "usual"] = "auto"
@@ -89,6 +92,7 @@ class EASE(LinearModel, Fading):
     user_exponent: Share | Automatic = 0.0
     frequency_exponent: Share | Automatic = 0.0
     popularity_exponent: float | Automatic = 0.0
+    max_neighbors: Count | None = None
 
     penalty_: float = learned()
     exponents_: Floats = learned(3)
@@ -132,6 +136,8 @@ class EASE(LinearModel, Fading):
             kept = earlier._grams.get(key)
             self._grams[key] = gram_for(weighted, method) if kept is None else kept
         solution = solve(weighted, method, setting.penalty, self._grams.get(key))
+        if isinstance(solution, ByItems) and (self.max_neighbors or np.inf) < len(self.used_):
+            solution = solution.pruned(self.max_neighbors or 0)
         self.by_items_ = solution if isinstance(solution, ByItems) else None
         self.by_users_ = solution if isinstance(solution, ByUsers) else None
         self.local_ = solution if isinstance(solution, Local) else None
@@ -208,6 +214,8 @@ class EASE(LinearModel, Fading):
         )
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
+        if self.scores_sparsely:
+            return super()._add_scores(liked, out)
         positions = self._positions[liked.indices]
         used = Cells(liked.indptr, positions, liked.values, len(self.used_)).keep(positions >= 0)
         shape = len(out), len(self.used_)
@@ -215,6 +223,18 @@ class EASE(LinearModel, Fading):
         _write_scores(self._solution, self.scales_, used, scores)
         if scores is not out:
             out[:, self.used_] = scores
+        return None
+
+    @cached_property
+    def sparse_weights(self) -> Cells | None:
+        """W, if it is sparse."""
+        if self.local_ is None:
+            return None
+        weights, n_items = self.local_.weights, self.n_fitted_items_
+        ratios = self.scales_[weights.indices] / self.scales_.repeat(weights.counts)
+        counts = np.zeros(n_items + 1, np.int64)
+        counts[self.used_ + 1] = weights.counts
+        return Cells(counts.cumsum(), self.used_[weights.indices], weights.values * ratios, n_items)
 
     def _weights_towards(self, column: int) -> Floats:
         weights = np.zeros(self.n_fitted_items_)

@@ -38,6 +38,11 @@ class ByItems:
         """Return a column of W."""
         return self.weights[:, column]
 
+    def pruned(self, kept: int) -> "Local":
+        """Return only the largest weights from each item."""
+        rows = spans(len(self.weights), 256)
+        return Local(Cells.stacked(parallel_map(lambda r: largest(self.weights[r], kept), rows)))
+
 
 @dataclass(frozen=True)
 class ByUsers:
@@ -88,7 +93,7 @@ class ByUsers:
 
 @dataclass(frozen=True)
 class Local:
-    """The largest weights towards each item, which come from a regression on the items near it."""
+    """The largest weights: of W, or towards each item from a regression on the items near it."""
 
     weights: Cells = shaped("used", "used")
 
@@ -133,6 +138,15 @@ def ridge_inverse(gram: Floats, penalty: float | Floats) -> Floats:
     return gram
 
 
+def largest(weights: Floats, kept: int) -> Cells:
+    """Return each row's `kept` entries of the largest size."""
+    n_rows, n_columns = weights.shape
+    columns = np.sort(np.argpartition(-np.abs(weights), kept - 1)[:, :kept]).astype(np.int32)
+    values = np.take_along_axis(weights, columns, 1).ravel()
+    cells = Cells(np.arange(n_rows + 1) * kept, columns.ravel(), values, n_columns)
+    return cells.where(lambda values: values != 0)
+
+
 def _as_weights(inverse: Floats) -> Floats:
     """Overwrite P with `I - P / diag(P)`."""
     scales = -1 / inverse.diagonal()
@@ -161,9 +175,9 @@ def _local_weights(cells: Cells, penalty: float) -> Cells:
         block = np.concatenate([core, _context(core, near)])
         inverse = ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty)
         towards = _as_weights(inverse)[:, : len(core)].T
-        largest = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
-        sources[core, : largest.shape[1]] = block[largest]
-        weights[core, : largest.shape[1]] = np.take_along_axis(towards, largest, axis=1)
+        places = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
+        sources[core, : places.shape[1]] = block[places]
+        weights[core, : places.shape[1]] = np.take_along_axis(towards, places, axis=1)
 
     cores = _cores(near, np.argsort(-cells.T.counts, kind="stable"))
     for step in track(spans(len(cores), 32), "EASE"):

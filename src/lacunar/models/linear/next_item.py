@@ -7,15 +7,13 @@ import numpy as np
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.linalg.inverse import gram_of_columns
 from lacunar.compute.linalg.operator import sparse_product
-from lacunar.compute.ranking.top_n import top_of_scores
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.weighted_rows import add_sparse_rows
 from lacunar.data.occasions import Occasions
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
 from lacunar.models.linear.base import LinearModel
-from lacunar.models.linear.ease_solvers import ridge_inverse
+from lacunar.models.linear.ease_solvers import largest, ridge_inverse
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, Positive
 from lacunar.runtime.progress import track
@@ -99,15 +97,15 @@ class NextItem(LinearModel):
             chain = [chain[2] @ (chain[1] @ chain[0])]
         links, kept = list(map(_cells, chain)), min(self.max_neighbors, n_items)
 
-        def largest(span: slice) -> Cells:
+        def panel_of(span: slice) -> Cells:
             panel = inverse[span].T
             for link in links:
                 panel = sparse_product(link, panel)
-            return _largest(np.ascontiguousarray(panel.T), kept)
+            return largest(np.ascontiguousarray(panel.T), kept)
 
         panels = spans(len(head), _PANEL)
         steps = track(spans(len(panels), 16), "NextItem")
-        rows = [part for step in steps for part in parallel_map(largest, panels[step])]
+        rows = [part for step in steps for part in parallel_map(panel_of, panels[step])]
         # A rare item beyond the inverse is taken to occur with no other, so its row is a quotient.
         rare = diags_array(1 / (squares + ridges)[tail]) @ (
             baskets.T.tocsr()[tail] @ pairs @ baskets
@@ -119,12 +117,10 @@ class NextItem(LinearModel):
         occasions = Occasions(histories, self.liked_)
         return occasions.with_values(occasions.sums(_shares(occasions) * _recency(occasions.steps)))
 
-    def _add_scores(self, inputs: Cells, out: Floats) -> None:
-        add_sparse_rows(inputs, self.weights_, out)
-
-    def _weights_towards(self, column: int) -> Floats:
-        weights: Floats = self.weights_.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
-        return weights
+    @property
+    def sparse_weights(self) -> Cells:
+        """W."""
+        return self.weights_
 
     def _is_coherent(self) -> bool:
         return super()._is_coherent() and self.weights_.shape[0] == self.n_fitted_items_
@@ -153,13 +149,3 @@ def _cells(matrix: Any) -> Cells:
     (matrix := matrix.tocsr()).sort_indices()
     arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     return Cells(*arrays, matrix.data.astype(np.float32), matrix.shape[1])
-
-
-def _largest(weights: Floats, kept: int) -> Cells:
-    """Return each row's `kept` entries of the largest size."""
-    n_rows, n_columns = weights.shape
-    everything = Cells.empty(n_rows, n_columns), np.ones(n_columns, np.bool_)
-    columns = np.sort(top_of_scores(np.abs(weights), kept, *everything).indices)
-    values = np.take_along_axis(weights, columns, 1).ravel()
-    cells = Cells(np.arange(n_rows + 1) * kept, columns.ravel(), values, n_columns)
-    return cells.where(lambda values: values != 0)

@@ -1,24 +1,30 @@
 """Weights for adding up several models' scores, chosen by the nDCG of the lists that result."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.ranking.heap import EMPTY
+from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
 from lacunar.estimator.histories import Users
 from lacunar.estimator.recommender import Recommender
-from lacunar.runtime.threads import parallel_map
+from lacunar.models.linear.sparse_scores import top_among, united
+from lacunar.runtime.threads import parallel_map, spans
 from lacunar.validation.metrics import Hits
+from lacunar.validation.search import Search
 
 DEPTH = 30
 """How much of each list is judged. Ten places tell close candidates apart less surely."""
 
-_POOLED, _PARTS = 40, 6  # Judgements: a deeper pool and finer shares cost time, and gain little.
+POOLED, _PARTS = 40, 6  # Judgements: a deeper pool and finer shares cost time, and gain little.
+USERS_AT_ONCE = 512
+
+MOST_SCORED = 20_000
+"""Beyond so many items, a list comes from a pool of candidates. A judgement."""
 
 
 class Blend(NamedTuple):
@@ -31,49 +37,68 @@ class Blend(NamedTuple):
 
 
 def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Blend:
-    """Try every mix of up to `most` models, in sixths. Of equal mixes, the simplest wins.
+    """From the best model, move a sixth at a time while that helps, among up to `most` models.
 
     Scores are first put on one scale, by how far each model's best stand above the rest.
     """
     rows = np.flatnonzero(relevant.counts).astype(np.int32)
-    relevant = relevant.take(rows)
-    items, scores = _pool(models, Users(models[0].table_.cells.take(rows), rows))
-    is_empty, nothing = items == EMPTY, Cells.empty(*items.shape)
-    padded_items = np.pad(items, [(0, 0), (0, 1)], constant_values=EMPTY)
+    relevant, users = relevant.take(rows), Users(models[0].table_.cells.take(rows), rows)
+    pool = Pool.of(models, users, POOLED, users.histories, np.ones(relevant.shape[1], np.bool_))
+    masked = (np.ma.array(own, mask=pool.items == EMPTY) for own in pool.scores)
+    spreads = np.array([own.std(axis=1).mean() or 1.0 for own in masked])
 
-    def ndcg_of(weights: Floats) -> float:
-        mixed = np.where(is_empty, -np.inf, np.tensordot(weights.astype(np.float32), scores, 1))
-        places = top_of_scores(mixed, DEPTH, nothing, np.ones(items.shape[1], np.bool_)).indices
-        lists = np.take_along_axis(padded_items, np.minimum(places, items.shape[1]), 1)
-        return float(Hits(lists, relevant, DEPTH).ndcg.mean())
+    def ndcg(parts: tuple[int, ...]) -> float:
+        return float(Hits(pool.best(parts / spreads, DEPTH).indices, relevant, DEPTH).ndcg.mean())
 
-    spreads = np.array(
-        [np.ma.array(own, mask=is_empty).std(axis=1).mean() or 1.0 for own in scores]
-    )
-    deals = combinations_with_replacement(range(len(models)), _PARTS)
-    mixes = sorted((deal for deal in deals if len(set(deal)) <= most), key=lambda d: len(set(d)))
-    options = [np.bincount(mix, minlength=len(models)) / _PARTS for mix in mixes]
-    reached = parallel_map(lambda shares: ndcg_of(shares / spreads), options)
-    shares = options[int(np.argmax(reached))]
+    search, units = Search(ndcg), np.eye(len(models), dtype=int)
+    singles = [tuple(_PARTS * unit) for unit in units]
+    best, moved = max(singles, key=search.score), True
+    while moved:
+        steps = (best - giver + taker for giver, taker in permutations(units, 2))
+        options = [tuple(s) for s in steps if s.min() >= 0 and np.count_nonzero(s) <= most]
+        best, before = max([best, *options], key=search.score), best
+        moved = best != before
+    shares = np.array(best) / _PARTS
     weights = shares * spreads[np.argmax(shares)] / spreads
-    return Blend(reached[: len(models)], shares, weights, max(reached))
+    return Blend(list(map(search.score, singles)), shares, weights, search.score(best))
 
 
-def _pool(models: Sequence[Recommender], users: Users) -> tuple[Indices, Floats]:
-    """Return the items that any model ranks high for each user, and every model's scores there."""
-    n_users, n_items = users.histories.shape
-    allowed, n = np.ones(n_items, np.bool_), min(_POOLED, n_items)
+class Pool(NamedTuple):
+    """The items that any model ranks high for each user, and every model's scores of them."""
 
-    def pool(span: slice) -> tuple[Indices, Floats]:
-        part = users.part(span)
-        scores = [model.score_rows(part).astype(np.float32, copy=False) for model in models]
-        items = np.sort(
-            np.hstack([top_of_scores(s, n, part.histories, allowed).indices for s in scores])
-        )
-        items[:, 1:][items[:, 1:] == items[:, :-1]] = EMPTY
-        return items, np.array(
-            [np.take_along_axis(s, np.minimum(items, n_items - 1), 1) for s in scores]
-        )
+    items: Indices
+    scores: Floats
 
-    items, scores = zip(*parallel_map(pool, row_blocks(n_users, n_items)), strict=True)
-    return np.concatenate(items), np.concatenate(scores, axis=1)
+    @classmethod
+    def of(
+        cls, models: Sequence[Recommender], users: Users, n: int, hidden: Cells, allowed: Flags
+    ) -> "Pool":
+        """Take each model's best `n`. A place that would repeat an item is `EMPTY`."""
+        n_users, n_items = users.histories.shape
+        n, is_sparse = min(n, n_items), all(model.scores_sparsely for model in models)
+
+        def pool(span: slice) -> Pool:
+            part, skipped = users.part(span), hidden.part(span)
+            rows = {m: m.score_rows(part) for m in models if not m.scores_sparsely}
+            tops = [
+                top_of_scores(rows[m].astype(np.float32, copy=False), n, skipped, allowed)
+                if m in rows
+                else m.best_items(part, n, skipped, allowed)
+                for m in models
+            ]
+            items = united(*(top.indices for top in tops))
+            safe = np.minimum(items, n_items - 1)
+            scores = [
+                np.take_along_axis(rows[m], safe, 1) if m in rows else m.score_among(part, safe)
+                for m in models
+            ]
+            return cls(items, np.array(scores, np.float32))
+
+        blocks = spans(n_users, USERS_AT_ONCE) if is_sparse else row_blocks(n_users, n_items)
+        items, scores = zip(*parallel_map(pool, blocks), strict=True)
+        return cls(np.concatenate(items), np.concatenate(scores, axis=1))
+
+    def best(self, weights: Floats, n: int) -> Top:
+        """Rank the pool by the weighted sum of the scores."""
+        mixed = np.tensordot(weights.astype(np.float32), self.scores, 1)
+        return top_among(self.items, mixed, n)

@@ -20,17 +20,23 @@ from lacunar.models.factor.bayesian_mf import BayesianMF
 from lacunar.models.factor.implicit_als import ImplicitALS
 from lacunar.models.knn.item_knn import ItemKNN
 from lacunar.models.linear.base import used_shape
-from lacunar.models.linear.ease import EASE
-from lacunar.models.linear.spectral_filter import SpectralFilter
+from lacunar.models.linear.ease import EASE, MOST_ITEMS
+from lacunar.models.linear.rp3beta import RP3beta
+from lacunar.models.linear.spectral_filter import SpectralFilter, largest_rank
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.progress import track
-from lacunar.selection.auto.blending import best_blend
-from lacunar.validation.hold_out import FOR_ERRORS, FOR_LISTS
+from lacunar.selection.auto.blending import MOST_SCORED, best_blend
+from lacunar.validation.hold_out import FOR_ERRORS, FOR_LISTS, HoldOut
 from lacunar.validation.search import Search
 
 # Judgements. More work admits slower candidates, and more held-out cells rank them more surely.
-WORK = 2e13  # The operations that one leaderboard may take, refits included.
-_FOR_LISTS = replace(FOR_LISTS, max_rows=4000)
+_WORK, _WORK_A_CELL = 2e12, 3e6  # The operations that one leaderboard may take.
+_CHEAP = 1e11  # A model that costs less is not worth a quick form first.
+_CONTENDER = 0.8  # A quick form must reach this share of the best nDCG to earn its full one.
+_FEW_HELD_OUT = 0.02  # With a smaller share of the cells held out, fitting again gains nothing.
+_CHAIN_GAIN = 0.015  # The share of its RMSE that the short chain sheds by running on.
+_MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
+_FOR_LISTS = replace(FOR_LISTS, max_rows=2500)
 _FOR_RATINGS = replace(FOR_ERRORS, max_folds=1, min_cells=100)
 
 
@@ -47,68 +53,121 @@ class Result:
 def for_lists(
     table: Table, budget: float, seed: int, *, blend: bool
 ) -> tuple[list[Recommender], Floats, list[Result]]:
-    """Return the unfitted models to blend, their weights, and the leaderboard."""
+    """Return the fitted models to blend, their weights, and the leaderboard."""
     if not budget:
-        return [Popular()], np.ones(1), []
+        return [Popular().fit_table(table)], np.ones(1), []
     is_liked = partial(is_interaction, threshold=liking_threshold(table))
     folds = _FOR_LISTS.folds(table.cells, np.random.default_rng(seed))
     if not folds or not _FOR_LISTS.is_enough(test := folds[0].test.where(is_liked)):
-        return [EASE(random_state=seed) if table.shape[1] <= 30_000 else Popular()], np.ones(1), []
+        model = EASE(random_state=seed) if table.shape[1] <= 30_000 else Popular()
+        return [model.fit_table(table)], np.ones(1), []
     liked = table.cells.where(is_liked)
-    candidates = {model: 2 * model.cost(liked) for model in _rankers(liked, table.kind)}
-    fitted, refused = _fit_within(candidates, budget, table, folds[0].train, seed)
+    race, fitted = _Race(table, folds[0], liked, budget, seed), list[Recommender]()
+    ndcg = Search[Recommender](lambda model: held_out.score(model, test)).score
+    ladders = _rankers(liked, table.kind)
+    for ladder in track(ladders, "Comparing models"):
+        while ladder[1:] and ladder[1].cost(liked) <= _CHEAP:
+            del ladder[0]
+        if not race.enter(ladder[0]):
+            ladder.clear()
+    for best, *later in filter(None, ladders):
+        for model in later:
+            if ndcg(best) >= _CONTENDER * max(map(ndcg, race.fitted)) and race.enter(model):
+                best = max(best, model, key=ndcg)
+        fitted.append(best)
     blended = best_blend(fitted, test, most=3 if blend else 1)
     lines = list(zip(map(_name, fitted), blended.singles, blended.shares.tolist(), strict=True))
     chosen = np.argsort(-blended.shares, kind="stable")[: np.count_nonzero(blended.shares)]
     if len(chosen) > 1:
         lines.append(("Blend", blended.ndcg, 1.0))
-    results = _results("ndcg", sorted(lines, key=lambda line: -line[1]), refused)
-    return [fitted[k].resolved() for k in chosen], blended.weights[chosen], results
+    results = _results("ndcg", sorted(lines, key=lambda line: -line[1]), race.refused)
+    return [race.completed(fitted[k]) for k in chosen], blended.weights[chosen], results
 
 
 def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, list[Result]]:
-    """Return the unfitted model with the least error, and the leaderboard."""
+    """Return the fitted model with the least error, and the leaderboard."""
     if not budget:
-        return Baseline(), []
+        return Baseline().fit_table(table), []
     if not (folds := _FOR_RATINGS.folds(cells := table.cells, np.random.default_rng(seed))):
-        return BayesianMF(random_state=seed) if table.n_cells < 10_000 else Baseline(), []
-    bayesian = BayesianMF(n_components=31 if cells.size > 300_000 else 15, random_state=seed)
-    short_chain = bayesian.clone(max_iter=60, n_draws=24)
-    refits: dict[Recommender, Recommender] = {short_chain: bayesian}
-    models: list[Recommender] = [Baseline(), ALS(), short_chain, SoftImpute()]
-    candidates = {m: m.cost(cells) + refits.get(m, m).cost(cells) for m in models}
-    fitted, refused = _fit_within(candidates, budget, table, folds[0].train, seed)
-    search = Search[Recommender](lambda model: held_out.score(model, folds[0].test))
-    best = search.grid(fitted, "Scoring models")
-    lines = [(_name(model), -search.score(model), float(model is best)) for model in fitted]
-    results = _results("rmse", sorted(lines, key=lambda line: line[1]), refused)
-    return refits.get(best) or best.resolved(), results
+        model = BayesianMF(random_state=seed) if table.n_cells < 10_000 else Baseline()
+        return model.fit_table(table), []
+    race = _Race(table, folds[0], cells, budget, seed)
+    chain = BayesianMF(n_components=31 if cells.size > 300_000 else 15, max_iter=70, n_draws=24)
+    short_chain = chain.clone(max_iter=20, n_draws=8)
+    for model in track([Baseline(), ALS(), short_chain], "Comparing models"):
+        race.enter(model, chain.cost(cells) * (model is short_chain))
+    error = Search[Recommender](lambda model: -held_out.score(model, folds[0].test)).score
+
+    def outlook(model: Recommender) -> float:
+        return error(model) * (1 - _CHAIN_GAIN * (model is short_chain))
+
+    if min(race.fitted, key=outlook) is not short_chain:
+        race.enter(SoftImpute())
+    best = min(race.fitted, key=outlook)
+    lines = [(_name(model), error(model), float(model is best)) for model in race.fitted]
+    results = _results("rmse", sorted(lines, key=lambda line: line[1]), race.refused)
+    if best is short_chain:
+        return chain.set_params(random_state=seed).fit_table(table, start=short_chain), results
+    return best.resolved().fit_table(table), results
 
 
-def _rankers(liked: Cells, kind: str) -> list[Recommender]:
-    """Return the candidates in order of promise."""
-    # A large table supports more factors, as far as a fifth of the work allows.
-    most = min(np.sqrt(liked.size) / 3, min(used_shape(liked)) / 8)
+def _rankers(liked: Cells, kind: str) -> list[list[Recommender]]:
+    """Return each family's forms, from the quickest. The families are in order of promise."""
+    n_users, n_items = used_shape(liked)
+    # A large table supports more factors.
+    most = min(np.sqrt(liked.size) / 3, min(n_users, n_items) / 8)
     larger = (ImplicitALS(n_components=size) for size in (256, 128) if size <= most)
-    als = next((model for model in larger if 2 * model.cost(liked) <= WORK / 5), ImplicitALS())
-    ease = EASE(user_exponent="auto", frequency_exponent="auto", popularity_exponent="auto")
-    return [Popular(), als, ease, SpectralFilter(), *([ItemKNN()] if kind == "counts" else [])]
+    limit = max(2 * _CHEAP, _WORK_A_CELL / 10 * liked.size)
+    als = next((model for model in larger if model.cost(liked) <= limit), ImplicitALS())
+    quick = ImplicitALS(penalty="usual", confidence="usual", max_iter=5)
+    families: list[list[Recommender]] = [[Popular()], [quick, als]]
+    # The exponents are the commonest choice of EASE's own search, on the tables of docs/models.md.
+    ease = EASE(
+        user_exponent=0.25, frequency_exponent=0.5, popularity_exponent=0.1, max_neighbors=300
+    )
+    if min(n_users, n_items) ** 3 > _MOST_EXACT_WORK or liked.shape[1] > MOST_ITEMS:
+        spectral = SpectralFilter(n_components=largest_rank(liked), alpha=0.2, beta=0.4)
+        return [*families, [RP3beta()], [spectral]]
+    families.append([ease])
+    if kind == "counts":
+        families.append([ItemKNN() if n_items <= MOST_SCORED else RP3beta()])
+    if SpectralFilter().cost(liked) <= _CHEAP / 10:
+        families.append([SpectralFilter()])
+    return families
 
 
-def _fit_within(
-    candidates: dict[Recommender, float], budget: float, table: Table, train: Cells, seed: int
-) -> tuple[list[Recommender], list[Recommender]]:
-    """Fit two candidates, and then those whose cost fits. Also return any that lacked memory."""
-    table = replace(table, cells=train).with_scale(table.scale)  # The same ratings are likings.
-    fitted, refused, left = list[Recommender](), list[Recommender](), budget * WORK
-    for model, cost in track(candidates.items(), "Comparing models"):
-        if (train.is_local or model.runs_on_spark) and (len(fitted) < 2 or cost <= left):
-            try:
-                fitted.append(fit_quietly(model.set_params(random_state=seed), table))
-                left -= cost
-            except MemoryLimitError:
-                refused.append(model)
-    return fitted, refused
+class _Race:
+    """Fits candidates to a fold's training cells, while their costs on `cells` fit the budget."""
+
+    def __init__(self, table: Table, fold: HoldOut, cells: Cells, budget: float, seed: int) -> None:
+        self._table, self._fold, self._cells, self._seed = table, fold, cells, seed
+        # The same ratings are likings.
+        self._train = replace(table, cells=fold.train).with_scale(table.scale)
+        self._left = budget * (_WORK + _WORK_A_CELL * cells.size)
+        self.fitted, self.refused = list[Recommender](), list[Recommender]()
+
+    def enter(self, model: Recommender, later: float = 0.0) -> bool:
+        """Fit `model`, and say whether it was. If it wins, it will take `later` more work."""
+        cost = model.cost(self._cells) + later
+        if not (self._cells.is_local or model.runs_on_spark) or (
+            len(self.fitted) >= 2 and cost > self._left
+        ):
+            return False
+        try:
+            self.fitted.append(fit_quietly(model.set_params(random_state=self._seed), self._train))
+        except MemoryLimitError:
+            self.refused.append(model)
+            return False
+        self._left -= cost
+        return True
+
+    def completed(self, model: Recommender) -> Recommender:
+        """Return a candidate that knows the whole table."""
+        table, test = self._table, self._fold.test
+        if not table.cells.is_local or test.size > _FEW_HELD_OUT * table.n_cells:
+            return fit_quietly(model.resolved(), table, start=model)
+        model.follow(table, self._fold.rows, np.empty(0, np.int32))
+        return model
 
 
 def _results(

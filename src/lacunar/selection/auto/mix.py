@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.ranking.heap import EMPTY
 from lacunar.estimator.state import shaped
 from lacunar.selection.auto.signals import (
     ITEM_SIGNALS,
@@ -26,8 +27,9 @@ class Mix:
         s = traitsᵀ new x + [x, repeats] · seen
         score = slope (s - log Σ_items exp s) + activities · levels
 
-    The term in `seen` is for items of the history alone. Once `slope` and the levels are learned,
-    `score + item's signals · item_levels` is the log-odds that the user takes it in the horizon.
+    In a large catalogue the sum is over the user's candidates. The term in `seen` is for items of
+    the history alone. Once `slope` and the levels are learned, `score + item's signals ·
+    item_levels` is the log-odds that the user takes it in the horizon.
     """
 
     new: Floats = shaped(N_TRAITS, N_SIGNALS)
@@ -53,22 +55,26 @@ class Mix:
         return (users.traits(items) @ self.new).astype(np.float32)
 
     def sums(self, users: UserSignals, items: Floats) -> Floats:
-        """Return s for every item."""
-        weights, histories = self.weights(users, items), users.histories
-        sums = weights[:, :N_ITEM_SIGNALS] @ items.T
+        """Return s at each of the users' places."""
+        weights = self.weights(users, items)
+        if users.columns is None:
+            sums = weights[:, :N_ITEM_SIGNALS] @ items.T
+        else:
+            sums = np.einsum("uks,us->uk", users.by_place(items), weights[:, :N_ITEM_SIGNALS])
+            sums[users.columns == EMPTY] = -np.inf
         for weight, scores in zip(weights[:, N_ITEM_SIGNALS:].T, users.models, strict=True):
             sums += weight[:, None] * scores
-        sums[histories.row_indices(), histories.indices] += users.of_seen(items) @ self.seen
+        sums[users.seen[:2]] += users.of_seen(items) @ self.seen
         return sums
 
     def shifts(self, users: UserSignals, sums: Floats) -> Floats:
         """Return what each user adds to `slope s`."""
         return users.activities @ self.levels - self.slope * log_totals(sums)
 
-    def scores(self, users: UserSignals, items: Floats) -> Floats:
-        """Return every item's score."""
+    def scores(self, users: UserSignals, items: Floats, shifts: Floats | None = None) -> Floats:
+        """Return the score at each place. The `shifts` come from those places, unless given."""
         sums = self.sums(users, items)
-        shifts = self.shifts(users, sums)
+        shifts = self.shifts(users, sums) if shifts is None else shifts
         sums *= np.float32(self.slope)
         sums += shifts[:, None].astype(np.float32)
         return sums

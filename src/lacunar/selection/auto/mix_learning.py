@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Offsets
-from lacunar.compute.linalg.dense import spread
-from lacunar.compute.ranking.top_n import row_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map
-from lacunar.selection.auto.mix import N_SIGNALS, Mix, log_totals
+from lacunar.selection.auto.mix import N_ITEM_SIGNALS, N_SIGNALS, Mix, log_totals
 from lacunar.selection.auto.signals import (
     ITEM_SIGNALS,
     N_ACTIVITIES,
@@ -44,6 +42,7 @@ class Outcome(NamedTuple):
     signals: Callable[[Cells], UserSignals]
     items: Floats
     is_listed: Flags
+    blocks: list[slice]
 
 
 class Pool(NamedTuple):
@@ -65,15 +64,18 @@ class Pool(NamedTuple):
         is_bestseller = recent >= np.sort(recent)[-min(_JUDGED, len(recent))]
 
         def pool(span: slice) -> Pool:
-            users = outcome.signals(histories := outcome.histories.part(span))
-            sums, taken = prior.sums(users, items), spread(outcome.taken.part(span))
+            users = outcome.signals(outcome.histories.part(span))
+            sums, taken = prior.sums(users, items), users.spread(outcome.taken.part(span))
             positions = np.full(sums.shape, -1)
-            positions[histories.row_indices(), histories.indices] = np.arange(histories.size)
-            closed = np.where((positions < 0) & outcome.is_listed, 0, -np.inf).astype(np.float32)
+            positions[users.seen[:2]] = np.arange(len(users.seen[0]))
+            is_open = (positions < 0) & users.by_place(outcome.is_listed) & (sums > -np.inf)
+            closed = np.where(is_open, 0, -np.inf).astype(np.float32)
             drawn = np.random.default_rng([seed, span.start]).integers(
-                0, len(items), (len(sums), _RANDOM)
+                0, sums.shape[1], (len(sums), _RANDOM)
             )
-            new = np.hstack([drawn, _best(sums + closed + 100 * is_bestseller, _POOLED)])
+            new = np.hstack(
+                [drawn, _best(sums + closed + 100 * users.by_place(is_bestseller), _POOLED)]
+            )
             seen, rows = (
                 _best(np.where(positions < 0, -np.inf, sums), _SEEN),
                 np.arange(len(sums))[:, None],
@@ -90,7 +92,7 @@ class Pool(NamedTuple):
                 taken[rows, seen] * is_seen,
             )
 
-        return cls.joined(parallel_map(pool, row_blocks(*outcome.histories.shape)))
+        return cls.joined(parallel_map(pool, outcome.blocks))
 
     @classmethod
     def joined(cls, pools: Sequence["Pool"]) -> "Pool":
@@ -151,24 +153,20 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
 
     def sample(span: slice) -> tuple[Floats, Floats]:
         users = outcome.signals(outcome.histories.part(span))
-        sums, taken = mix.sums(users, outcome.items), outcome.taken.part(span)
-        sums[:, ~outcome.is_listed] = -np.inf
+        is_listed = users.by_place(outcome.is_listed)
+        sums = np.where(is_listed, mix.sums(users, outcome.items), -np.inf)
+        is_taken = (users.spread(outcome.taken.part(span)) > 0) & is_listed
         sums -= log_totals(sums)[:, None]
         chances = np.exp(sums / 2, dtype=np.float64)
         chances /= chances.sum(axis=1, keepdims=True)
         draws = np.random.default_rng([seed, span.start]).multinomial(_NEGATIVES, chances)
-        draws[taken.row_indices(), taken.indices] = 0
-        i, j = np.nonzero(draws)
-        is_listed = outcome.is_listed[taken.indices]
-        rows: Offsets = np.append(i, taken.row_indices()[is_listed]).astype(np.int64)
-        columns: Offsets = np.append(j, taken.indices[is_listed]).astype(np.int64)
-        weights = np.zeros((len(rows), 2))
-        weights[: len(i), 0], weights[len(i) :, 1] = draws[i, j] / (_NEGATIVES * chances[i, j]), 1
-        return np.column_stack(
-            [sums[rows, columns], users.activities[rows], outcome.items[columns]]
-        ), weights
+        at = rows, places = np.nonzero(is_taken | ((draws > 0) & (chances > 0)))
+        others = np.where(is_taken[at], 0, draws[at] / (_NEGATIVES * chances[at] + 1e-300))
+        signals = users.of_pairs(outcome.items, rows, places)[:, :N_ITEM_SIGNALS]
+        inputs = np.column_stack([sums[at], users.activities[rows], signals])
+        return inputs, np.column_stack([others, is_taken[at]])
 
-    parts = parallel_map(sample, row_blocks(*outcome.histories.shape))
+    parts = parallel_map(sample, outcome.blocks)
     inputs, weights = (np.concatenate(side, dtype=np.float64) for side in zip(*parts, strict=True))
     choices = Choices(np.stack([0 * inputs, inputs], axis=1), np.zeros(weights.shape), weights)
     prior = np.eye(inputs.shape[1])[0]

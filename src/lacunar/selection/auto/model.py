@@ -21,7 +21,8 @@ from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.scorer import Embedding
 from lacunar.estimator.state import learned
 from lacunar.runtime.parameters import Positive
-from lacunar.selection.auto.blending import DEPTH
+from lacunar.runtime.threads import parallel_map, spans
+from lacunar.selection.auto.blending import DEPTH, MOST_SCORED, POOLED, USERS_AT_ONCE, Pool
 from lacunar.selection.auto.leaderboard import Result, for_lists, for_ratings
 from lacunar.selection.auto.time_mix import TimeMix
 from lacunar.validation.backtest import Task, check_horizon
@@ -111,8 +112,8 @@ class Auto(Recommender):
         task, self.rater_ = Task.of(plain, self.horizon if budget else None), None
         self.reason_ = task.reason if plain.cells.has_times and budget else None
         if task.horizon is None:
-            rankers, self.weights_, self.results_ = for_lists(plain, budget, seed, blend=self.blend)
-            self.rankers_ = [model.fit_table(plain) for model in rankers]
+            found = for_lists(plain, budget, seed, blend=self.blend)
+            self.rankers_, self.weights_, self.results_ = found
         else:
             mix = TimeMix(horizon=self.horizon, random_state=seed).fit_table(plain)
             self.rankers_, self.weights_, self.popularity_ = (
@@ -124,7 +125,7 @@ class Auto(Recommender):
             self.results_ = [Result(*line, share=float(line[0] == "TimeMix")) for line in figures]
         if table.kind == "ratings":
             rater, results = for_ratings(plain, 0 if self.goal == "lists" else self.budget, seed)
-            self.rater_, self.results_ = rater.fit_table(plain), self.results_ + results
+            self.rater_, self.results_ = rater, self.results_ + results
 
     @property
     def members(self) -> list[Recommender]:
@@ -204,7 +205,15 @@ class Auto(Recommender):
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if len(self.rankers_) == 1:
             return self.rankers_[0].best_items(users, n, hidden, allowed)
-        return super()._top(users, n, hidden, allowed)
+        if len(allowed) <= MOST_SCORED or not all(m.scores_sparsely for m in self.rankers_):
+            return super()._top(users, n, hidden, allowed)
+
+        def best(span: slice) -> Top:
+            depth = max(2 * n, POOLED)
+            pool = Pool.of(self.rankers_, users.part(span), depth, hidden.part(span), allowed)
+            return pool.best(self.weights_, n)
+
+        return Top.stacked(parallel_map(best, spans(hidden.shape[0], USERS_AT_ONCE)))
 
     def _explain(self, user: Users, column: int) -> Reasons:
         weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)

@@ -1,18 +1,23 @@
 """What is known at a cut of each item, user and pair, as numbers that a mix can weigh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats, Indices, Offsets
-from lacunar.compute.linalg.dense import reciprocal
+from lacunar.compute.linalg.dense import reciprocal, spread
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.clock import Clock
 from lacunar.data.occasions import Occasions
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Term
 from lacunar.estimator.recommender import Recommender
+from lacunar.models.linear.base import LinearModel
 
 
 class Signal(NamedTuple):
@@ -128,6 +133,8 @@ class UserSignals:
     ----------
     histories, views
         Their histories, and the forms of them that the model scores.
+    columns
+        The item at each of a user's places, or `EMPTY`. With None, every item is at its own.
     models
         For each view, `asinh(score / its spread within the user)`.
     repeats
@@ -138,6 +145,7 @@ class UserSignals:
     """
 
     histories: Cells
+    columns: Indices | None
     views: list[Users]
     models: list[Floats]
     repeats: Floats
@@ -145,17 +153,30 @@ class UserSignals:
 
     @classmethod
     def of(
-        cls, histories: Cells, model: Recommender, clock: Clock | None, liked: float | None
+        cls,
+        histories: Cells,
+        model: Recommender,
+        clock: Clock | None,
+        liked: float | None,
+        choose: Callable[[list[Users]], Indices] | None = None,
     ) -> "UserSignals":
-        """Work them out from the histories alone, so that an event counts at once."""
+        """Work them out from the histories alone, so that an event counts at once.
+
+        `choose(views)` limits them to some `columns` for each user. The model must then be sparse.
+        """
         seen = Occasions(histories, None if liked is None else -np.inf)
         ages, n_users = _ages(seen, clock), histories.shape[0]
         since, is_recent = -seen.maxima(-ages), -seen.maxima(-seen.since_latest(ages)) < _LATEST
         forms = histories, histories.without_times(), histories.keep(is_recent)
         views, models = list(map(Users, forms)), []
+        columns = None if choose is None else choose(views)
         for view in views:
-            scores = model.score_rows(view).astype(np.float32, copy=False)
-            scores *= reciprocal(scores.std(axis=1)).astype(np.float32)[:, None]
+            if columns is None:
+                scores = model.score_rows(view).astype(np.float32, copy=False)
+                spreads = scores.std(axis=1)
+            else:
+                scores, spreads = cast(LinearModel, model).with_spreads(view, columns)
+            scores *= reciprocal(spreads).astype(np.float32)[:, None]
             models.append(_asinh(scores))
 
         def by_user(terms: Floats) -> Floats:
@@ -182,7 +203,7 @@ class UserSignals:
             np.log(np.where(n_items, latest, 1) + 0.05),
         ]
         arrays = (np.column_stack(part).astype(np.float32) for part in (repeats, activities))
-        return cls(histories, views, models, *arrays)
+        return cls(histories, columns, views, models, *arrays)
 
     def traits(self, items: Floats) -> Floats:
         """Return what the weights vary with.
@@ -195,17 +216,41 @@ class UserSignals:
         means = (total / (histories.counts + _PRIOR_ITEMS) for total in sums)
         return np.column_stack([self.activities[:, :2], *means]).astype(np.float32)
 
-    def of_pairs(
-        self, items: Floats, rows: Indices | Offsets, columns: Indices | Offsets
-    ) -> Floats:
-        """Return the item's and the model's signals for some pairs, along a last axis."""
-        models = np.stack([scores[rows, columns] for scores in self.models], axis=-1)
-        return np.concatenate([items[columns], models], axis=-1)
+    def of_pairs(self, items: Floats, rows: Indices | Offsets, places: Indices | Offsets) -> Floats:
+        """Return the item's and the model's signals at some places, along a last axis."""
+        models = np.stack([scores[rows, places] for scores in self.models], axis=-1)
+        columns = places if self.columns is None else self.columns[rows, places]
+        return np.concatenate([items.take(columns, 0, mode="clip"), models], axis=-1)
 
     def of_seen(self, items: Floats) -> Floats:
-        """Return `of_pairs` and the repeats, for each cell of the histories."""
-        pairs = self.of_pairs(items, self.histories.row_indices(), self.histories.indices)
-        return np.hstack([pairs, self.repeats])
+        """Return `of_pairs` and the repeats, for each of the `seen` places."""
+        rows, places, cells = self.seen
+        return np.hstack([self.of_pairs(items, rows, places), self.repeats[cells]])
+
+    @cached_property
+    def seen(self) -> tuple[Indices | Offsets, Indices | Offsets, Offsets | slice]:
+        """The rows and places of the items that are in the histories, and their cells there."""
+        if self.columns is None:
+            return self.histories.row_indices(), self.histories.indices, slice(None)
+        cells = _cells_at(self.histories, self.columns)
+        rows, places = np.nonzero(cells != ABSENT)
+        return rows, places, cells[rows, places]
+
+    def by_place(self, by_item: NDArray[Any]) -> NDArray[Any]:
+        """Return the items' values in the order of each user's places."""
+        return by_item if self.columns is None else by_item.take(self.columns, 0, mode="clip")
+
+    def spread(self, cells: Cells) -> Floats:
+        """Return these users' `cells` at each place, or 0."""
+        if self.columns is None:
+            return spread(cells)
+        values: Floats = np.append(cells.values, 0)[_cells_at(cells, self.columns)]
+        return values
+
+
+def _cells_at(cells: Cells, columns: Indices) -> Offsets:
+    rows = np.arange(len(columns), dtype=np.int32).repeat(columns.shape[1])
+    return locate(cells, rows, columns.ravel()).reshape(columns.shape)
 
 
 def _asinh(values: Floats) -> Floats:

@@ -1,13 +1,18 @@
 """A mix of trends, tastes and habits, learned from what users took after a cut."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from typing import ClassVar, Self
+from functools import cached_property, reduce
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.ranking.heap import EMPTY, Top
+from lacunar.compute.ranking.top_n import row_blocks
+from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.pairs import locate
 from lacunar.data.clock import Clock, Duration
 from lacunar.data.interactions import is_interaction
 from lacunar.data.table import Table
@@ -20,11 +25,16 @@ from lacunar.estimator.state import learned
 from lacunar.estimator.variants import fit_quietly
 from lacunar.models.baselines.popular import Popular
 from lacunar.models.factor.implicit_als import ImplicitALS
-from lacunar.models.linear.base import used_shape
-from lacunar.models.linear.ease import EASE, MOST_ITEMS
+from lacunar.models.linear.base import LinearModel, used_shape
+from lacunar.models.linear.ease import EASE
 from lacunar.models.linear.next_item import NextItem
+from lacunar.models.linear.rp3beta import RP3beta
+from lacunar.models.linear.sparse_scores import side_by_side, top_among
 from lacunar.runtime.errors import warn
 from lacunar.runtime.progress import track
+from lacunar.runtime.threads import parallel_map
+from lacunar.selection.auto.blending import MOST_SCORED
+from lacunar.selection.auto.candidates import Candidates, by_length
 from lacunar.selection.auto.mix import N_ITEM_SIGNALS, N_SIGNALS, Mix, for_everyone
 from lacunar.selection.auto.mix_learning import (
     BESTSELLERS,
@@ -41,6 +51,8 @@ from lacunar.validation.hold_out import HoldOut, HoldOutPolicy
 
 # Judgements, which trade the time of a fit for the sureness of its weights.
 _PERIODS, _MOST_EXACT_SIDE = 3, 6000
+_USUAL_WIDTH = 2000
+_BETA = 0.4  # The mix has popularity as a signal of its own, so this matters little.
 _USERS_A_PERIOD, _USERS_FOR_NEXT, _USERS_FOR_ODDS = 2000, 4000, 4000
 _ACTIVITY = Term("how active the user is", "baseline")
 
@@ -65,7 +77,7 @@ class TimeMix(Recommender):
     horizon_
         In seconds. It is 0 for the next item or basket, and None if time is ignored.
     model_
-        The model of tastes: `EASE` or `ImplicitALS` on fading histories, or `NextItem`.
+        The model of tastes: `EASE`, `RP3beta` or `ImplicitALS` on fading histories, or `NextItem`.
     backtest_
         How the mix did on the last period, or on some last baskets, before it learned from them.
     """
@@ -149,8 +161,10 @@ class TimeMix(Recommender):
             half_life = f"{EASE.usual_periods * self.horizon_:f}s"
         if table.cells.is_local and self.horizon_ == 0:
             return NextItem()
-        if not table.cells.is_local or table.shape[1] > MOST_ITEMS:
+        if not table.cells.is_local:
             return ImplicitALS(half_life=half_life, random_state=seed)
+        if table.shape[1] > MOST_SCORED:
+            return RP3beta(half_life=half_life, beta=_BETA)
         if min(used_shape(table.cells)) > _MOST_EXACT_SIDE:
             return EASE(half_life=half_life, penalty="usual", method="local")
         return EASE(half_life=half_life, penalty="usual")
@@ -221,20 +235,86 @@ class TimeMix(Recommender):
 
     def _outcome(self, fold: HoldOut, rows: Indices) -> Outcome:
         histories, taken = fold.train.take(rows), self._taken(fold.test.take(rows))
-        return Outcome(histories, taken, self._signals, self.items_, fold.train.column_counts() > 0)
+        blocks = row_blocks(len(rows), _USUAL_WIDTH if self.scores_sparsely else taken.shape[1])
+        is_listed = fold.train.column_counts() > 0
+        return Outcome(histories, taken, self._signals, self.items_, is_listed, blocks)
 
-    def _signals(self, histories: Cells) -> UserSignals:
+    @property
+    def scores_sparsely(self) -> bool:
+        """Whether a list costs less than scoring every item."""
+        is_large = self.n_fitted_items_ > MOST_SCORED
+        return is_large and isinstance(self.model_, LinearModel) and self.model_.scores_sparsely
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        # They must not move with the mix, which is learned among them.
+        weights = Mix.prior().new[0], BESTSELLERS
+        return Candidates.of(self.model_, *(self.items_ @ own[:N_ITEM_SIGNALS] for own in weights))
+
+    def _signals(
+        self, histories: Cells, choose: Callable[[list[Users]], Indices] | None = None
+    ) -> UserSignals:
         clock = self.clock_
+        choose = (choose or self._candidates.usual) if self.scores_sparsely else None
         if clock and not self.horizon_:  # What comes next follows from the last few steps.
             clock = replace(clock, unit=STEPS_A_PERIOD, in_steps=True)
-        return UserSignals.of(histories, self.model_, clock, self.liked_)
+        return UserSignals.of(histories, self.model_, clock, self.liked_, choose)
 
     def _scores(self, users: Users) -> Floats:
-        return self.mix_.scores(self._signals(users.histories), self.items_)
+        if not self.scores_sparsely:
+            return self.mix_.scores(self._signals(users.histories), self.items_)
+        n_users, n_items = users.histories.shape
+        return self._scores_among(users, np.tile(np.arange(n_items, dtype=np.int32), (n_users, 1)))
+
+    def _scores_among(self, users: Users, columns: Indices) -> Floats:
+        if not self.scores_sparsely:
+            return super()._scores_among(users, columns)
+        signals = self._signals(users.histories, lambda _: columns)
+        return self.mix_.scores(signals, self.items_, self._shifts(users.histories))
+
+    def _shifts(self, histories: Cells) -> Floats:
+        signals = self._signals(histories)
+        return self.mix_.shifts(signals, self.mix_.sums(signals, self.items_))
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if not self.scores_sparsely:
+            return super()._top(users, n, hidden, allowed)
+        top = Top.empty(hidden.shape[0], n, np.float32)
+
+        def rank(rows: Indices) -> None:
+            histories, skipped = users.histories.take(rows), hidden.take(rows)
+            choose = self._candidates.for_request(n, skipped, allowed)
+            signals, shifts = self._signals(histories, choose), choose and self._shifts(histories)
+            is_open = signals.by_place(allowed) & (signals.spread(skipped.apply(np.ones_like)) == 0)
+            scores = np.where(is_open, self.mix_.scores(signals, self.items_, shifts), -np.inf)
+            top.indices[rows], top.scores[rows] = top_among(
+                cast(Indices, signals.columns), scores, n
+            )
+
+        parallel_map(rank, by_length(users.histories.counts))
+        return top
+
+    def _predict(self, rows: Indices, columns: Indices) -> Floats:
+        if not self.scores_sparsely:
+            return super()._predict(rows, columns)
+        pairs = assemble(rows, columns, np.ones(len(rows)), self.table_.shape, add=False)
+        asked, cells = np.flatnonzero(pairs.counts).astype(np.int32), self.table_.cells
+        scores = np.empty(pairs.size)
+
+        def score(group: Indices) -> None:
+            own = asked[group]
+            wanted = side_by_side(pairs.take(own))
+            found = self._scores_among(Users(cells.take(own), own), wanted)
+            places = pairs.indptr[own, None] + np.arange(wanted.shape[1])
+            scores[places[wanted != EMPTY]] = found[wanted != EMPTY]
+
+        parallel_map(score, by_length(cells.counts[asked] + pairs.counts[asked]))
+        return scores[locate(pairs, rows, columns)]
 
     def _explain(self, user: Users, column: int) -> Reasons:
-        signals, mix, table = self._signals(user.histories), self.mix_, self.table_
-        pair = signals.of_pairs(self.items_, np.zeros(1, np.int32), np.array([column]))[0]
+        signals = self._signals(user.histories, lambda _: np.array([[column]], np.int32))
+        mix, table, place = self.mix_, self.table_, column * (signals.columns is None)
+        pair = signals.of_pairs(self.items_, np.zeros(1, np.int32), np.array([place]))[0]
         weights, named = mix.weights(signals, self.items_)[0].astype(np.float64), dict[str, float]()
         for repeats in signals.repeats[user.histories.indices == column]:
             weights += mix.seen[:N_SIGNALS]
@@ -248,6 +328,6 @@ class TimeMix(Recommender):
             reasons = self.model_.reasons(view, column)
             if total := sum(reasons.named.values()) + reasons.contributions.sum():
                 parts.append(reasons.times(term / total))  # Each item keeps its share of the term.
-        level = Reasons({_ACTIVITY: mix.shifts(signals, mix.sums(signals, self.items_))[0]})
+        level = Reasons({_ACTIVITY: self._shifts(user.histories)[0]})
         reasons = reduce(Reasons.plus, parts).times(mix.slope).plus(level)
         return replace(reasons, wording="goes with")

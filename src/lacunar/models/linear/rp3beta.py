@@ -1,0 +1,127 @@
+"""A short random walk from item to user to item, for catalogues too large for an inverse."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from lacunar.compute.kernel import Floats
+from lacunar.compute.ranking.knn_scoring import as_cells
+from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.data.table import Table
+from lacunar.estimator.base import estimator
+from lacunar.estimator.fading import Fading
+from lacunar.estimator.state import learned
+from lacunar.models.linear.base import LinearModel, gram_cost, without_robots
+from lacunar.models.linear.sparse_scores import Floor, best_of_product
+from lacunar.runtime.memory import require_memory
+from lacunar.runtime.parameters import Automatic, Count, NonNegative
+from lacunar.validation.hold_out import FOR_LISTS
+from lacunar.validation.search import NDCG_GAIN, Axis, Search
+
+# With α, the middle of what was best on validation cells of the tables in docs/models.md.
+_USUAL_BETA = 0.3
+_POLICY = replace(FOR_LISTS, max_rows=2500)
+
+
+@estimator
+class RP3beta(LinearModel, Fading):
+    """Score items by a walk from the user's items, through other users, to theirs.
+
+    With X the interactions as ones, or fading, n_u a user's total and d_i an item's,
+
+        W[i, j] = d_i^-α (Σ_u X[u, i] X[u, j] n_u^-α) d_j^-β
+
+    and the scores are X W. An absent cell is no interaction. A fit takes time O(Σ n_u²), and a
+    list O(history × max_neighbors), whatever the catalogue's size. Paudel and others (2016).
+
+    Parameters
+    ----------
+    alpha
+        How far a common item, or a user with many, counts for less. 1 is the plain walk.
+    beta
+        How far popular items are held back. "auto" chooses by nDCG@10 on held-out cells.
+    max_neighbors
+        How many of the largest weights from each item are kept.
+    """
+
+    alpha: NonNegative = 0.6
+    beta: NonNegative | Automatic = "auto"
+    max_neighbors: Count = 100
+
+    beta_: float = learned()
+    weights_: Cells = learned("fitted", "fitted")
+
+    def cost(self, cells: Cells) -> float:
+        """Estimate the operations of a fit."""
+        return (4 if self.beta == "auto" else 2) * gram_cost(without_robots(cells))
+
+    def search_space(self, table: Table) -> dict[str, list[Any]]:
+        """Try both exponents."""
+        return {"alpha": [0.3, 0.6, 1.0], "beta": [0.0, 0.2, 0.4, 0.6]}
+
+    def resolved(self) -> Self:
+        """Return an unfitted copy with the β that was used."""
+        return self.clone(beta=self.beta_)
+
+    def _chosen(self) -> dict[str, float]:
+        return {"beta": self.beta_}
+
+    def _fit(self, table: Table) -> None:
+        self._set_clock(table)
+        cells = self._faded(table.cells) if self.clock_ else self._liked(table.cells)
+        cells, n_items = without_robots(cells.without_times()), table.shape[1]
+        size = 24 * n_items * min(self.max_neighbors, n_items)
+        require_memory(size, f"RP3beta over {n_items:,} items", "Lower max_neighbors.")
+        self.beta_ = self._choose(cells) if self.beta == "auto" else self.beta
+        by_target = Cells(*self._walk(cells, self.beta_).T.arrays, n_items)
+        self.weights_ = Cells(*by_target.T.arrays, n_items)  # Transposing twice sorts each row.
+
+    def _choose(self, cells: Cells) -> float:
+        """Try each β on the neighbours that the usual one gives."""
+        if not (folds := _POLICY.folds(cells, np.random.default_rng(self.random_state))):
+            return _USUAL_BETA
+        (fold,) = folds
+        usual, totals = self._walk(fold.train, _USUAL_BETA), _totals(fold.train.T)
+        histories, floor = fold.train.take(fold.rows), Floor.of(np.zeros(cells.shape[1]))
+
+        def ndcg(setting: tuple[float, ...]) -> float:
+            factors = (totals ** (_USUAL_BETA - setting[0])).astype(np.float32)
+            weights = usual.apply(lambda values: values * factors[usual.indices])
+            return fold.ndcg(partial(best_of_product, histories, weights, floor))
+
+        betas = Axis([k / 10 for k in range(10)], round(10 * _USUAL_BETA))
+        return float(Search(ndcg).climb(betas, min_gain=NDCG_GAIN)[0])
+
+    def _walk(self, cells: Cells, beta: float) -> Cells:
+        """Return W, with each row's largest weight first."""
+        (n_users, n_items), of_items = cells.shape, _totals(cells.T)
+        users = margin(n_users, factor=_totals(cells) ** -self.alpha)
+        sources, targets = (margin(n_items, factor=of_items**-p) for p in (self.alpha, beta))
+        back = standardised(cells.T, sources, margin(n_users), np.float32)
+        onward = standardised(cells, users, targets, np.float32)
+        items, kept = np.arange(n_items, dtype=np.int32), min(self.max_neighbors, n_items)
+        itself = Cells(np.arange(n_items + 1), items, np.ones(n_items), n_items)
+        floor = Floor(np.zeros(n_items, np.float32), items[:0])
+        top = best_of_product(back, onward, floor, kept, itself, np.ones(n_items, np.bool_))
+        return as_cells(top, n_items)
+
+    def _inputs(self, histories: Cells) -> Cells:
+        return (
+            self._faded(histories, from_latest=True) if self.clock_ else super()._inputs(histories)
+        )
+
+    @property
+    def sparse_weights(self) -> Cells:
+        """W."""
+        return self.weights_
+
+    def _is_coherent(self) -> bool:
+        return super()._is_coherent() and self.weights_.shape[0] == self.n_fitted_items_
+
+
+def _totals(cells: Cells) -> Floats:
+    """Return each row's sum. One that has faded below 1 is still a user, or an item."""
+    return np.maximum(np.bincount(cells.row_indices(), cells.values, cells.shape[0]), 1.0)
