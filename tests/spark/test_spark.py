@@ -433,8 +433,7 @@ def test_dated_users_are_folded_in_with_their_times(dated):
 def test_auto_learns_from_a_dated_table_and_is_saved_with_its_times(dated, tmp_path, monkeypatch):
     # Both fits get one model of tastes, and a quick one.
     quick = partial(lc.ImplicitALS, penalty=5, confidence=3, **FEW | {"max_iter": 1})
-    monkeypatch.setattr("lacunar.selection.auto.time_mix.ImplicitALS", quick)
-    monkeypatch.setattr("lacunar.selection.auto.time_mix.MOST_ITEMS", 0)
+    monkeypatch.setattr(lc.TimeMix, "_model_of_tastes", lambda *_: quick(half_life="84d"))
     local, spread = (lc.Auto().fit(table) for table in dated)
     spread.save(tmp_path / "model")
     loaded = lc.load(tmp_path / "model")

@@ -53,9 +53,9 @@ def test_a_candidate_that_lacks_memory_is_a_line_of_the_leaderboard(monkeypatch,
 
 
 def test_a_candidate_enters_by_the_cost_that_it_declares(monkeypatch):
-    monkeypatch.setattr(lc.SpectralFilter, "cost", lambda *_: leaderboard.WORK)
+    monkeypatch.setattr(lc.EASE, "cost", lambda *_: np.inf)
 
-    assert "SpectralFilter" not in set(lc.Auto().fit(purchases()).leaderboard_.model)
+    assert "EASE" not in set(lc.Auto().fit(purchases()).leaderboard_.model)
 
 
 def test_a_blend_is_the_weighted_sum_wherever_it_is_asked(monkeypatch, tmp_path):

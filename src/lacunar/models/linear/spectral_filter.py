@@ -129,7 +129,7 @@ class SpectralFilter(LinearModel):
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """Try sizes and weights, all from one decomposition."""
-        sizes = [size for size in (512, 128, 32, 8) if size <= max(largest_rank(table.cells), 8)]
+        sizes = [size for size in (512, 128, 32, 8) if size <= max(_largest_rank(table.cells), 8)]
         return {"n_components": sizes, "beta": [0.2, 0.35, 0.5], "alpha": [0.05, 0.2, 0.8]}
 
     def _fit_after(self, table: Table, earlier: Self) -> None:
@@ -159,7 +159,7 @@ class SpectralFilter(LinearModel):
         return Spectrum.of(cells, rank, kept, self.random_state)
 
     def _choose(self, cells: Cells) -> tuple[int, float, float]:
-        largest, given = largest_rank(cells), (self.n_components, self.alpha, self.beta)
+        largest, given = _largest_rank(cells), (self.n_components, self.alpha, self.beta)
         ranks = Axis([max(largest >> k, 1) for k in range(6, -1, -1)], 4).unless(given[0])
         alphas = Axis.geometric(_USUAL_ALPHA, 2.0, 4).unless(given[1])
         betas = Axis([k / 10 for k in range(9)], 4).unless(given[2])
@@ -203,7 +203,7 @@ class SpectralFilter(LinearModel):
         return self.spectrum_.gains(self.alpha_, self.tilt)
 
 
-def largest_rank(cells: Cells) -> int:
+def _largest_rank(cells: Cells) -> int:
     """Return a power of two that the table's size can support."""
     supported = min(min(cells.shape) / 4, np.sqrt(cells.size), _MOST_COMPONENTS)
     return int(2 ** np.floor(np.log2(max(supported, 2))))

@@ -1,7 +1,9 @@
 """`Auto`'s candidates, and how they score on held-out cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from lacunar.models.knn.item_knn import ItemKNN
 from lacunar.models.linear.base import used_shape
 from lacunar.models.linear.ease import EASE, MOST_ITEMS
 from lacunar.models.linear.rp3beta import RP3beta
-from lacunar.models.linear.spectral_filter import SpectralFilter, largest_rank
+from lacunar.models.linear.spectral_filter import SpectralFilter
 from lacunar.runtime.errors import MemoryLimitError
 from lacunar.runtime.progress import track
 from lacunar.selection.auto.blending import MOST_SCORED, best_blend
@@ -32,7 +34,7 @@ from lacunar.validation.search import Search
 # Judgements. More work admits slower candidates, and more held-out cells rank them more surely.
 _WORK, _WORK_A_CELL = 2e12, 3e6  # The operations that one leaderboard may take.
 _CHEAP = 1e11  # A model that costs less is not worth a quick form first.
-_CONTENDER = 0.8  # A quick form must reach this share of the best nDCG to earn its full one.
+_CONTENDER = 0.6  # A quick form must reach this share of the best nDCG to earn its full one.
 _FEW_HELD_OUT = 0.02  # With a smaller share of the cells held out, fitting again gains nothing.
 _CHAIN_GAIN = 0.015  # The share of its RMSE that the short chain sheds by running on.
 _MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
@@ -64,14 +66,14 @@ def for_lists(
     liked = table.cells.where(is_liked)
     race, fitted = _Race(table, folds[0], liked, budget, seed), list[Recommender]()
     ndcg = Search[Recommender](lambda model: held_out.score(model, test)).score
-    ladders = _rankers(liked, table.kind)
-    for ladder in track(ladders, "Comparing models"):
-        while ladder[1:] and ladder[1].cost(liked) <= _CHEAP:
-            del ladder[0]
-        if not race.enter(ladder[0]):
-            ladder.clear()
-    for best, *later in filter(None, ladders):
-        for model in later:
+    entered = [
+        entry
+        for entry in track(_rankers(liked, table.kind), "Comparing models")
+        if race.enter(entry.model)
+    ]
+    for best, steps in entered:
+        for step in steps:
+            model = best.resolved().set_params(**step)
             if ndcg(best) >= _CONTENDER * max(map(ndcg, race.fitted)) and race.enter(model):
                 best = max(best, model, key=ndcg)
         fitted.append(best)
@@ -111,29 +113,35 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
     return best.resolved().fit_table(table), results
 
 
-def _rankers(liked: Cells, kind: str) -> list[list[Recommender]]:
-    """Return each family's forms, from the quickest. The families are in order of promise."""
-    n_users, n_items = used_shape(liked)
-    # A large table supports more factors.
-    most = min(np.sqrt(liked.size) / 3, min(n_users, n_items) / 8)
-    larger = (ImplicitALS(n_components=size) for size in (256, 128) if size <= most)
-    limit = max(2 * _CHEAP, _WORK_A_CELL / 10 * liked.size)
-    als = next((model for model in larger if model.cost(liked) <= limit), ImplicitALS())
-    quick = ImplicitALS(penalty="usual", confidence="usual", max_iter=5)
-    families: list[list[Recommender]] = [[Popular()], [quick, als]]
-    # The exponents are the commonest choice of EASE's own search, on the tables of docs/models.md.
-    ease = EASE(
-        user_exponent=0.25, frequency_exponent=0.5, popularity_exponent=0.1, max_neighbors=300
-    )
-    if min(n_users, n_items) ** 3 > _MOST_EXACT_WORK or liked.shape[1] > MOST_ITEMS:
-        spectral = SpectralFilter(n_components=largest_rank(liked), alpha=0.2, beta=0.4)
-        return [*families, [RP3beta()], [spectral]]
-    families.append([ease])
-    if kind == "counts":
-        families.append([ItemKNN() if n_items <= MOST_SCORED else RP3beta()])
+class _Entry(NamedTuple):
+    """A candidate's quickest form, and the changes that it earns, one by one, as a contender."""
+
+    model: Recommender
+    steps: Sequence[dict[str, Any]] = ()
+
+
+def _rankers(liked: Cells, kind: str) -> list[_Entry]:
+    """Return the candidates in order of promise."""
+    side, n_items = min(used_shape(liked)), liked.shape[1]
+    most = min(np.sqrt(liked.size) / 3, side / 8)  # A large table supports more factors.
+    larger: list[dict[str, Any]] = [{"n_components": n} for n in (256, 128) if n <= most][:1]
+    als = _Entry(ImplicitALS(), larger)
+    if als.model.cost(liked) > _CHEAP:
+        usual: dict[str, Any] = {"penalty": "usual", "confidence": "usual", "max_iter": 5}
+        tuned = {name: als.model.get_params()[name] for name in usual}
+        als = _Entry(ImplicitALS(**usual), [tuned, *larger])
+    models: list[Recommender]
+    if side**3 > _MOST_EXACT_WORK or n_items > MOST_ITEMS:
+        models = [RP3beta()]
+    else:
+        # These exponents are what EASE's own search most often chose on the tables of models.md.
+        exponents = {"user_exponent": 0.25, "frequency_exponent": 0.5, "popularity_exponent": 0.1}
+        models = [EASE(max_neighbors=300).set_params(**exponents)]
+        if kind == "counts":
+            models.append(ItemKNN() if n_items <= MOST_SCORED else RP3beta())
     if SpectralFilter().cost(liked) <= _CHEAP / 10:
-        families.append([SpectralFilter()])
-    return families
+        models.append(SpectralFilter())
+    return [_Entry(Popular()), als, *map(_Entry, models)]
 
 
 class _Race:
