@@ -1,5 +1,6 @@
 """`Auto`'s candidates, and how they score on held-out cells."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,6 +39,7 @@ _CONTENDER = 0.6  # A quick form must reach this share of the best nDCG to earn 
 _FEW_HELD_OUT = 0.02  # With a smaller share of the cells held out, fitting again gains nothing.
 _CHAIN_GAIN = 0.015  # The share of its RMSE that the short chain sheds by running on.
 _MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
+_DENSE = 3000  # Scoring every pair is cheap enough up to so many pairs for each cell.
 _FOR_LISTS = replace(FOR_LISTS, max_rows=2500)
 _FOR_RATINGS = replace(FOR_ERRORS, max_folds=1, min_cells=100)
 
@@ -137,8 +139,11 @@ def _rankers(liked: Cells, kind: str) -> list[_Entry]:
         # These exponents are what EASE's own search most often chose on the tables of models.md.
         exponents = {"user_exponent": 0.25, "frequency_exponent": 0.5, "popularity_exponent": 0.1}
         models = [EASE(max_neighbors=300).set_params(**exponents)]
-        if kind == "counts":
-            models.append(ItemKNN() if n_items <= MOST_SCORED else RP3beta())
+        models += [RP3beta()] * (kind == "counts" and n_items > MOST_SCORED)
+    if kind == "counts" and (
+        n_items <= MOST_SCORED or math.prod(liked.shape) <= _DENSE * liked.size
+    ):
+        models.append(ItemKNN())
     if SpectralFilter().cost(liked) <= _CHEAP / 10:
         models.append(SpectralFilter())
     return [_Entry(Popular()), als, *map(_Entry, models)]

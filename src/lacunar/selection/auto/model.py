@@ -205,7 +205,7 @@ class Auto(Recommender):
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if len(self.rankers_) == 1:
             return self.rankers_[0].best_items(users, n, hidden, allowed)
-        if len(allowed) <= MOST_SCORED or not all(m.scores_sparsely for m in self.rankers_):
+        if len(allowed) <= MOST_SCORED or not any(m.scores_sparsely for m in self.rankers_):
             return super()._top(users, n, hidden, allowed)
 
         def best(span: slice) -> Top:
