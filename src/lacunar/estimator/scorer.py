@@ -356,11 +356,17 @@ class Scorer(Estimator):
         """Score every item, and sink the returned ones or keep the seen ones alone."""
 
         def scores(span: slice) -> Floats:
-            out = self.score_rows(part := users.part(span))
+            part = users.part(span)
             cells = part.histories if only_seen else self.sinking(part)
             at = cells.row_indices(), cells.indices
-            kept, out = out[at], np.full_like(out, -np.inf) if only_seen else out
-            out[at] = kept if only_seen else kept + cells.values
+            if not only_seen:
+                (out := self.score_rows(part))[at] += cells.values
+                return out
+            if self.scores_sparsely and part.rows is not None:
+                own = self.score_at(part.rows[at[0]], at[1])
+            else:
+                own = self.score_rows(part)[at]
+            (out := np.full(cells.shape, -np.inf, own.dtype))[at] = own
             return out
 
         if not users.histories.shape[0]:

@@ -76,7 +76,6 @@ def test_only_a_robot_is_thinned():
 @pytest.mark.parametrize("cls", [lc.ImplicitALS, lc.BayesianMF])
 def test_a_fit_from_a_start_is_ahead_of_a_cold_one(cls):
 
-
     table = lc.read(star_ratings(n_users=400))
     (fold,) = lc.Split().folds(table)
     start = cls(n_components=6).fit(fold.train)

@@ -9,6 +9,7 @@ import numpy as np
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.sparse_product import Floor, best_of_product, product_among
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.weighted_rows import add_sparse_rows
 from lacunar.data.interactions import interactions
@@ -16,7 +17,6 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
-from lacunar.models.linear.sparse_scores import Floor, best_of_product, product_among
 
 _PAIRS_A_CELL, _NEVER_THINNED = 100, 3000  # Judgements. No user in the benchmarks is thinned.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.compute.ranking.knn_scoring import as_cells
+from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.table import Table
@@ -15,7 +16,6 @@ from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import Fading
 from lacunar.estimator.state import learned
 from lacunar.models.linear.base import LinearModel, gram_cost, without_robots
-from lacunar.models.linear.sparse_scores import Floor, best_of_product
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative
 from lacunar.validation.hold_out import FOR_LISTS

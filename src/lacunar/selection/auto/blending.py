@@ -8,11 +8,11 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import EMPTY, Top
+from lacunar.compute.ranking.sparse_product import distinct_columns, top_among
 from lacunar.compute.ranking.top_n import row_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
 from lacunar.estimator.histories import Users
 from lacunar.estimator.recommender import Recommender
-from lacunar.models.linear.sparse_scores import top_among, united
 from lacunar.runtime.threads import parallel_map, spans
 from lacunar.validation.metrics import Hits
 from lacunar.validation.search import Search
@@ -86,7 +86,7 @@ class Pool(NamedTuple):
                 else m.best_items(part, n, skipped, allowed)
                 for m in models
             ]
-            items = united(*(top.indices for top in tops))
+            items = distinct_columns(*(top.indices for top in tops))
             safe = np.minimum(items, n_items - 1)
             scores = [
                 np.take_along_axis(rows[m], safe, 1) if m in rows else m.score_among(part, safe)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.ranking.sparse_product import distinct_columns, side_by_side
 from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
 from lacunar.estimator.histories import Users
 from lacunar.estimator.recommender import Recommender
-from lacunar.models.linear.sparse_scores import side_by_side, united
 
 # Judgements. The benchmark `large-catalogue` measures what lists lose by them.
 _BY_TASTE, _BY_LATEST, _BY_SALES, _USUAL_LIST = 100, 30, 40, 20
@@ -52,7 +52,7 @@ class Candidates(NamedTuple):
             self.model.best_items(views[-1], depth(_BY_LATEST), hidden, allowed),
             *(index.top(nobody, depth(_BY_SALES), hidden, allowed) for index in self.sales),
         ]
-        return united(side_by_side(views[0].histories), *(top.indices for top in tops))
+        return distinct_columns(side_by_side(views[0].histories), *(top.indices for top in tops))
 
 
 def by_length(lengths: Offsets) -> list[Indices]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import EMPTY, Top
+from lacunar.compute.ranking.sparse_product import side_by_side, top_among
 from lacunar.compute.ranking.top_n import row_blocks
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
@@ -29,7 +30,6 @@ from lacunar.models.linear.base import LinearModel, used_shape
 from lacunar.models.linear.ease import EASE
 from lacunar.models.linear.next_item import NextItem
 from lacunar.models.linear.rp3beta import RP3beta
-from lacunar.models.linear.sparse_scores import side_by_side, top_among
 from lacunar.runtime.errors import warn
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map

@@ -53,7 +53,7 @@ def product_among(inputs: Cells, weights: Cells, columns: Indices) -> tuple[Floa
     return out, spreads
 
 
-def united(*lists: Indices) -> Indices:
+def distinct_columns(*lists: Indices) -> Indices:
     """Return each row's columns from all the lists, rising, with `EMPTY` in place of a repeat."""
     columns = np.sort(np.hstack(lists))
     columns[:, 1:][columns[:, 1:] == columns[:, :-1]] = EMPTY
