@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 from samples import orders, purchases
 
 import lacunar as lc
-from lacunar.selection.auto import candidates, leaderboard
+from lacunar.selection.auto import candidates, leaderboard, mix_learning
 from lacunar.selection.auto.blending import Blend
 
 
@@ -21,6 +21,8 @@ def model(request):
             patch.setattr(f"lacunar.selection.auto.{module}.MOST_SCORED", 10)
         for name in "_BY_TASTE", "_BY_LATEST", "_BY_SALES", "_USUAL_LIST":
             patch.setattr(candidates, name, 10)
+        for name in "_POOLED", "_SEEN":  # There are always more candidates than these.
+            patch.setattr(mix_learning, name, 40)
         patch.setattr(leaderboard, "best_blend", evenly)
         yield lc.Auto().fit(orders() if request.param == "dated" else purchases(n_items=200))
 
