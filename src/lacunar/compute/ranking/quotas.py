@@ -37,18 +37,22 @@ class Quotas:
         if self._is_scanned and n <= _LONGEST_SCANNED:
             top = index.top(queries, n, hidden, allowed, self._partition)
             is_unsure = self._overlaps.take(top.indices, mode="clip").any(axis=1)
-            return top, is_unsure.nonzero()[0].astype(np.int32)
+            return top, np.flatnonzero(is_unsure).astype(np.int32)
         return self.thinned(index.top(queries, min(_DEEPER * n, len(allowed)), hidden, allowed), n)
 
     def thinned(self, ranked: Top, n: int) -> tuple[Top, Indices]:
         """Return the lists that longer ones give, and the rows in which those were too short."""
         top, short = Top.empty(len(ranked.indices), n), np.empty(len(ranked.indices), np.int32)
-        return top, short[: _thin(*ranked, *self._groups, *top, short)]
+        n_short = _thin(
+            ranked.indices, ranked.scores, *self._groups, top.indices, top.scores, short
+        )
+        return top, short[:n_short]
 
     def top_of_scores(self, scores: Floats, n: int, hidden: Cells, allowed: Flags) -> Top:
         """Return each row's list among the `allowed` columns not in its row of `hidden`."""
-        top, skipped = Top.empty(len(scores), n, scores.dtype), (hidden.indptr, hidden.indices)
-        _fill(np.ascontiguousarray(scores), *skipped, allowed, *self._groups, *self._members, *top)
+        top, values = Top.empty(len(scores), n, scores.dtype), np.ascontiguousarray(scores)
+        layout = *self._groups, *self._members
+        _fill(values, hidden.indptr, hidden.indices, allowed, *layout, top.indices, top.scores)
         return top
 
 
