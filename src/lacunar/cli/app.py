@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from lacunar.cli import (
     bandit,
     ca,
+    compiling,
     complete,
     describe,
     evaluate,
@@ -53,6 +54,7 @@ for position, command in enumerate(
         factorize.factorize,
         ca.ca,
         serve.serve,
+        compiling.compile,
     ]
 ):
     app.command(cast(Callable[..., None], command), sort_key=position)

@@ -102,6 +102,7 @@ class FactorModel(Recommender):
     def embedding(self) -> Embedding:
         """Return the vectors whose products are the scores."""
         return Embedding(self.item_vectors(), self.item_offsets(), self._row_vectors)
+
     def _scores_among(self, users: Users, columns: Indices) -> Floats:
         vectors, offsets = self._items_scored
         rows = np.arange(len(columns), dtype=np.int32).repeat(columns.shape[1])

@@ -22,6 +22,7 @@ from lacunar.estimator.lists import POPULARITY, Reasons
 from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map
 
+_DEEPER = 20  # Quotas first draw on a list so many times as long, and on every item if it runs out.
 _RETURNED = -100.0  # A judgement: more than the range of any model's usual scores.
 
 
@@ -336,10 +337,20 @@ class Scorer(Estimator):
 
             return top_in_blocks(scores, n, hidden, allowed, quotas.top_of_scores)
 
+        def of_best(span: slice) -> Floats:
+            best = self._top(users.part(span), _DEEPER * n, hidden.part(span), allowed)
+            scores = np.full((len(best.indices), len(allowed) + 1), -np.inf, np.float32)
+            np.put_along_axis(scores, np.minimum(best.indices, len(allowed)), best.scores, 1)
+            return scores[:, :-1]
+
         search = self.search_for(users) if are_served else self._popular_search(hidden.shape[0])
-        if search is None:
+        if search is not None:
+            top, short = quotas.search(*search, n, hidden, allowed)
+        elif self.scores_sparsely and len(allowed) > 100 * _DEEPER * n:
+            top = top_in_blocks(of_best, n, hidden, allowed, quotas.top_of_scores)
+            short = np.flatnonzero(top.indices[:, -1] == EMPTY).astype(np.int32)
+        else:
             return of_all(users, hidden)
-        top, short = quotas.search(*search, n, hidden, allowed)
         if short.size:
             top.indices[short], top.scores[short] = of_all(users.take(short), hidden.take(short))
         return top

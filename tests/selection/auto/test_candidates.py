@@ -55,3 +55,14 @@ def test_a_list_is_full_however_long_and_whatever_is_allowed(model):
     own = model.recommend("u007", 1000, only_seen=True)
     assert len(own) == model.table_.cells.counts[7]
     np.testing.assert_allclose(own.score, model.predict(own.user, own.item), atol=1e-4)
+
+
+def test_quotas_drawn_from_a_longer_list_are_those_drawn_from_every_item(monkeypatch):
+    frame = purchases(n_items=400, density=0.1)
+    model = lc.RP3beta().fit(frame)
+    model.set_items({item: {"shelf": int(item[1:]) % 4} for item in frame.item})
+    expected = model.recommend(n=3, max_per={"shelf": 1})
+
+    monkeypatch.setattr("lacunar.estimator.scorer._DEEPER", 1)
+
+    assert_frame_equal(model.recommend(n=3, max_per={"shelf": 1}), expected)

@@ -12,6 +12,7 @@ _STOP_WORDS = files("lacunar.io.text") / "stop_words"
 _IDEOGRAPHS = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 # A run too long for one word, in Thai, Lao, Burmese, Khmer or Japanese kana.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{30,}|[\u3040-\u30ff]{20,}")
+_NUMBER_ENDINGS = re.compile(r"\d(?:st|nd|rd|th|'?s)\b")
 # Typographic apostrophes and hyphens become plain ones. Soft hyphens and joiners vanish.
 _PLAIN = str.maketrans("\u2019\u02bc\u2010\u2011", "''--", "\u00ad\u2060\ufeff")
 
@@ -26,10 +27,10 @@ def split_words(texts: Iterable[str]) -> list[list[str]]:
 
     Digits are not letters. An ideograph is a word, since no space sets those apart.
 
-    >>> split_words(["Don't re-elect «Émile» in 2024--ever."])
-    [["don't", 're-elect', 'émile', 'in', 'ever']]
+    >>> split_words(["Don't re-elect «Émile» in 2024--ever.", "The 18th of the 1920s"])
+    [["don't", 're-elect', 'émile', 'in', 'ever'], ['the', 'of', 'the']]
     """
-    plain = [normalised(text) for text in texts]
+    plain = [_NUMBER_ENDINGS.sub("", normalised(text)) for text in texts]
     joined = "\n".join(plain)
     if not joined.isascii() and (found := _UNSPACED.search(joined)):
         warn(
