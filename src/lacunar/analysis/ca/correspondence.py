@@ -199,9 +199,9 @@ class Correspondence(Analysis):
         mean = self._margins.rows.weights @ self._row_squares / n_possible
         # The largest eigenvalue of pure noise, by the law of Marchenko and Pastur.
         chance = (1 + np.sqrt(n_possible / longer)) ** 2
-        n_clear = np.sum(eigenvalues > mean * max(chance, _CLEARLY))
-        n_usual = np.sum(eigenvalues[:_USUAL_AXES] > mean)
-        return int(max(self.n_components_, n_usual, n_clear * (longer <= _MOST_POINTS)))
+        n_clear = int(np.sum(eigenvalues > mean * max(chance, _CLEARLY)))
+        n_usual = int(np.sum(eigenvalues[:_USUAL_AXES] > mean))
+        return max(self.n_components_, n_usual, n_clear if longer <= _MOST_POINTS else 0)
 
     def points(self, side: Side) -> Points:
         """Return all that is known of the rows, or the columns, as arrays."""

@@ -65,7 +65,8 @@ def find_dropouts(answers: Answers, lines: Flags) -> Flags:
         return np.zeros_like(lines)
     n_silent = SparsePlusLowRank(answers.table.cells) @ silent.astype(np.float64)
     found = lines & (n_silent > is_active.sum() / 2 + 1e-6)
-    return found & (_FEW_DROPOUTS <= found.sum() / lines.sum() < _MANY_DROPOUTS)
+    dropouts: Flags = found & (_FEW_DROPOUTS <= found.sum() / lines.sum() < _MANY_DROPOUTS)
+    return dropouts
 
 
 def _values(answers: Answers) -> NDArray[np.object_]:
@@ -85,7 +86,7 @@ def _non_response(answers: Answers) -> Flags:
             silent[own] = False
         elif all(re.fullmatch(r"-?[0-9]+", value) for value in values[given]):
             silent[given] = codes_for_no_answer(values[given].astype(np.float64))
-    return silent
+    return np.asarray(silent, np.bool_)
 
 
 def _rare(answers: Answers, shares: Floats) -> Flags:

@@ -142,7 +142,7 @@ def _search(
             column = np.uint32(at(reached, k))
             score = sums[column] + floor[column]
             if score >= scores[row, 0] and allowed[column]:
-                offer(top, scores, row, n, np.int32(column), score)
+                offer(top, scores, row, n, at(reached, k), score)
             sums[column] = np.nan  # So it is offered only once.
         for column in order:
             if floor[column] < scores[row, 0] or (

@@ -239,4 +239,5 @@ def codes_for_no_answer(numbers: Floats) -> Flags:
     if len(scale) < 2:
         return np.zeros(len(numbers), np.bool_)
     is_two_sided = -numbers.min() == scale.max()  # As from -2 to 2.
-    return (is_usual & (numbers >= scale.max() + 3)) | ((numbers < 0) & ~is_two_sided)
+    codes: Flags = (is_usual & (numbers >= scale.max() + 3)) | ((numbers < 0) & ~is_two_sided)
+    return codes

@@ -127,7 +127,7 @@ class BayesianMF(RatingModel):
         self.basis_ = self._basis(cells) if start is None else start.basis_
         of_items = self._basis(cells.T)
         features = gibbs.features_of(cells, self.basis_), gibbs.features_of(cells.T, of_items)
-        state = start and start._last_state
+        state = None if start is None else start._last_state
         chain = islice(gibbs.sample(cells, rank, features, random, state), self.max_iter)
         sweeps = zip(track(range(self.max_iter), "Bayesian MF"), chain, strict=True)
         draws = [draw for number, draw in sweeps if number in kept]

@@ -63,8 +63,8 @@ def for_lists(
     is_liked = partial(is_interaction, threshold=liking_threshold(table))
     folds = _FOR_LISTS.folds(table.cells, np.random.default_rng(seed))
     if not folds or not _FOR_LISTS.is_enough(test := folds[0].test.where(is_liked)):
-        model = EASE(random_state=seed) if table.shape[1] <= 30_000 else Popular()
-        return [model.fit_table(table)], np.ones(1), []
+        plain = EASE(random_state=seed) if table.shape[1] <= 30_000 else Popular()
+        return [plain.fit_table(table)], np.ones(1), []
     liked = table.cells.where(is_liked)
     race, fitted = _Race(table, folds[0], liked, budget, seed), list[Recommender]()
     ndcg = Search[Recommender](lambda model: held_out.score(model, test)).score
@@ -93,8 +93,8 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
     if not budget:
         return Baseline().fit_table(table), []
     if not (folds := _FOR_RATINGS.folds(cells := table.cells, np.random.default_rng(seed))):
-        model = BayesianMF(random_state=seed) if table.n_cells < 10_000 else Baseline()
-        return model.fit_table(table), []
+        plain = BayesianMF(random_state=seed) if table.n_cells < 10_000 else Baseline()
+        return plain.fit_table(table), []
     race = _Race(table, folds[0], cells, budget, seed)
     chain = BayesianMF(n_components=31 if cells.size > 300_000 else 15, max_iter=70, n_draws=24)
     short_chain = chain.clone(max_iter=20, n_draws=8)

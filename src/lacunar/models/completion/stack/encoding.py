@@ -124,7 +124,7 @@ def _frequencies(numbers: Floats, timeline: Timeline, is_dated: bool) -> Floats:
     frequencies = np.unique(np.outer(1 / periods, _HARMONICS * step).round(12)) / step
     frequencies = frequencies[frequencies * step <= 0.51]
     if not len(frequencies) or not numbers.size:
-        return np.asarray(frequencies[:0])
+        return np.empty(0)
     later = later[:20_000]
     steps = np.nan_to_num(numbers[later] - numbers[later - 1])
     steps -= steps.mean(axis=0)
