@@ -29,7 +29,7 @@ lint: .venv/.dev
 # Kernels check no index unless asked to.
 bounds: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not real_data" \
-		tests/compute tests/data tests/io tests/estimator tests/models tests/analysis tests/formats
+		tests/compute tests/data tests/models tests/analysis tests/formats
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict --quiet

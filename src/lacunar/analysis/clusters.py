@@ -97,14 +97,13 @@ class Clusters(WardCut):
         """
         import pandas as pd
 
-        names, figures = list[str](), np.empty((3, 0))
+        names: list[str] = []
+        figures: Floats = np.empty((3, 0))
         if survey := self._survey:
             groups = np.zeros(len(self.points.labels), np.int64)  # The others weigh nothing.
             groups[self.positions] = self.numbers - 1
-            names, figures = (
-                survey.measures.names,
-                survey.measures.by_group(groups, self.n_clusters),
-            )
+            names = survey.measures.names
+            figures = survey.measures.by_group(groups, self.n_clusters)
         fields = dict(
             zip(("mean", "overall_mean", "test_value"), map(np.ravel, figures), strict=True)
         )
