@@ -165,7 +165,7 @@ def test_one_snapshot_of_a_changing_source_is_read(spark, tmp_path):
         (tmp_path / str(n_passes)).touch()
         users = range(20 - n_passes)
         yield pa.record_batch(
-            {"user": users, "item": ["x"] * len(users), "title": [str(len(users))] * len(users)}
+            {"user": users, "item": ["x"] * len(users), "title": [f"of {len(users)}"] * len(users)}
         )
 
     source = spark.range(1, numPartitions=1).mapInArrow(
@@ -173,7 +173,7 @@ def test_one_snapshot_of_a_changing_source_is_read(spark, tmp_path):
     )
     table = lc.spark.read(source)
 
-    assert table.titles.to_pylist() == [str(table.n_cells)]
+    assert table.titles.to_pylist() == [f"of {table.n_cells}"]
     assert not any("lines gave" in note for note in table.notes)
     table.cells.blocks.frame.unpersist(blocking=True)  # As when a worker is lost.
     with pytest.raises(lc.TableError, match="has changed"):

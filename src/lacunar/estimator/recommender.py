@@ -60,11 +60,11 @@ class Recommender(Catalogue):
 
     @exclusive
     def fit_table(
-        self, table: Table, earlier: Self | None = None, *, start: Self | None = None, **inputs: Any
+        self, table: Table, earlier: Self | None = None, *, warm: Self | None = None, **inputs: Any
     ) -> Self:
         """`fit`, for a table that has been checked.
 
-        An `earlier` fit to it may share its work. One to most of its cells may be the `start`.
+        An `earlier` fit to it may share its work. One to most of its cells may be a `warm` start.
         """
         attributes = vars(self).get("attributes_")
         table = titled(settled(table), attributes)
@@ -81,8 +81,8 @@ class Recommender(Catalogue):
             draft.popularity_ = popularity(table.cells, draft.liked_)
             if earlier is not None:
                 draft._fit_after(table, earlier)
-            elif start is not None:
-                draft._fit_from(table, start)
+            elif warm is not None:
+                draft._fit_from(table, warm)
             else:
                 draft._fit(table, **inputs)
         return self

@@ -20,10 +20,10 @@ R = TypeVar("R", bound=Recommender)
 _POLICY = replace(FOR_LISTS, min_rows=1, min_cells=30)  # It may judge by errors too.
 
 
-def fit_quietly(model: R, table: Table, earlier: R | None = None, start: R | None = None) -> R:
+def fit_quietly(model: R, table: Table, earlier: R | None = None, warm: R | None = None) -> R:
     """As `fit_table`. A candidate need not warn of stopping short."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return model.fit_table(table, earlier, start=start)
+        return model.fit_table(table, earlier, warm=warm)
 
 
 def variants(model: R, table: Table) -> Callable[[dict[str, Any]], R]:

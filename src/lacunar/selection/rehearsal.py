@@ -34,7 +34,10 @@ def rehearse() -> None:
             classes = (cls for cls in registered(Recommender).values() if table.kind in cls.kinds)
             jobs += [partial(_recommend, cls(), table) for cls in classes]
         jobs.append(partial(_recommend, Auto(horizon=None), tables[1]))
-        jobs += [partial(model.fit, tables[1]) for model in (CA(), SparseCA(), NMF(n_components=3, loss="kl"))]
+        jobs += [
+            partial(model.fit, tables[1])
+            for model in (CA(), SparseCA(), NMF(n_components=3, loss="kl"))
+        ]
         holed = lines.pivot_table("value", "user", "item").iloc[:, :12]
         jobs.append(partial(Imputer().fit_transform, holed))
     jobs += [partial(_choose, cls) for cls in registered(Policy).values()]

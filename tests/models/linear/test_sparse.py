@@ -81,7 +81,7 @@ def test_a_fit_from_a_start_is_ahead_of_a_cold_one(cls):
     start = cls(n_components=6).fit(fold.train)
     short = start.resolved().set_params(max_iter=1, **({"tol": 0} if cls is lc.ImplicitALS else {}))
 
-    warm, cold = (short.clone().fit_table(fold.train, start=own) for own in (start, None))
+    warm, cold = (short.clone().fit_table(fold.train, warm=own) for own in (start, None))
 
     if cls is lc.ImplicitALS:
         assert warm.objective_ < cold.objective_

@@ -206,7 +206,8 @@ class Decoder:
         array = self._copies[number]
         scalar = (get_args(hint) or [Any])[-1]
         scalar = get_args(scalar)[0] if get_origin(scalar) is np.dtype else scalar
-        allowed = (np.float32, np.float64) if get_origin(scalar) is np.floating else (scalar,)
+        is_float = get_origin(scalar) is np.floating
+        allowed = (np.float32, np.float64) if is_float else get_args(scalar) or (scalar,)
         _require(scalar is Any or array.dtype in allowed, f"an array is of type {array.dtype}")
         _require(
             min(shape, default=0) >= 0 and array.size == math.prod(shape),

@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.linalg.dense import is_positive_definite
@@ -72,7 +73,7 @@ class BayesianMF(RatingModel):
 
     effects_: Biases = learned()
     unit_: float = learned()
-    item_draws_: Floats = learned("columns", "draws", "size")
+    item_draws_: NDArray[np.float16 | np.float32] = learned("columns", "draws", "size")
     noises_: Floats = learned("draws")
     user_precisions_: Floats = learned("draws", "size", "size")
     user_loadings_: Floats = learned("draws", "loadings", "size")

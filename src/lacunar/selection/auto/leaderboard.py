@@ -111,7 +111,7 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
     lines = [(_name(model), error(model), float(model is best)) for model in race.fitted]
     results = _results("rmse", sorted(lines, key=lambda line: line[1]), race.refused)
     if best is short_chain:
-        return chain.set_params(random_state=seed).fit_table(table, start=short_chain), results
+        return chain.set_params(random_state=seed).fit_table(table, warm=short_chain), results
     return best.resolved().fit_table(table), results
 
 
@@ -178,7 +178,7 @@ class _Race:
         """Return a candidate that knows the whole table."""
         table, test = self._table, self._fold.test
         if not table.cells.is_local or test.size > _FEW_HELD_OUT * table.n_cells:
-            return fit_quietly(model.resolved(), table, start=model)
+            return fit_quietly(model.resolved(), table, warm=model)
         model.follow(table, self._fold.rows, np.empty(0, np.int32))
         return model
 
