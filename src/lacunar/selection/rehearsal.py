@@ -14,7 +14,9 @@ from lacunar.data.table import Table
 from lacunar.estimator.persistence.registry import registered
 from lacunar.estimator.recommender import Recommender
 from lacunar.io.read import read
+from lacunar.models.factor.als import ALS
 from lacunar.models.nmf.model import NMF
+from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.policy import Policy
 from lacunar.runtime.progress import track
 from lacunar.selection.auto.model import Auto
@@ -40,7 +42,7 @@ def rehearse() -> None:
         ]
         holed = lines.pivot_table("value", "user", "item").iloc[:, :12]
         jobs.append(partial(Imputer().fit_transform, holed))
-    jobs += [partial(_choose, cls) for cls in registered(Policy).values()]
+    jobs += [partial(_choose, cls, tables[0]) for cls in registered(Policy).values()]
     with warnings.catch_warnings(action="ignore"):
         for job in track(jobs, "Compiling"):
             job()
@@ -64,7 +66,11 @@ def _recommend(model: Recommender, table: Table) -> None:
     model.record("visitor", "novelty").recommend("visitor")
 
 
-def _choose(cls: type[Policy]) -> None:
-    if "arms" in (policy := cls()).get_params():
-        policy.set_params(arms=["a", "b"])
+def _choose(cls: type[Policy], ratings: Table) -> None:
+    policy: Policy
+    if cls is CollaborativeBandit:
+        policy, context = CollaborativeBandit(model=ALS().fit(ratings)), "visitor"
+        policy.update(policy.choose(context), 4)
+    else:
+        policy = cls(["a", "b"])
         policy.update(policy.choose([1.0, 0.5]), 1)

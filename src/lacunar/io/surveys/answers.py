@@ -66,10 +66,10 @@ class Responses:
             raise TableError(f"{grid.source} has no lines of data.")
         return cls(grid, chosen.row, chosen.skip, chosen.missing, data_name(source))
 
-    def questions(self) -> dict[int, Question | None]:
-        """Return the fields that are not skipped, with None for essays and nested records."""
+    def questions(self, *others: int) -> dict[int, Question | None]:
+        """Return the fields that are not skipped nor `others`, with None for essays and records."""
         grid = self.grid
-        skipped = set(find_fields(grid, self.skip, "skip"))
+        skipped = {*find_fields(grid, self.skip, "skip"), *others}
         usable = [j for j in grid.usable(()) if j not in skipped]
 
         def read(position: int) -> Question | None:
@@ -194,8 +194,10 @@ class _Sorting:
         )
 
     def _read_fields(self) -> list[Question]:
-        grid = self.grid
-        fields = {j: q for j, q in self.responses.questions().items() if j != self.naming}
+        grid, given = self.grid, self.roles.weights
+        is_named = isinstance(given, str) and given != "auto"  # Then they need not be factorised.
+        questions = self.responses.questions(*([grid.find(given, "weights")] if is_named else []))
+        fields = {j: q for j, q in questions.items() if j != self.naming}
         for position in (j for j, question in fields.items() if question is None):
             self.caveats.append(f"The {grid.called(position)} holds no categories. It is left out.")
         records = [q for q in fields.values() if q and _RECORD.fullmatch(key_of(q.name))]

@@ -53,8 +53,10 @@ class Question:
             codes, labels = to_ids(
                 pa.chunked_array([encoded.dictionary]), lambda _: grid.called(field)
             )
-            codes = np.append(codes, np.int32(UNKNOWN))[encoded.indices.fill_null(-1).to_numpy()]
-            is_unused = np.bincount(codes + 1, minlength=len(labels) + 1)[1:] == 0
+            places = encoded.indices.cast(pa.int64()).fill_null(len(codes)).to_numpy()
+            codes = np.append(codes, np.int32(UNKNOWN))
+            used = codes[np.bincount(places, minlength=len(codes)) > 0]
+            codes, is_unused = codes.take(places), ~np.isin(np.arange(len(labels)), used)
             question = cls(grid, field, codes, labels)._without(is_unused)
         else:
             question = cls(grid, field, *to_ids(cells, partial(grid.at, field=field)))
