@@ -3,7 +3,7 @@
 import ast
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -126,9 +126,19 @@ class ModelOptions(RunOptions):
         table = reading.read(data, model.expected_kind())
         self.tell_of(table)
         attributes = self.attributes_for(table)  # Before the fit, in case the file is wrong.
-        model.fit(table)
+        with self._compiling_ahead(model, table):
+            model.fit(table)
         self.tell(*model.table_.notes[len(table.notes) :], *model.summary().splitlines())
         return model if attributes is None else model.set_items(attributes)
+
+    def _compiling_ahead(
+        self, model: "Recommender", table: "Table"
+    ) -> AbstractContextManager[None]:
+        from lacunar.cli.compiling import compiling_ahead
+        from lacunar.runtime.threads import available_cores
+
+        has_spare_core = (self.threads or available_cores()) > 1
+        return compiling_ahead(table) if has_spare_core and model.mixes_models else nullcontext()
 
     def attributes_for(self, table: "Table") -> "Attributes | None":
         """Read --items, if it was given."""

@@ -43,9 +43,13 @@ _DIGEST = hashlib.sha256(
 class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache, in which a failure to read or to write costs only a compilation."""
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, types: Any, context: Any) -> Any:
         with self._emptied_on_failure():
-            return super().load_overload(*arguments)
+            found = super().load_overload(types, context)
+            # Two processes that save at once can leave one's code under the other's signature.
+            if found is not None and tuple(found.signature.args) != tuple(types):
+                raise LookupError("The cached code is for other types.")
+            return found
 
     def save_overload(self, *arguments: Any) -> None:
         with self._emptied_on_failure():

@@ -47,8 +47,13 @@ class Clock:
     @classmethod
     def of(cls, cells: Cells) -> "Clock | None":
         """Return the clock of a table, or None if its times do not tell most lines apart."""
-        if not cells.has_times:
-            return None
+        if cells.has_times and "clock" not in cells.memo:  # It sorts every line's time.
+            cells.memo["clock"] = cls._measured(cells)
+        clock: Clock | None = cells.memo.get("clock")
+        return clock
+
+    @classmethod
+    def _measured(cls, cells: Cells) -> "Clock | None":
         parts = cells.each(lambda block, _: _histogram(block))
         times, counts, n_unknown = (np.concatenate(side) for side in zip(*parts, strict=True))
         order = np.argsort(times)
@@ -82,7 +87,7 @@ class Clock:
         """Return the age of each occasion."""
         if self.in_steps:
             return occasions.steps / self.unit
-        times = np.clip(np.nan_to_num(occasions.times, nan=self.start), self.start, self.now)
+        times = np.minimum(np.fmax(occasions.times, self.start), self.now)
         ages: Floats = (self.now - times) / self.unit
         return ages
 

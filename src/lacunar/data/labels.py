@@ -71,6 +71,11 @@ class Labels(Sequence[Any]):
         """Return the labels at `positions`."""
         return Labels(self.array.take(positions))
 
+    def objects_at(self, positions: NDArray[np.integer[Any]]) -> list[Any]:
+        """Return the labels at `positions`, as Python objects."""
+        objects = self._objects
+        return [objects[position] for position in positions.tolist()]
+
     def extended(self, others: "Labels") -> "Labels":
         """Return these labels followed by those of `others` that are new."""
         new = others.array.filter(self.find(others) == UNKNOWN)

@@ -42,7 +42,11 @@ class Occasions:
 
     def maxima(self, terms: Floats) -> Floats:
         """Return the largest of each cell's terms."""
-        return np.maximum.reduceat(terms, np.flatnonzero(_changes(self.owners)))
+        return terms if len(terms) == self.cells.size else np.maximum.reduceat(terms, self._starts)
+
+    @cached_property
+    def _starts(self) -> Offsets:
+        return np.flatnonzero(_changes(self.owners))
 
     def since_latest(self, ages: Floats) -> Floats:
         """Return the occasions' ages, counted from their user's latest occasion."""
@@ -69,7 +73,7 @@ class Occasions:
     @cached_property
     def baskets(self) -> Offsets:
         """Each occasion's basket: all that one user took at one time, numbered in order."""
-        order = np.lexsort((np.nan_to_num(self.times, nan=-np.inf), self.rows))
+        order = np.lexsort((np.fmax(self.times, -np.inf), self.rows))
         baskets = np.empty(len(order), np.int64)
         baskets[order] = (_changes(self.rows[order]) | _changes(self.times[order])).cumsum() - 1
         return baskets
@@ -90,5 +94,7 @@ class Occasions:
 def _changes(values: Floats | Offsets | Indices) -> Flags:
     """Flag the first of each run of equal values. NaN equals NaN."""
     flags = np.ones(len(values), np.bool_)
-    flags[1:] = (values[1:] != values[:-1]) & (values[1:] == values[1:])
+    np.not_equal(values[1:], values[:-1], out=flags[1:])
+    if values.dtype.kind == "f":
+        flags[1:] &= ~np.isnan(values[1:])
     return flags

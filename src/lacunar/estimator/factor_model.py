@@ -92,8 +92,8 @@ class FactorModel(Recommender):
     def _scores(self, users: Users) -> Floats:
         vectors, offsets = self._items_scored
         mine = self.user_vectors(users)
-        scores: Floats = mine @ vectors[:, : mine.shape[1]].T + offsets
-        return scores
+        scores: Floats = mine @ vectors[:, : mine.shape[1]].T
+        return scores + offsets if offsets.any() or not self.ranks_only else scores
 
     def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
         """Return an index of the items, and the queries of some `users`."""

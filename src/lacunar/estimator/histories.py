@@ -1,7 +1,7 @@
 """What users have rated or bought: from a table, from a mapping, and with new cells added."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,12 @@ def by_user(rows: Indices, blocks: Callable[[int], list[slice]]) -> list[PairGro
     ]
 
 
+def by_span(owners: Offsets, users: list[slice]) -> Iterator[tuple[slice, slice]]:
+    """Yield each run of `users`, with the run of the rising `owners` that lies in it."""
+    for span in users:
+        yield span, slice(*owners.searchsorted((span.start, span.stop)).tolist())
+
+
 def histories_of(table: Table, rows: Indices) -> Cells:
     """Return the cells of `rows`. An `UNKNOWN` row has none."""
     if (known := rows != UNKNOWN).all():
@@ -78,7 +84,7 @@ def returned_by(table: Table, users: Users) -> Cells | None:
     if rows is None or not table.returns:
         return None
     owners = np.flatnonzero(rows != UNKNOWN)
-    labels = zip(owners.tolist(), table.rows.take(rows[owners]), strict=True)
+    labels = zip(owners.tolist(), table.rows.objects_at(rows[owners]), strict=True)
     pairs = [(k, item) for k, user in labels for item in table.returns.get(str(spelling(user)), ())]
     if not pairs:
         return None

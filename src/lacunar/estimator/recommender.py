@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.ranking.top_n import row_blocks
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.times import Times
 from lacunar.data.clock import to_time
@@ -457,14 +456,7 @@ class Recommender(Catalogue):
         """Return the predicted ratings of the items in some lists, unless those are the scores."""
         if self.ranks_by_prediction:
             return {}
-        if users.rows is not None and self.table_.cells.is_local:
-            ratings = self.predict_at(users.rows[entries.owners], entries.indices)
-        else:
-            ratings = np.empty(len(entries.owners))
-            for span in row_blocks(*users.histories.shape):
-                own = slice(*np.searchsorted(entries.owners, [span.start, span.stop]))
-                pairs = entries.owners[own] - span.start, entries.indices[own]
-                ratings[own] = self.predict_rows(users.part(span))[pairs]
+        ratings = self.predict_for(users, entries.owners, entries.indices)
         return {"prediction": self.clipped(ratings)}
 
     def _find_pairs(self, users: Any, items: Any) -> tuple[Indices, Indices]:

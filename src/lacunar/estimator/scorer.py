@@ -6,8 +6,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
+from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.quotas import Quotas
 from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks, top_of_scores
@@ -17,7 +18,15 @@ from lacunar.data.interactions import is_interaction
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import Estimator, estimator
-from lacunar.estimator.histories import PairGroup, Users, by_user, histories_of, returned_by, united
+from lacunar.estimator.histories import (
+    PairGroup,
+    Users,
+    by_span,
+    by_user,
+    histories_of,
+    returned_by,
+    united,
+)
 from lacunar.estimator.lists import POPULARITY, Reasons
 from lacunar.estimator.state import grown, learned
 from lacunar.runtime.threads import parallel_map
@@ -183,6 +192,15 @@ class Scorer(Estimator):
         """Predict every item for a few users, without clipping."""
         return self.score_rows(users) if self.ranks_only else self._scores(users)
 
+    def predict_for(self, users: Users, owners: Offsets, columns: Indices) -> Floats:
+        """Predict some items for each of `users`, without clipping. `owners` must rise."""
+        if users.rows is not None and self.table_.cells.is_local:
+            return self.predict_at(users.rows[owners], columns)
+        out = np.empty(len(owners))
+        for span, own in by_span(owners, row_blocks(*users.histories.shape)):
+            out[own] = self.predict_rows(users.part(span))[owners[own] - span.start, columns[own]]
+        return out
+
     def clipped(self, predictions: Floats) -> Floats:
         """Bring predicted ratings within the observed range."""
         low, high = self.table_.scale.lowest, self.table_.scale.highest
@@ -202,7 +220,8 @@ class Scorer(Estimator):
         """Score every item for a few users as lists do."""
         rows = None if users.rows is None else np.maximum(users.rows, 0)  # No `UNKNOWN` in a hook.
         scores = self._list_rows(users._replace(rows=rows))
-        scores[~self.is_served(users.histories)] = self.popularity_
+        if not (served := self.is_served(users.histories)).all():
+            scores[~served] = self.popularity_
         return scores
 
     def score_among(self, users: Users, columns: Indices) -> Floats:
@@ -277,9 +296,10 @@ class Scorer(Estimator):
 
     def is_served(self, histories: Cells) -> Flags:
         """Flag the users whose history gives the model something to go on."""
-        if self.ranks_only and self.liked_ is not None:
-            histories = histories.where(partial(is_interaction, threshold=self.liked_))
-        return histories.counts > 0
+        if not self.ranks_only or self.liked_ is None:
+            return histories.counts > 0
+        is_liked = partial(is_interaction, threshold=self.liked_)
+        return np.concatenate(histories.each(lambda own, _: own.has_any(is_liked(own.values))))
 
     def follow(self, table: Table, rows: Indices, new_columns: Indices) -> None:
         """Take `table` as the histories. `rows` changed, and `new_columns` await a fold-in."""
@@ -412,7 +432,7 @@ class Scorer(Estimator):
 
     @cached_property
     def _by_popularity(self) -> ItemIndex:
-        return ItemIndex(np.empty((len(self.popularity_), 0)), self.popularity_, 0.0)
+        return FixedOrder(self.popularity_)
 
     def are_served(self, rows: Indices) -> Flags:
         """As `is_served`, for users of the table."""

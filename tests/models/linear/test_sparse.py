@@ -11,7 +11,7 @@ from lacunar.compute.linalg.dense import spread
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product, product_among
 from lacunar.compute.ranking.top_n import top_of_scores
 from lacunar.compute.sparse.assemble import assemble
-from lacunar.models.linear.base import without_robots
+from lacunar.data.interactions import without_robots
 
 
 def random_cells(random, shape, density):

@@ -14,7 +14,7 @@ from lacunar.runtime.threads import parallel_map, spans
 _TILE = 64  # Rows scored together: one bit each in a column's word of hidden flags.
 _STAGE = 128  # Columns scored between checks of the bound. They stay in the cache meanwhile.
 _PIECE_OPERATIONS = 1e9
-_NO_GROUPS = np.empty(0, np.int32), np.empty(0, np.int32)
+NO_GROUPS = np.empty(0, np.int32), np.empty(0, np.int32)
 
 
 class ItemIndex:
@@ -52,7 +52,7 @@ class ItemIndex:
         n: int,
         hidden: Cells,
         allowed: Flags,
-        groups: tuple[Indices, Indices] = _NO_GROUPS,
+        groups: tuple[Indices, Indices] = NO_GROUPS,
     ) -> Top:
         """Return each query's best `n` among the `allowed` columns not in its row of `hidden`.
 

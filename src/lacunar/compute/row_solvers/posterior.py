@@ -5,22 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower, solve_upper
-from lacunar.compute.simd import at, lanes, load, store
+from lacunar.compute.row_solvers.batched import SPARE_ROWS, put_system, solve_systems, take_solution
+from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower
+from lacunar.compute.simd import aligned_zeros, at, lanes, load, store
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.compute.sparse.pairs import dot
 
 
 def draw_rows(
     cells: Cells, other: Floats, offsets: Floats, prior: Floats, pulls: Floats, noise: Floats
-) -> float:
-    """Replace `pulls` with draws for the model `value = offset + y·x + error`. Return Σ error².
+) -> None:
+    """Replace `pulls` with draws for the model `value = offset + y·x + error`.
 
     With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², `prior` is σ²Λ and a row of `pulls` is
     σ²Λm. `noise` holds draws from N(0, σ²), and is as wide as x.
     Time O(cells × width² + rows × width³).
     """
-    return float(cells.run(_draw_rows, other, offsets, prior, Written(pulls), PerRow(noise)))
+    cells.run(_draw_rows, other, offsets, prior, Written(pulls), PerRow(noise))
+
+
+def squared_error(cells: Cells, other: Floats, offsets: Floats, factors: Floats) -> float:
+    """Return Σ error² in the same model."""
+    return float(cells.run(_sum_squared_errors, other, offsets, PerRow(factors)))
 
 
 class Draws(NamedTuple):
@@ -38,7 +44,8 @@ class Draws(NamedTuple):
     def means(self, cells: Cells, features: Floats) -> Floats:
         """Return each row's posterior mean under each draw: rows × draws × width."""
         n_draws, _, width = self.others.shape
-        out = np.empty((cells.shape[0], n_draws, width), self.others.dtype)
+        out = aligned_zeros(cells.shape[0] * n_draws, width, self.others.dtype)
+        out = out.reshape(-1, n_draws, width)
         cells.run(_solve_draws, PerRow(features), *self, Written(out))
         return out
 
@@ -51,7 +58,7 @@ class Draws(NamedTuple):
 
 
 @inlined
-def _factorise_row(
+def _normal_equations(
     start: int,
     stop: int,
     indices: Indices,
@@ -59,18 +66,14 @@ def _factorise_row(
     other: Floats,
     offsets: Floats,
     prior: Floats,
-    size: int,
     work: Floats,
     pull: Floats,
-) -> tuple[Floats, Floats]:
-    """Add a row's cells to `pull`. Return the root of its precision, and its inverse diagonal."""
+) -> None:
+    """Add a row's cells to `pull`, and write its precision to the first rows of `work`."""
     width = other.shape[1]
-    root, inverses = work[:width], work[width]
     for f in range(0, width * width, lanes(other)):
-        store(root, f, load(prior, f))
-    add_cells(start, stop, indices, values, other, offsets, work[width + 1 :], root, pull)
-    factorise(root, size, inverses)
-    return root, inverses
+        store(work, f, load(prior, f))
+    add_cells(start, stop, indices, values, other, offsets, work[width:], work, pull)
 
 
 @kernel
@@ -83,19 +86,35 @@ def _draw_rows(
     prior: Floats,
     factors: Floats,
     noise: Floats,
+) -> None:
+    width, size, n_lanes = other.shape[1], noise.shape[1], lanes(other)
+    work = np.empty((width + BATCH, width), other.dtype)
+    systems = np.zeros((size + SPARE_ROWS, size + 1, n_lanes), other.dtype)
+    for first in range(0, len(factors), n_lanes):
+        rows = range(first, min(first + n_lanes, len(factors)))
+        for i in rows:
+            start, stop, x = indptr[i], indptr[i + 1], factors[i]
+            _normal_equations(start, stop, indices, values, other, offsets, prior, work, x)
+            put_system(systems, i - first, work, x)
+            for f in range(size):
+                systems[f, size, i - first] = noise[i, f]
+        solve_systems(systems)
+        for i in rows:
+            take_solution(systems, i - first, factors[i])
+
+
+@kernel
+def _sum_squared_errors(
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+    other: Floats,
+    offsets: Floats,
+    factors: Floats,
 ) -> float:
-    width, size, squares = other.shape[1], noise.shape[1], 0.0
-    work, half = np.empty((width + 1 + BATCH, width), other.dtype), np.zeros(width, other.dtype)
+    squares = 0.0
     for i in range(len(factors)):
-        start, stop, x = indptr[i], indptr[i + 1], factors[i]
-        root, inverses = _factorise_row(
-            start, stop, indices, values, other, offsets, prior, size, work, x
-        )
-        solve_lower(root, size, inverses, x, half)
-        for f in range(size):
-            half[f] += noise[i, f]
-        solve_upper(root, size, inverses, half, x)
-        for p in range(start, stop):
+        for p in range(indptr[i], indptr[i + 1]):
             j = at(indices, p)
             squares += (at(values, p) - at(offsets, j) - dot(factors, i, other, j)) ** 2
     return squares
@@ -114,22 +133,27 @@ def _solve_draws(
     size: int,
     out: Floats,
 ) -> None:
-    width = others.shape[2]
-    work, half = np.empty((width + 1 + BATCH, width), out.dtype), np.zeros(width, out.dtype)
-    for draw in range(len(others)):
-        other, offset, prior, pull = others[draw], offsets[draw], priors[draw], pulls[draw]
-        for i in range(len(out)):
-            start, stop, x = indptr[i], indptr[i + 1], out[i, draw]
-            for f in range(0, width, lanes(others)):
+    """Draw follows draw, so that each stays in the cache. A lone row fills the lanes with them."""
+    n_rows, n_draws, width = out.shape
+    n_lanes, work = lanes(out), np.empty((width + BATCH, width), out.dtype)
+    systems = np.zeros((size + SPARE_ROWS, size + 1, n_lanes), out.dtype)
+    for first in range(0, n_rows * n_draws, n_lanes):
+        jobs = range(first, min(first + n_lanes, n_rows * n_draws))
+        for job in jobs:
+            draw, i = job // n_rows, job % n_rows
+            start, stop, x, pull = indptr[i], indptr[i + 1], out[i, draw], pulls[draw]
+            for f in range(0, width, n_lanes):
                 part = load(pull, f)
                 for k in range(features.shape[1]):
                     part += features[i, k] * load(pull, (k + 1) * width + f)
                 store(x, f, part)
-            root, inverses = _factorise_row(
-                start, stop, indices, values, other, offset, prior, size, work, x
+            _normal_equations(
+                start, stop, indices, values, others[draw], offsets[draw], priors[draw], work, x
             )
-            solve_lower(root, size, inverses, x, half)
-            solve_upper(root, size, inverses, half, x)
+            put_system(systems, job - first, work, x)
+        solve_systems(systems)
+        for job in jobs:
+            take_solution(systems, job - first, out[job % n_rows, job // n_rows])
 
 
 @kernel
@@ -148,15 +172,14 @@ def _variances_by_draw(
     out: Floats,
 ) -> None:
     width, dtype = others.shape[2], others.dtype
-    work = np.empty((width + 1 + BATCH, width), dtype)
-    y, half = np.zeros(width, dtype), np.zeros(width, dtype)
+    root = np.empty((width + BATCH, width), dtype)
+    y, half, inverses = np.zeros(width, dtype), np.zeros(width, dtype), np.empty(width, dtype)
     for draw in range(len(others)):
         other, offset, prior = others[draw], offsets[draw], priors[draw]
         for i in range(len(firsts)):
             start, stop = indptr[i], indptr[i + 1]
-            root, inverses = _factorise_row(
-                start, stop, indices, values, other, offset, prior, size, work, y
-            )
+            _normal_equations(start, stop, indices, values, other, offset, prior, root, y)
+            factorise(root, size, inverses)
             for p in range(firsts[i], lasts[i]):
                 for f in range(0, width, lanes(others)):
                     store(y, f, load(other, wanted[p] * width + f))

@@ -96,6 +96,11 @@ class Cells:
         """When the lines behind each cell happened."""
         return self._times and self._times()
 
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """Small results that others have worked out from these cells, by name."""
+        return {}
+
     def without_times(self) -> "Cells":
         """Return the same cells with no times."""
         return Cells(*self.arrays, self.shape[1]) if self.has_times else self
@@ -178,11 +183,14 @@ class Cells:
         """Return the cells that `kept` flags, in the order of `values`."""
         if kept.all():
             return self
-        indptr = np.zeros_like(self.indptr)
-        self.run(_count_kept, kept, Written(indptr[1:]))
         times = self._times_at(lambda: np.flatnonzero(kept))
-        arrays = np.cumsum(indptr), self.indices[kept], self.values[kept]
+        arrays = self._indptr_of(kept), self.indices[kept], self.values[kept]
         return Cells(*arrays, self.shape[1], times=times)
+
+    def has_any(self, flags: Flags) -> Flags:
+        """Flag the rows that have one of the flagged cells."""
+        indptr = self._indptr_of(flags)
+        return indptr[1:] > indptr[:-1]
 
     def restricted(self, rows: Flags, columns: Flags) -> "Cells":
         """Return only the flagged rows and columns."""
@@ -261,6 +269,8 @@ class Cells:
 
     def part(self, rows: slice) -> "Cells":
         """Return a run of rows, sharing their memory."""
+        if rows.start == 0 and rows.stop == self.shape[0]:
+            return self
         indptr = self.indptr[rows.start : rows.stop + 1]
         cells = slice(indptr[0], indptr[-1])
         arrays = indptr - indptr[0], self.indices[cells], self.values[cells]
@@ -276,6 +286,11 @@ class Cells:
     def __reduce__(self) -> tuple[Any, ...]:
         """Let joblib and `copy` take the arrays without the cached transpose."""
         return Cells, (*self.arrays, self.shape[1], None, self.times)
+
+    def _indptr_of(self, kept: Flags) -> Offsets:
+        indptr = np.zeros(len(self.indptr), np.int64)
+        _count_kept(self.indptr, kept, indptr)
+        return indptr
 
     def _times_at(self, positions: Callable[[], Offsets | slice]) -> Callable[[], Times] | None:
         """Return how to find the times of some of the cells, without keeping `self` alive."""
@@ -338,12 +353,10 @@ def _count_passing(
 
 
 @kernel
-def _count_kept(
-    indptr: Offsets, indices: Indices, values: Floats, kept: Flags, out: Offsets
-) -> None:
-    for i in range(len(out)):
-        n_kept = 0
-        for p in range(indptr[i], indptr[i + 1]):
+def _count_kept(indptr: Offsets, kept: Flags, out: Offsets) -> None:
+    n_kept = 0
+    for i in range(1, len(out)):
+        for p in range(indptr[i - 1], indptr[i]):
             n_kept += kept[np.uint64(p)]
         out[i] = n_kept
 

@@ -57,6 +57,10 @@ class Times(NamedTuple):
         """Return the times of the cells at some positions."""
         if self.starts is None or self.amounts is None:
             return Times(self.when[cells])
+        if isinstance(cells, slice):
+            starts = self.starts[cells.start : cells.stop + 1]
+            run = slice(starts[0], starts[-1])
+            return Times(self.when[run], self.amounts[run], starts - starts[0])
         starts, lines = spanned(self.starts[:-1][cells], self.starts[1:][cells])
         return Times(self.when[lines], self.amounts[lines], starts)
 

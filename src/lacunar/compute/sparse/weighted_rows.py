@@ -19,6 +19,13 @@ def add_sparse_rows(histories: Cells, weights: Cells, out: Floats) -> None:
     _add_sparse(*histories.arrays, *weights.arrays, out)
 
 
+def dense_column(weights: Cells, column: int) -> Floats:
+    """Return one column of sparse `weights`, with its zeros."""
+    own, out = weights.T.part(slice(column, column + 1)), np.zeros(weights.shape[0], weights.dtype)
+    out[own.indices] = own.values
+    return out
+
+
 def quadratic_forms(cells: Cells, matrix: Floats) -> Floats:
     """Return `x @ matrix @ x` for each row x."""
     out = np.empty(cells.shape[0], np.float32)

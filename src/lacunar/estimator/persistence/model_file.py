@@ -1,4 +1,4 @@
-"""Model files: one Arrow IPC file, with a format version and a checksum."""
+"""Model files: one compressed Arrow IPC file, with a format version and a checksum."""
 
 import json
 import os
@@ -13,14 +13,14 @@ from lacunar.estimator.persistence.encoding import Decoder, Encoder, Saveable
 from lacunar.estimator.persistence.migration import from_format_1
 from lacunar.estimator.persistence.registry import UnknownModelError
 from lacunar.runtime.addresses import without_password
-from lacunar.runtime.errors import ModelFileError
+from lacunar.runtime.errors import MemoryLimitError, ModelFileError
 from lacunar.runtime.files import PathLike, replacing
 from lacunar.runtime.memory import require_memory
 
 FORMAT_VERSION = 2
 
 _MAGIC = b"ARROW1"
-_MARK = b"lacunar.format"
+_MARK, _SIZE = b"lacunar.format", b"lacunar.bytes"
 _CHECKSUM_SLOT = b"crc32:00000000"
 _FAULTS = pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError
 
@@ -45,12 +45,14 @@ def to_bytes(model: Saveable) -> bytearray:
     }
     metadata = {
         _MARK: str(FORMAT_VERSION),
+        _SIZE: str(sum(array.nbytes for array in encoder.arrays)),
         b"lacunar.checksum": _CHECKSUM_SLOT,
         b"lacunar.model": description,
     }
     batch = pa.record_batch(columns, metadata=metadata)
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, batch.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return sealed(sink.getvalue())
 
@@ -92,7 +94,7 @@ def from_bytes(content: bytes, path: PathLike) -> Any:
         )
     try:
         return _decode(content, path)
-    except ModelFileError:
+    except (ModelFileError, MemoryLimitError):
         raise
     except UnknownModelError as error:
         raise ModelFileError(f"{path} cannot be opened. {error}") from error
@@ -143,6 +145,8 @@ def _decode(content: bytes, path: PathLike) -> Any:
     slot, stamp = _checksum(content)
     if content[slot] != stamp:
         raise ValueError("its checksum does not match")
+    size = int(metadata.get(_SIZE, len(content)))  # Format 1 is not compressed.
+    require_memory(2 * size, f"Opening {path}", "Use a larger machine.")
     batch = reader.get_batch(0)
     batch.validate(full=True)
     arrays = [column.flatten() for column in batch.columns]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
@@ -80,4 +81,4 @@ class Baseline(RatingModel):
     @cached_property
     def _catalogue(self) -> ItemIndex:
         offsets = self.effects_.mean + self.effects_.columns
-        return ItemIndex(np.empty((len(offsets), 0)), offsets, 0.0)
+        return FixedOrder(offsets)

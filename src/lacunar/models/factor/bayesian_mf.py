@@ -23,7 +23,7 @@ from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.factor_model import Directions
-from lacunar.estimator.histories import Users, by_user, histories_of
+from lacunar.estimator.histories import Users, by_span, by_user, histories_of
 from lacunar.estimator.lists import ITEM_EFFECT, MEAN, Reasons, to_frame
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.scorer import Embedding
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _BURN_IN = 0.2  # A judgement: a longer one forgets the start better, and leaves fewer sweeps.
 _NUMBERS_AT_ONCE = 1 << 23
+_STEPS_A_NOISE = 16  # Rounding then adds under 1 / (12 × 16²) of the noise's variance to a draw.
 
 
 @estimator
@@ -117,7 +118,8 @@ class BayesianMF(RatingModel):
     def _fit(self, table: Table, start: Self | None = None) -> None:
         rank = min(self.n_components, *table.shape)
         random = np.random.default_rng(self.random_state)
-        n_burned = int(_BURN_IN * self.max_iter) if start is None else min(2, self.max_iter - 1)
+        n_earlier = 0 if start is None else start.max_iter
+        n_burned = max(int(_BURN_IN * (n_earlier + self.max_iter)) - n_earlier, 0)
         kept = np.unique(np.linspace(self.max_iter - 1, n_burned, self.n_draws).round().astype(int))
         n_vectors = 3 * len(kept) * table.shape[1] + 4 * sum(table.shape)
         size = 4 * padded_width(rank + 1, np.float32) * n_vectors
@@ -132,8 +134,7 @@ class BayesianMF(RatingModel):
         chain = islice(gibbs.sample(cells, rank, features, random, state), self.max_iter)
         sweeps = zip(track(range(self.max_iter), "Bayesian MF"), chain, strict=True)
         draws = [draw for number, draw in sweeps if number in kept]
-        vectors = [draw.columns[:, : rank + 1] for draw in draws]
-        self.item_draws_ = np.stack(vectors, axis=1, dtype=np.float16)  # Far finer than a draw.
+        self.item_draws_ = np.stack([_rounded(draw, rank + 1) for draw in draws], axis=1)
         self.noises_ = np.array([draw.noise for draw in draws])
         self.user_precisions_ = np.array([draw.row_prior.precision for draw in draws])
         self.user_loadings_ = np.array([draw.row_prior.loadings for draw in draws])
@@ -159,16 +160,32 @@ class BayesianMF(RatingModel):
 
     def _groups(self, rows: Indices) -> Iterator[tuple[Offsets, Cells, Indices]]:
         """Yield pairs in groups: their positions, their users' histories, and each one's user."""
-        size = _NUMBERS_AT_ONCE // self._flat_items.shape[1]
-        for group in by_user(rows, lambda n: spans(n, size)):
+        for group in by_user(rows, self._spans):
             yield group.pairs, histories_of(self.table_, group.rows), group.owners
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
-        sums = np.empty(len(rows))
+        out = np.empty(len(rows))
         for pairs, histories, owners in self._groups(rows):
-            means = self._user_means(histories).reshape(histories.shape[0], -1)
-            sums[pairs] = products(means, self._flat_items, owners, columns[pairs])
+            out[pairs] = self._predict_pairs(histories, owners, columns[pairs])
+        return out
+
+    def predict_for(self, users: Users, owners: Offsets, columns: Indices) -> Floats:
+        """Predict the listed items alone, whether or not the histories are the stored ones."""
+        if users.rows is not None and UNKNOWN in users.rows:
+            return super().predict_for(users, owners, columns)
+        out = np.empty(len(owners))
+        for span, own in by_span(owners, self._spans(users.histories.shape[0])):
+            rows = (owners[own] - span.start).astype(np.int32)
+            out[own] = self._predict_pairs(users.histories.part(span), rows, columns[own])
+        return out
+
+    def _predict_pairs(self, histories: Cells, rows: Indices, columns: Indices) -> Floats:
+        means = self._user_means(histories).reshape(histories.shape[0], -1)
+        sums = products(means, self._flat_items, rows, columns)
         return self._offsets[columns] + sums * (self.unit_ / len(self.noises_))
+
+    def _spans(self, n_users: int) -> list[slice]:
+        return spans(n_users, _NUMBERS_AT_ONCE // self._flat_items.shape[1])
 
     def _scores(self, users: Users) -> Floats:
         means = self._user_means(users.histories).reshape(users.histories.shape[0], -1)
@@ -181,7 +198,7 @@ class BayesianMF(RatingModel):
         is_used = self._flat_items.any(axis=0)  # The rest is padding.
 
         def users(rows: Indices) -> Floats:
-            parts = spans(len(rows), _NUMBERS_AT_ONCE // is_used.size)
+            parts = self._spans(len(rows))
             means = (self._user_means(self.table_.cells.take(rows[part])) for part in parts)
             flat = np.concatenate([own.reshape(len(own), -1)[:, is_used] for own in means])
             return flat * np.float32(self.unit_ / len(self.noises_))
@@ -289,3 +306,12 @@ class BayesianMF(RatingModel):
         root = np.linalg.cholesky(np.linalg.inv(self.user_precisions_)[:, :-1, :-1])
         whitened = (factors.transpose(1, 0, 2) @ root.astype(np.float32)).transpose(1, 0, 2)
         return Directions(whitened.reshape(len(factors), -1), self.table_.cells.column_counts())
+
+
+def _rounded(draw: gibbs.Draw, size: int) -> NDArray[np.float16]:
+    """Drop the digits that lie far below the noise, so that a model file compresses."""
+    step = np.float32(2.0 ** np.floor(np.log2(np.sqrt(draw.noise) / _STEPS_A_NOISE)))
+    rounded: NDArray[np.float16] = (np.rint(draw.columns[:, :size] / step) * step).astype(
+        np.float16
+    )
+    return rounded

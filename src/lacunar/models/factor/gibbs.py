@@ -5,23 +5,27 @@ A row's or column's vector is its factors followed by its bias.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg import dense
-from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
+from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import truncated_svd
-from lacunar.compute.row_solvers.posterior import draw_rows
+from lacunar.compute.row_solvers.posterior import draw_rows, squared_error
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.weighted_rows import add_dense_rows
 
 # The Normal-Wishart prior is that of Salakhutdinov and Mnih (2008). Its numbers, the features'
 # exponents and the chain's start are judgements, which no benchmark job chose.
 _N_FEATURES = 48  # More describe a history better, and cost time in every sweep.
 _PRIOR_SCATTER = 0.3  # Less lets unused factors shrink further, and makes them slower to form.
 _SETTLING_SWEEPS = 5  # For so long the noise is capped, which favours fitting over shrinking.
+_N_QUANTILES = 1 << 16
 
 
 class Prior(NamedTuple):
@@ -55,10 +59,10 @@ def features_of(cells: Cells, basis: Floats) -> Floats:
     """Return each row's place along `basis` and the log of its length, or with no basis nothing."""
     if not basis.shape[1]:
         return np.empty((cells.shape[0], 0), np.float32)
-    ones, used = cells.apply(np.ones_like).compacted()
     lengths = np.maximum(cells.counts, 1.0)[:, None]
-    places = sparse_product(ones, basis[used]) / np.sqrt(lengths)
-    return np.hstack([places, np.log(lengths) - 3], dtype=np.float32)
+    places = np.zeros((len(lengths), basis.shape[1]), np.float32)
+    add_dense_rows(cells.apply(np.ones_like), basis, places)
+    return np.concatenate([places / np.sqrt(lengths), np.log(lengths) - 3], 1, dtype=np.float32)
 
 
 def as_regressors(vectors: Floats, size: int) -> tuple[Floats, Floats]:
@@ -74,6 +78,13 @@ def in_error_units(prior: Prior, noise: float, width: int) -> tuple[Floats, Floa
     precision = aligned_zeros(width, width, np.float32)
     precision[:size, :size] = prior.precision * noise
     return precision, padded(prior.loadings @ prior.precision * noise, np.float32)
+
+
+@cache
+def _normal_quantiles() -> Floats:
+    """Picking among these, out to 4.3 σ, is several times quicker than NumPy's normal draws."""
+    levels = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
+    return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), np.float32)
 
 
 @dataclass
@@ -109,17 +120,15 @@ class _Side:
         return Prior(factor @ factor.T, loadings)
 
     def draw(
-        self, other: "_Side", prior: Prior, noise: float, random: np.random.Generator
-    ) -> float:
-        """Draw every vector, and return the sum of the squared errors."""
+        self, others: tuple[Floats, Floats], prior: Prior, noise: float, random: np.random.Generator
+    ) -> None:
+        """Draw every vector, given the other side's `as_regressors`."""
         size = len(prior.precision)
         precision, loadings = in_error_units(prior, noise, self.vectors.shape[1])
-        shocks = random.standard_normal((len(self.vectors), size), np.float32)
-        shocks *= np.sqrt(noise)
+        picks = random.integers(_N_QUANTILES, size=(len(self.vectors), size), dtype=np.uint16)
+        shocks = (_normal_quantiles() * np.float32(noise**0.5)).take(picks)
         self.vectors = dense.times(self.design, loadings)
-        return draw_rows(
-            self.cells, *as_regressors(other.vectors, size), precision, self.vectors, shocks
-        )
+        draw_rows(self.cells, *others, precision, self.vectors, shocks)
 
 
 def sample(
@@ -141,11 +150,12 @@ def sample(
     noise, sweep = 0.7, 0
     if start is not None:
         columns.vectors, noise, sweep = padded(start[0], np.float32), start[2], _SETTLING_SWEEPS
-        rows.draw(columns, start[1], noise, random)
+        rows.draw(as_regressors(columns.vectors, size), start[1], noise, random)
     while True:
         row_prior, column_prior = (side.draw_prior(size, random) for side in (rows, columns))
-        rows.draw(columns, row_prior, noise, random)
-        squares = columns.draw(rows, column_prior, noise, random)
+        rows.draw(as_regressors(columns.vectors, size), row_prior, noise, random)
+        columns.draw(others := as_regressors(rows.vectors, size), column_prior, noise, random)
+        squares = squared_error(columns.cells, *others, columns.vectors)
         # From a cold start, too large an error would shrink the factors before they have formed.
         drawn = (1 + squares) / 2 / random.gamma(1 + cells.size / 2)
         noise, sweep = min(drawn, 0.5) if sweep < _SETTLING_SWEEPS else drawn, sweep + 1

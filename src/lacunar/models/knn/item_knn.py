@@ -10,6 +10,7 @@ from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.knn_scoring import as_cells, vote_of_items, vote_on_pairs
 from lacunar.compute.sparse.cells import Cells
+from lacunar.data.interactions import without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
@@ -59,7 +60,7 @@ class ItemKNN(Neighbourhood):
 
     def cost(self, cells: Cells) -> float:
         """Estimate the operations of a fit: one pass over the pairs of each user's items."""
-        return gram_cost(cells)
+        return gram_cost(without_robots(cells))
 
     def search_space(self, table: Table) -> dict[str, list[Any]]:
         """On counts, also try each aggregation."""

@@ -11,7 +11,7 @@ from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.knn_scoring import Rule
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin
-from lacunar.data.interactions import interactions
+from lacunar.data.interactions import interactions, without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
@@ -267,5 +267,6 @@ class Neighbourhood(RatingModel):
 
     @cached_property
     def _similarity(self) -> Similarity:
-        entities = self._by_entity(self._compared(self.table_.cells))
+        cells = self._compared(self.table_.cells)
+        entities = cells if self.between_users else without_robots(cells).T
         return Similarity(self._name, entities, self._shrinkage, self.popularity_exponent)

@@ -1,6 +1,5 @@
 """Recommenders whose score is a sum of item-to-item weights over the user's interactions."""
 
-import math
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,14 +10,16 @@ from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product, product_among
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.weighted_rows import add_sparse_rows
+from lacunar.compute.sparse.weighted_rows import add_sparse_rows, dense_column
 from lacunar.data.interactions import interactions
+from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
+from lacunar.estimator.fading import Fading
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.recommender import Recommender
 
-_PAIRS_A_CELL, _NEVER_THINNED = 100, 3000  # Judgements. No user in the benchmarks is thinned.
+_TIE_BREAK = 1e-12  # Items that no weight reaches follow in order of popularity.
 
 
 @estimator
@@ -46,8 +47,7 @@ class LinearModel(Recommender):
 
     def _weights_towards(self, column: int) -> Floats:
         """Return a column of W."""
-        weights: Floats = self._sparse.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
-        return weights
+        return dense_column(self._sparse, column)
 
     @property
     def _sparse(self) -> Cells:
@@ -73,7 +73,10 @@ class LinearModel(Recommender):
         scores = np.zeros((n_users, self.n_fitted_items_), np.float32)
         self._add_scores(self._liked(users.histories), scores)
         n_added = n_items - self.n_fitted_items_
-        return np.pad(scores, [(0, 0), (0, n_added)]) if n_added else scores
+        scores = np.pad(scores, [(0, 0), (0, n_added)]) if n_added else scores
+        if self.scores_sparsely:
+            scores += self._floor.scores
+        return scores
 
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if not self.scores_sparsely:
@@ -92,7 +95,7 @@ class LinearModel(Recommender):
 
     @cached_property
     def _floor(self) -> Floor:
-        return Floor.of(np.zeros(len(self.popularity_)))
+        return Floor.of(_TIE_BREAK * self.popularity_)
 
     def _column(self, column: int) -> Floats:
         is_fitted = column < self.n_fitted_items_
@@ -109,22 +112,24 @@ class LinearModel(Recommender):
         return Reasons({}, items, inputs * self._column(column)[items].astype(np.float64))
 
 
+@estimator
+class FadingLinearModel(LinearModel, Fading):
+    """With a half-life, x fades from the user's latest interaction, however long ago that was."""
+
+    def _inputs(self, histories: Cells) -> Cells:
+        if self.clock_ is None:
+            return super()._inputs(histories)
+        return self._faded(histories, from_latest=True)
+
+    def _training_cells(self, table: Table) -> Cells:
+        """Set the clock, and return X: the interactions as ones, or fading."""
+        self._set_clock(table)
+        return self._faded(table.cells) if self.clock_ else self._liked(table.cells)
+
+
 def gram_cost(cells: Cells) -> float:
     """Estimate the operations of XᵀX. They are scattered, so each counts tenfold."""
     return 10 * float(np.square(cells.counts, dtype=np.float64).sum())
-
-
-def without_robots(cells: Cells) -> Cells:
-    """Thin out any row whose pairs of cells would cost more than `_PAIRS_A_CELL` for each cell.
-
-    Someone with so many items says little of which go together.
-    """
-    longest = max(math.isqrt(_PAIRS_A_CELL * cells.size), _NEVER_THINNED)
-    if cells.counts.max(initial=0) <= longest:
-        return cells
-    strides = 1 + (cells.counts - 1) // longest
-    places = np.arange(cells.size) - cells.indptr[:-1].repeat(cells.counts)
-    return cells.keep(places % strides.repeat(cells.counts) == 0)
 
 
 def used_shape(cells: Cells) -> tuple[int, int]:

@@ -12,9 +12,8 @@ from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.fading import Fading
 from lacunar.estimator.state import learned
-from lacunar.models.linear.base import LinearModel, gram_cost, used_shape
+from lacunar.models.linear.base import FadingLinearModel, gram_cost, used_shape
 from lacunar.models.linear.ease_solvers import (
     ByItems,
     ByUsers,
@@ -59,7 +58,7 @@ class _Setting(NamedTuple):
 
 
 @estimator
-class EASE(LinearModel, Fading):
+class EASE(FadingLinearModel):
     """Predict each item from all the others by ridge regression (Steck 2019).
 
     With X the interactions as ones, or fading, and `P = (XᵀX + penalty I)⁻¹`, the scores are X W,
@@ -122,8 +121,7 @@ class EASE(LinearModel, Fading):
         self._fit(table, earlier)
 
     def _fit(self, table: Table, earlier: Self | None = None) -> None:
-        self._set_clock(table)
-        cells = self._faded(table.cells) if self.clock_ else self._liked(table.cells)
+        cells = self._training_cells(table)
         cells = cells.where(lambda weights: weights > _FORGOTTEN)
         is_stored, (cells, self.used_) = cells.counts > 0, _trimmed(cells)
         method = self._method(*cells.shape, table.shape[1])
@@ -207,11 +205,6 @@ class EASE(LinearModel, Fading):
             return fold.ndcg_of_scores(partial(_write_scores, solution(*values[:3]), scales))
 
         return _Setting(*map(float, Search(ndcg).climb(*axes, min_gain=NDCG_GAIN)))
-
-    def _inputs(self, histories: Cells) -> Cells:
-        return (
-            self._faded(histories, from_latest=True) if self.clock_ else super()._inputs(histories)
-        )
 
     def _add_scores(self, liked: Cells, out: Floats) -> None:
         if self.scores_sparsely:

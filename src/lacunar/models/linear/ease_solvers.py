@@ -12,7 +12,13 @@ from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.weighted_rows import add_dense_rows, add_sparse_rows, quadratic_forms
+from lacunar.compute.sparse.weighted_rows import (
+    add_dense_rows,
+    add_sparse_rows,
+    dense_column,
+    quadratic_forms,
+)
+from lacunar.data.interactions import without_robots
 from lacunar.estimator.state import shaped
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.progress import track
@@ -103,8 +109,7 @@ class Local:
 
     def towards(self, column: int) -> Floats:
         """Return a column of W."""
-        weights: Floats = self.weights.T.part(slice(column, column + 1)).to_scipy().toarray()[0]
-        return weights
+        return dense_column(self.weights, column)
 
 
 Solution = ByItems | ByUsers | Local
@@ -118,7 +123,7 @@ def gram_for(cells: Cells, method: Method) -> Floats:
 def solve(cells: Cells, method: Method, penalty: float, gram: Floats | None = None) -> Solution:
     """Return W. A `gram` spares its making, and is left as it is."""
     if method == "local":
-        return Local(_local_weights(cells, penalty))
+        return Local(_local_weights(without_robots(cells), penalty))
     inverse = ridge_inverse(gram_for(cells, method) if gram is None else gram.copy(), penalty)
     if method == "users":
         plain = Cells(*cells.arrays, cells.shape[1])

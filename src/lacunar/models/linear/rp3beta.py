@@ -11,11 +11,11 @@ from lacunar.compute.ranking.knn_scoring import as_cells
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.data.interactions import without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
-from lacunar.estimator.fading import Fading
 from lacunar.estimator.state import learned
-from lacunar.models.linear.base import LinearModel, gram_cost, without_robots
+from lacunar.models.linear.base import FadingLinearModel, gram_cost
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative
 from lacunar.validation.hold_out import FOR_LISTS
@@ -27,7 +27,7 @@ _POLICY = replace(FOR_LISTS, max_rows=2500)
 
 
 @estimator
-class RP3beta(LinearModel, Fading):
+class RP3beta(FadingLinearModel):
     """Score items by a walk from the user's items, through other users, to theirs.
 
     With X the interactions as ones, or fading, n_u a user's total and d_i an item's,
@@ -70,8 +70,7 @@ class RP3beta(LinearModel, Fading):
         return {"beta": self.beta_}
 
     def _fit(self, table: Table) -> None:
-        self._set_clock(table)
-        cells = self._faded(table.cells) if self.clock_ else self._liked(table.cells)
+        cells = self._training_cells(table)
         cells, n_items = without_robots(cells.without_times()), table.shape[1]
         size = 24 * n_items * min(self.max_neighbors, n_items)
         require_memory(size, f"RP3beta over {n_items:,} items", "Lower max_neighbors.")
@@ -107,11 +106,6 @@ class RP3beta(LinearModel, Fading):
         floor = Floor(np.zeros(n_items, np.float32), items[:0])
         top = best_of_product(back, onward, floor, kept, itself, np.ones(n_items, np.bool_))
         return as_cells(top, n_items)
-
-    def _inputs(self, histories: Cells) -> Cells:
-        return (
-            self._faded(histories, from_latest=True) if self.clock_ else super()._inputs(histories)
-        )
 
     @property
     def sparse_weights(self) -> Cells:

@@ -14,6 +14,7 @@ from lacunar.compute.ranking.knn_scoring import as_cells
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.margins import margin, standardised
 from lacunar.compute.sparse.weighted_rows import add_sparse_rows
+from lacunar.data.interactions import without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned, shaped
@@ -145,7 +146,7 @@ class SpectralFilter(LinearModel):
             self.alpha_, self.beta_ = float(alpha), float(beta)
 
     def _fit(self, table: Table) -> None:
-        cells = self._liked(table.cells)
+        cells = without_robots(self._liked(table.cells))
         rank, self.alpha_, self.beta_ = self._choose(cells)
         self.spectrum_ = self._decompose(cells, rank)
 

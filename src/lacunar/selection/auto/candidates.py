@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
+from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.sparse_product import distinct_columns, side_by_side
-from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
 from lacunar.estimator.histories import Users
 from lacunar.estimator.recommender import Recommender
@@ -22,12 +22,12 @@ class Candidates(NamedTuple):
     """A user's own items, the best by a sparse `model` of tastes, and those that sell."""
 
     model: Recommender
-    sales: list[ItemIndex]
+    sales: list[FixedOrder]
 
     @classmethod
     def of(cls, model: Recommender, *sales: Floats) -> "Candidates":
         """Take each of `sales` as a score for every item."""
-        return cls(model, [ItemIndex(np.empty((len(own), 0)), own, 0.0) for own in sales])
+        return cls(model, list(map(FixedOrder, sales)))
 
     def usual(self, views: list[Users]) -> Indices:
         """Return each user's candidates, which depend on their history alone."""

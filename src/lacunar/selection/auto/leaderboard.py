@@ -37,7 +37,10 @@ _WORK, _WORK_A_CELL = 2e12, 3e6  # The operations that one leaderboard may take.
 _CHEAP = 1e11  # A model that costs less is not worth a quick form first.
 _CONTENDER = 0.6  # A quick form must reach this share of the best nDCG to earn its full one.
 _FEW_HELD_OUT = 0.02  # With a smaller share of the cells held out, fitting again gains nothing.
-_CHAIN_GAIN = 0.015  # The share of its RMSE that the short chain sheds by running on.
+# The share of its RMSE that the short chain sheds by running on. It was 1.5% to 3.1% on validation
+# cells of MovieLens, FilmTrust and MovieTweetings.
+_CHAIN_GAIN = 0.02
+_TUNED_SIDE = 1500  # Up to here an inverse is cheap enough for EASE to search all its exponents.
 _MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
 _DENSE = 3000  # Scoring every pair is cheap enough up to so many pairs for each cell.
 _FOR_LISTS = replace(FOR_LISTS, max_rows=2500)
@@ -96,7 +99,10 @@ def for_ratings(table: Table, budget: float, seed: int) -> tuple[Recommender, li
         plain = BayesianMF(random_state=seed) if table.n_cells < 10_000 else Baseline()
         return plain.fit_table(table), []
     race = _Race(table, folds[0], cells, budget, seed)
-    chain = BayesianMF(n_components=31 if cells.size > 300_000 else 15, max_iter=70, n_draws=24)
+    # Few cells leave the factors uncertain, which takes a longer chain and more draws.
+    chain = BayesianMF(n_components=15, max_iter=140, n_draws=48)
+    if cells.size > 300_000:
+        chain = BayesianMF(n_components=31, max_iter=100, n_draws=16)
     short_chain = chain.clone(max_iter=20, n_draws=8)
     for model in track([Baseline(), ALS(), short_chain], "Comparing models"):
         race.enter(model, chain.cost(cells) * (model is short_chain))
@@ -138,7 +144,8 @@ def _rankers(liked: Cells, kind: str) -> list[_Entry]:
     else:
         # These exponents are what EASE's own search most often chose on the tables of models.md.
         exponents = {"user_exponent": 0.25, "frequency_exponent": 0.5, "popularity_exponent": 0.1}
-        models = [EASE(max_neighbors=300).set_params(**exponents)]
+        given = dict.fromkeys(exponents, "auto") if side <= _TUNED_SIDE else exponents
+        models = [EASE(max_neighbors=300).set_params(**given)]
         models += [RP3beta()] * (kind == "counts" and n_items > MOST_SCORED)
     if kind == "counts" and (
         n_items <= MOST_SCORED or math.prod(liked.shape) <= _DENSE * liked.size

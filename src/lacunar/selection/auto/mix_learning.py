@@ -119,7 +119,7 @@ def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
         sums[:, :_RANDOM] = np.inf
         places = _best(sums, _JUDGED + _RANDOM)
         signals = pool.new[rows, places]
-        features = (pool.traits[:, None, :, None] * signals[:, :, None]).reshape(*places.shape, -1)
+        features = np.einsum("ut,uks->ukts", pool.traits, signals).reshape(*places.shape, -1)
         taken = _weighed(pool.new_taken[rows, places], fades)
         choices = Choices(features, pool.new_offsets[rows, places], taken)
         ridges = np.repeat([_RIDGE] + [10 * _RIDGE] * (N_TRAITS - 1), N_SIGNALS)
@@ -157,11 +157,11 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
         sums = np.where(is_listed, mix.sums(users, outcome.items), -np.inf)
         is_taken = (users.spread(outcome.taken.part(span)) > 0) & is_listed
         sums -= log_totals(sums)[:, None]
-        chances = np.exp(sums / 2, dtype=np.float64)
-        chances /= chances.sum(axis=1, keepdims=True)
-        draws = np.random.default_rng([seed, span.start]).multinomial(_NEGATIVES, chances)
-        at = rows, places = np.nonzero(is_taken | ((draws > 0) & (chances > 0)))
-        others = np.where(is_taken[at], 0, draws[at] / (_NEGATIVES * chances[at] + 1e-300))
+        chances = np.exp(sums / 2)
+        chances *= _NEGATIVES / chances.sum(axis=1, keepdims=True)
+        draws = np.random.default_rng([seed, span.start]).random(chances.shape, np.float32)
+        at = rows, places = np.nonzero(is_taken | (draws < chances))
+        others = ~is_taken[at] / chances[at].clip(1e-7, 1)
         signals = users.of_pairs(outcome.items, rows, places)[:, :N_ITEM_SIGNALS]
         inputs = np.column_stack([sums[at], users.activities[rows], signals])
         return inputs, np.column_stack([others, is_taken[at]])

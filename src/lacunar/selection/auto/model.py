@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from lacunar.compute.kernel import Flags, Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.top_n import ItemIndex
 from lacunar.compute.sparse.cells import Cells
@@ -190,6 +190,11 @@ class Auto(Recommender):
     def predict_rows(self, users: Users) -> Floats:
         """Predict every item for a few users, without clipping."""
         return self.rater_.predict_rows(users) if self.rater_ else self.score_rows(users)
+
+    def predict_for(self, users: Users, owners: Offsets, columns: Indices) -> Floats:
+        """Predict some items for each of `users`, without clipping. `owners` must rise."""
+        predict = self.rater_.predict_for if self.rater_ else super().predict_for
+        return predict(users, owners, columns)
 
     def _blended(self, score: Callable[[Recommender], Floats]) -> Floats:
         weighted = zip(self.weights_.tolist(), self.rankers_, strict=True)

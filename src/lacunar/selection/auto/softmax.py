@@ -7,7 +7,7 @@ import numpy as np
 from lacunar.compute.kernel import Floats
 from lacunar.runtime.threads import parallel_map, spans
 
-_MOST_STEPS, _TOL, _PIECE = 25, 1e-5, 50_000
+_MOST_STEPS, _TOL, _PIECE = 25, 1e-5, 10_000
 
 
 class Choices(NamedTuple):
@@ -23,19 +23,20 @@ class Choices(NamedTuple):
 
     def scores(self, weights: Floats) -> Floats:
         """Return each candidate's score."""
-        return self.offsets + self.features @ weights.astype(self.features.dtype)
+        sums = self.features.reshape(-1, len(weights)) @ weights.astype(self.features.dtype)
+        return self.offsets + sums.reshape(self.offsets.shape)
 
 
 def fit_softmax(choices: Choices, prior: Floats, ridges: Floats, start: Floats) -> Floats:
     """Minimise `-Σ taken log softmax(scores) + ½ Σ ridges (weights - prior)²` by Newton steps."""
-    kept = choices.taken.any(axis=1)
-    features, offsets, taken = (part[kept] for part in choices)
-    pieces = spans(len(taken), max(_PIECE // taken.shape[1], 1))
+    kept = np.flatnonzero(choices.taken.any(axis=1))
+    pieces = parallel_map(
+        lambda span: Choices(*(part.take(kept[span], 0) for part in choices)),
+        spans(len(kept), max(_PIECE // choices.taken.shape[1], 1)),
+    )
 
     def measure(weights: Floats) -> tuple[float, Floats, Floats]:
-        parts = parallel_map(
-            lambda s: _derivatives(Choices(features[s], offsets[s], taken[s]), weights), pieces
-        )
+        parts = parallel_map(lambda piece: _derivatives(piece, weights), pieces)
         pull = ridges * (weights - prior)
         terms = zip((pull @ (weights - prior) / 2, pull, np.diag(ridges)), *parts, strict=True)
         loss, gradient, hessian = (np.sum(own, axis=0) for own in terms)

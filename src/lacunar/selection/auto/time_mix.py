@@ -52,6 +52,7 @@ from lacunar.validation.hold_out import HoldOut, HoldOutPolicy
 # Judgements, which trade the time of a fit for the sureness of its weights.
 _PERIODS, _MOST_EXACT_SIDE = 3, 6000
 _USUAL_WIDTH = 2000
+_NEIGHBOURS = 400  # As good as all of EASE's weights, on earlier periods of Online Retail.
 _BETA = 0.4  # The mix has popularity as a signal of its own, so this matters little.
 _USERS_A_PERIOD, _USERS_FOR_NEXT, _USERS_FOR_ODDS = 2000, 4000, 4000
 _ACTIVITY = Term("how active the user is", "baseline")
@@ -167,7 +168,7 @@ class TimeMix(Recommender):
             return RP3beta(half_life=half_life, beta=_BETA)
         if min(used_shape(table.cells)) > _MOST_EXACT_SIDE:
             return EASE(half_life=half_life, penalty="usual", method="local")
-        return EASE(half_life=half_life, penalty="usual")
+        return EASE(half_life=half_life, penalty="usual", max_neighbors=_NEIGHBOURS)
 
     def _learn_mix(self, table: Table, horizon: float) -> None:
         random, seed = np.random.default_rng(self.random_state), self.random_state

@@ -1,0 +1,24 @@
+"""Run as a program, with a kind and a size: cache the kernels of `Auto`'s last candidates."""
+
+import sys
+
+import numpy as np
+
+from lacunar.data.table import Kind
+from lacunar.io.read import read
+from lacunar.models.factor.als import ALS
+from lacunar.models.factor.bayesian_mf import BayesianMF
+from lacunar.models.knn.item_knn import ItemKNN
+
+
+def compile_late_kernels(kind: Kind, is_small: bool) -> None:
+    """Fit them to a made-up table. A small one has kernels of its own, in float64."""
+    side = 40 if is_small else 300
+    values = np.random.default_rng(0).choice([np.nan, 1, 5], (side, side))
+    table = read(values if kind == "ratings" else np.nan_to_num(values), kind=kind)
+    for model in (BayesianMF(max_iter=2), ALS()) if kind == "ratings" else (ItemKNN(),):
+        model.set_params(n_threads=1).fit(table).predict_at(*np.zeros((2, 1), np.int32))
+
+
+if __name__ == "__main__":
+    compile_late_kernels("ratings" if "ratings" in sys.argv else "counts", "small" in sys.argv)
