@@ -78,6 +78,14 @@ def rmse_on(test_path: Path) -> Callable[[dict[str, Any]], float]:
     return lambda answer: float(np.sqrt(np.mean((answer["predicted"] - actual) ** 2)))
 
 
+def gowalla() -> Path:
+    """Return the published training part of Gowalla's check-ins."""
+    import lacunar as lc
+
+    baskets = real("gowalla/train.txt")
+    return cached_matrix("gowalla", lambda: lc.read(baskets, layout="baskets", row=1).to_scipy())
+
+
 def ten_million() -> Path:
     """The shape of MovieLens 10M."""
     return cached_matrix("10m", lambda: synthetic_ratings(70_000, 10_700, 9_900_000))

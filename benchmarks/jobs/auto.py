@@ -3,14 +3,17 @@
 import resource
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from benchmarks import tables
-from benchmarks.harness import Side, job, print_heading, print_line, run_once
+from benchmarks.harness import Side, fresh, job, print_heading, print_line, run_once
 from benchmarks.jobs.what_comes_next import DAY, ndcg
 
+SCALES = 400_000, 2_000_000, 20_000_000  # The first only warms up.
 SETS = {
     "ml-latest-small": "ml-latest-small/ratings.csv",
     "ml-1m": "ml-1m/ratings.dat.gz",
@@ -101,7 +104,6 @@ def print_shop(train, test, models):
 def large_catalogue():
     """200,000 users by 120,000 items, beside one fit of implicit's default ALS."""
     import pandas as pd
-    import scipy.sparse as sp
 
     import lacunar as lc
 
@@ -122,4 +124,66 @@ def large_shop():
     """1,000,000 users by 500,000 items, with 20 million dated lines."""
     import lacunar as lc
 
-    print_shop(*next_month(1_000_000, 500_000, 21_700_000), {"`Auto()`": lc.Auto()})
+    print_shop(*next_month(1_020_000, 502_000, 21_700_000), {"`Auto()`": lc.Auto()})
+
+
+def our_fit(path, name):
+    import lacunar as lc
+
+    table = lc.read(tables.load(path), kind="counts")
+
+    def call():
+        getattr(lc, name)().fit(fresh(table)).recommend()
+
+    return call
+
+
+@job("robot")
+def robot():
+    """A fit and all lists on 90,000 cells, of which one user has 60,000, or 3,000 users do."""
+
+    def table(n_owners):
+        shop = tables.synthetic_orders(3000, 2000, 30_000)
+        users = np.append(shop.user, 3000 + np.arange(60_000) % n_owners)
+        return sp.csr_array((np.ones(90_000), (users, np.append(shop.item, np.arange(60_000)))))
+
+    paths = [tables.cached_matrix(f"robot-{n}", partial(table, n)) for n in (1, 3000)]
+    print_heading("Seconds", "One robot", "The same cells, shared out")
+    for name in "ItemKNN", "RP3beta", "EASE", "SpectralFilter", "Auto":
+        runs = (run_once(Side("lacunar", our_fit), [path, name]) for path in paths)
+        print_line(name, *(f"{run.seconds:.2f}" for run in runs))
+
+
+def steps_of_a_shop(n_lines, folder):
+    """Yield each step's name and seconds. Users and items grow with the lines."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    import lacunar as lc
+
+    def timed(call, *arguments):
+        start = time.perf_counter()
+        return call(*arguments), time.perf_counter() - start
+
+    lines = tables.synthetic_orders(n_lines // 20, n_lines // 200, n_lines)
+    csv.write_csv(pa.table(lines), orders := folder / "orders.csv")
+    table, seconds = timed(lc.read, orders)
+    yield "Reading", seconds
+    for model in lc.ImplicitALS(), lc.RP3beta(), lc.ItemKNN(), lc.CA():
+        yield f"`{type(model).__name__}`", timed(model.fit, fresh(table))[1]
+        if isinstance(model, lc.RP3beta):
+            yield "Its lists for all", timed(model.recommend)[1]
+            yield "Saving it", timed(model.save, folder / "model")[1]
+            yield "Loading it", timed(lc.load, folder / "model")[1]
+
+
+@job("scaling", on_request=True)
+def scaling():
+    """From 2 to 20 million dated lines."""
+    with tempfile.TemporaryDirectory() as folder:
+        _, small, large = (dict(steps_of_a_shop(n, Path(folder))) for n in SCALES)
+    print_heading("Seconds", "2 million", "20 million", "Times as long")
+    for step in small:
+        print_line(
+            step, *(f"{t:.2f}" for t in (small[step], large[step], large[step] / small[step]))
+        )

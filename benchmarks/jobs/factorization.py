@@ -16,11 +16,11 @@ from benchmarks.jobs.factors import ONE_BLAS_THREAD, fresh
 RANK, N_COMPONENTS = 32, 5
 
 
-def reviews():
-    """The word counts of all 50,000 film reviews."""
-    parts = (tables.real(f"imdb-reviews/{part}_bow.npz") for part in ("train", "test"))
+def word_counts(name="imdb-reviews"):
+    """Return all of a corpus: by default, 50,000 film reviews."""
+    parts = (tables.real(f"{name}/{part}_bow.npz") for part in ("train", "test"))
     return tables.cached_matrix(
-        "imdb", lambda: sp.vstack(list(map(sp.load_npz, parts))).tocsr().astype(np.float32)
+        name, lambda: sp.vstack(list(map(sp.load_npz, parts))).tocsr().astype(np.float32)
     )
 
 
@@ -50,6 +50,10 @@ def our_nmf(path, loss, solver, sweeps):
     return call
 
 
+def our_descent(path, loss, _, sweeps):
+    return our_nmf(path, loss, "cd", int(sweeps) // 5)
+
+
 def scikit_learn_nmf(path, loss, solver, sweeps):
     from sklearn.decomposition import NMF
 
@@ -73,9 +77,9 @@ def nmf_loss(matrix, loss, answer):
     return x @ (x / 2 - y) + np.sum((w.T @ w) * (h.T @ h)) / 2
 
 
-def race_nmf(path, loss, solver, sweeps):
+def race_nmf(path, loss, solver, sweeps, ours=our_nmf):
     return race(
-        Side("lacunar", our_nmf),
+        Side("lacunar", ours),
         [Side("scikit-learn", scikit_learn_nmf, "python", warm=False)],
         [path, loss, solver, sweeps],
         judge=partial(nmf_loss, load_either(path), loss),
@@ -86,14 +90,17 @@ def race_nmf(path, loss, solver, sweeps):
 @job("nmf")
 def nmf():
     """Film reviews, Frobenius loss, rank 32, 50 sweeps of coordinate descent from one start."""
-    runs = race_nmf(path := reviews(), "frobenius", "cd", 50)
+    runs = race_nmf(path := word_counts(), "frobenius", "cd", 50)
     report_memory(runs[-1], tables.load(path).nnz)
 
 
 @job("nmf-kl")
 def nmf_kl():
-    """Film reviews, KL loss, rank 32, 10 multiplicative sweeps from one start."""
-    race_nmf(reviews(), "kl", "mu", 10)
+    """KL loss, rank 32, one random start: 10 sweeps on film reviews, 100 on 20 Newsgroups."""
+    race_nmf(word_counts(), "kl", "mu", 10)
+    race_nmf(word_counts("20newsgroups"), "kl", "mu", 100)
+    print("\nOur default solver, for a fifth of the sweeps:\n")
+    race_nmf(word_counts("20newsgroups"), "kl", "mu", 100, our_descent)
 
 
 @job("nmf-dense")

@@ -40,23 +40,28 @@ def our_soft_impute(path, penalty, rank, tol="auto"):
     return lambda: partial(answer, model.fit(fresh(table)))
 
 
-@job("soft-impute")
-def soft_impute():
-    """MovieLens 1M less its mean, penalty 20, rank 60."""
+def centred(name):
+    """Return a Matrix Market file of some ratings less their mean."""
 
     def write(path):
         import lacunar as lc
 
-        matrix = lc.read(tables.real("ml-1m/ratings.dat.gz")).to_scipy().astype(float)
+        matrix = lc.read(tables.real(name)).to_scipy().astype(float)
         matrix.data -= matrix.data.mean()
         scipy.io.mmwrite(path, matrix)
 
-    arguments = tables.cached("ml-1m-centred.mtx", write), 20, 60
-    peer = Side("softImpute", "soft_impute.R", "r")
-    ours = Side("lacunar", our_soft_impute)
-    race(ours, [peer], arguments, judge=lambda a: float(a["objective"]), measure="objective")
-    run = run_once(ours, [*arguments, 1e-3])  # The default tolerance goes well past R's objective.
-    print(f"\nWith tol=1e-3: {run.seconds:.3g} s, to {float(run.answer['objective']):,.0f}.")
+    return tables.cached(f"{name.split('/')[0]}-centred.mtx", write)
+
+
+@job("soft-impute")
+def soft_impute():
+    """MovieLens 1M with penalty 20 and rank 60, and ml-latest-small with 10 and 40."""
+    peer, ours = Side("softImpute", "soft_impute.R", "r"), Side("lacunar", our_soft_impute)
+    for name, *setting in ("ml-1m/ratings.dat.gz", 20, 60), ("ml-latest-small/ratings.csv", 10, 40):
+        arguments = centred(name), *setting
+        race(ours, [peer], arguments, judge=lambda a: float(a["objective"]), measure="objective")
+        run = run_once(ours, [*arguments, 1e-3])  # The default goes well past R's objective.
+        print(f"\nWith tol=1e-3: {run.seconds:.3g} s, to {float(run.answer['objective']):,.0f}.\n")
 
 
 def implicit_model():

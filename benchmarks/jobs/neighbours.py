@@ -43,17 +43,18 @@ def similaripy_cosine(path):
 
 @job("item-cosine")
 def item_cosine():
-    """The 100 nearest items of each, on 10 million cells."""
-    runs = race(
-        Side("lacunar", our_cosine),
-        [Side("similaripy", similaripy_cosine, "python", warm=False)],
-        [tables.ten_million()],
-        judge=lambda answer: float(answer["total"]),
-        measure="sum of similarities",
-        lower_is_better=False,
-        slack=1e-5,
-    )
-    report_memory(runs[-1], tables.load(tables.ten_million()).nnz)
+    """The 100 nearest items of each: on 10 million cells, and on Gowalla, which is far sparser."""
+    for path in tables.ten_million(), tables.gowalla():
+        runs = race(
+            Side("lacunar", our_cosine),
+            [Side("similaripy", similaripy_cosine, "python", warm=False)],
+            [path],
+            judge=lambda answer: float(answer["total"]),
+            measure="sum of similarities",
+            lower_is_better=False,
+            slack=1e-5,
+        )
+        report_memory(runs[-1], tables.load(path).nnz)
 
 
 def our_ratings(train_path, test_path, side, **options):
@@ -65,12 +66,12 @@ def our_ratings(train_path, test_path, side, **options):
 
 
 def our_pearson(*arguments):
-    return our_ratings(*arguments, shrinkage=400, damping=0.1)
+    return our_ratings(*arguments)
 
 
 def our_centred_cosine(*arguments):
     """LensKit's similarity is a centred cosine, not Pearson's."""
-    return our_ratings(*arguments, similarity="centered-cosine", shrinkage=25, damping=0.1)
+    return our_ratings(*arguments, similarity="centered-cosine")
 
 
 def surprise_pearson(train_path, test_path, side):
@@ -118,6 +119,7 @@ def pearson(side):
             [*paths, side],
             judge=tables.rmse_on(paths[1]),
             measure="RMSE",
+            slack=5e-4,  # Neither side is tuned, and their shrinkages differ.
         )
         print()
 

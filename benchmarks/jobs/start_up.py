@@ -1,5 +1,6 @@
 """How long the command takes before it can do anything."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import tables
+from benchmarks.environments import ROOT
 from benchmarks.harness import job
 
 
@@ -23,6 +25,7 @@ def seconds(*arguments, **variables):
 @job("start-up")
 def start_up():
     """Whole commands on ml-latest-small, interpreter included."""
+    compileall.compile_dir(ROOT / "src", quiet=1)  # As pip does. An editable install may lack it.
     ratings = tables.real("ml-latest-small/ratings.csv")
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.lacunar"

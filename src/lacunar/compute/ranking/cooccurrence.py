@@ -6,6 +6,7 @@ Entities (items, or users) are compared over the features (users, or items) that
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lacunar.compute import simd
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.ranking import shortlist
 from lacunar.compute.ranking.heap import EMPTY, Top
+from lacunar.compute.ranking.sparse_product import accumulate
 from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit, store, zeros
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.progress import track
@@ -23,6 +25,7 @@ Form = Literal["dot", "jaccard", "correlation"]
 
 _PIECE_PAIRS = 20_000_000
 _PIECES_A_STEP = 64
+_THIN = 1.0  # Co-occurring pairs for each pair of entities. It changes the time, and no answer.
 
 
 class Queries(NamedTuple):
@@ -97,17 +100,28 @@ class Cooccurrence:
         problem: tuple[Any, ...] = *asked, *entities, *rules
 
         def search(rows: Offsets, mirror: Floats) -> Offsets:
+            keys = np.empty((len(rows), k), np.int64)
+            candidates = np.empty((n_lanes, shortlist.capacity(k)), np.int64)
+            if self._is_thin and above >= 0 and names is None:
+                least = max(float(above), self.noise)
+                _search_singly(rows, candidates, keys, *asked, *entities[:-1], least)
+                return keys
             try:
                 sums = self._spare_sums.pop()
             except IndexError:
                 sums = simd.aligned_zeros(n_entities, n_sums * n_lanes, dtype)
-            keys = np.empty((len(rows), k), np.int64)
-            candidates = np.empty((n_lanes, shortlist.capacity(k)), np.int64)
             _search(rows, sums, candidates, mirror, keys, *problem)
             self._spare_sums.append(sums)
             return keys
 
         return search
+
+    @cached_property
+    def _is_thin(self) -> bool:
+        """Whether plain sums reach so few entities that queries side by side would share none."""
+        counts, n_entities = self.by_feature.counts.astype(np.float64), self.by_feature.shape[1]
+        is_plain = self.form == "dot" and not self.shrinkage
+        return is_plain and bool(counts @ counts < _THIN * n_entities**2)
 
     @property
     def noise(self) -> float:
@@ -216,6 +230,37 @@ def _search(
 
         for lane in range(min(n_lanes, len(rows) - first)):
             shortlist.write_best(candidates, lane, sizes[lane], out[first + lane])
+
+
+@kernel
+def _search_singly(
+    rows: Offsets,
+    candidates: Offsets,
+    out: Offsets,
+    own_indptr: Offsets,
+    own_features: Indices,
+    own_weights: Floats,
+    own_scales: Floats,
+    own: Indices,
+    indptr: Offsets,
+    entities: Indices,
+    weights: Floats,
+    scales: Floats,
+    allowed: Flags,
+    above: float,
+) -> None:
+    """As `_search`, for the form "dot", with one query at a time."""
+    sums, reached = np.zeros(len(scales), weights.dtype), np.empty(len(scales), np.int32)
+    k, size, least = out.shape[1], np.empty(1, np.int64), np.empty(1, np.float32)
+    for place, row in enumerate(rows):
+        size[0], least[0] = 0, above
+        product = own_features, own_weights, indptr, entities, weights
+        for p in range(accumulate(own_indptr[row], own_indptr[row + 1], *product, sums, reached)):
+            j = np.uint32(at(reached, p))
+            score, sums[j] = np.float32(sums[j] * (own_scales[row] * scales[j])), 0
+            if score >= least[0] and score > np.float32(above) and allowed[j] and j != own[row]:
+                shortlist.add(candidates, size, least, 0, k, score, at(reached, p))
+        shortlist.write_best(candidates, 0, size[0], out[place])
 
 
 @inlined

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.ranking.heap import EMPTY, Top, finish, offer
+from lacunar.compute.ranking import shortlist
+from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.top_n import top_of_scores
 from lacunar.compute.simd import at
 from lacunar.compute.sparse.cells import Cells
@@ -39,7 +40,11 @@ def best_of_product(
     def search(rows: slice) -> None:
         ends = slice(rows.start, rows.stop + 1)
         product = inputs.indptr[ends], inputs.indices, values, *weights.arrays
-        _search(*product, *floor, hidden.indptr[ends], hidden.indices, allowed, *top.part(rows))
+        keys = np.empty((rows.stop - rows.start, n), np.int64)
+        candidates = np.empty((1, shortlist.capacity(n)), np.int64)
+        _search(*product, *floor, hidden.indptr[ends], hidden.indices, allowed, candidates, keys)
+        keys.sort()
+        shortlist.unpack(keys, np.arange(rows.start, rows.stop), *top)
 
     parallel_map(search, spans(inputs.shape[0], _ROWS_A_PIECE))
     return top
@@ -77,7 +82,7 @@ def top_among(columns: Indices, scores: Floats, n: int) -> Top:
 
 
 @inlined
-def _accumulate(
+def accumulate(
     start: int,
     stop: int,
     indices: Indices,
@@ -127,31 +132,32 @@ def _search(
     hidden_indptr: Offsets,
     hidden: Indices,
     allowed: Flags,
-    top: Indices,
-    scores: Floats,
+    candidates: Offsets,
+    out: Offsets,
 ) -> None:
     sums, reached = np.zeros(len(allowed), np.float32), np.empty(len(allowed), np.int32)
-    n = top.shape[1]
-    for row in range(len(top)):
+    n, size, least = out.shape[1], np.empty(1, np.int64), np.empty(1, np.float32)
+    for row in range(len(out)):
+        size[0], least[0] = 0, -np.inf
         product = indices, values, weight_indptr, columns, weights
-        n_reached = _accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
+        n_reached = accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
         skipped = hidden[hidden_indptr[row] : hidden_indptr[row + 1]]
         for column in skipped:
             sums[column] = np.nan
         for k in range(n_reached):
             column = np.uint32(at(reached, k))
             score = sums[column] + floor[column]
-            if score >= scores[row, 0] and allowed[column]:
-                offer(top, scores, row, n, at(reached, k), score)
+            if score >= least[0] and allowed[column]:
+                shortlist.add(candidates, size, least, 0, n, score, at(reached, k))
             sums[column] = np.nan  # So it is offered only once.
+        n_unreached = 0
         for column in order:
-            if floor[column] < scores[row, 0] or (
-                floor[column] == scores[row, 0] and column > top[row, 0]
-            ):
+            if n_unreached == n or floor[column] < least[0]:
                 break
             if allowed[column] and sums[column] == 0:
-                offer(top, scores, row, n, column, floor[column])
-        finish(top, scores, row)
+                shortlist.add(candidates, size, least, 0, n, floor[column], column)
+                n_unreached += 1
+        shortlist.write_best(candidates, 0, size[0], out[row])
         for k in range(n_reached):
             sums[np.uint32(at(reached, k))] = 0
         for column in skipped:
@@ -174,7 +180,7 @@ def _gather(
     sums, reached = np.zeros(width, np.float32), np.empty(width, np.int32)
     for row in range(len(out)):
         product = indices, values, weight_indptr, columns, weights
-        n_reached = _accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
+        n_reached = accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
         for k in range(out.shape[1]):
             out[row, k] = sums[wanted[row, k]] if wanted[row, k] < width else 0
         total = squares = 0.0

@@ -7,9 +7,12 @@ import numpy as np
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.row_solvers.batched import SPARE_ROWS, put_system, solve_systems, take_solution
 from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower
-from lacunar.compute.simd import aligned_zeros, at, lanes, load, store
+from lacunar.compute.simd import aligned_zeros, at, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.compute.sparse.pairs import dot
+from lacunar.runtime.threads import parallel_map, spans
+
+_PAIRS_AT_ONCE = 10_000
 
 
 def draw_rows(
@@ -47,6 +50,15 @@ class Draws(NamedTuple):
         out = aligned_zeros(cells.shape[0] * n_draws, width, self.others.dtype)
         out = out.reshape(-1, n_draws, width)
         cells.run(_solve_draws, PerRow(features), *self, Written(out))
+        return out
+
+    def products(self, means: Floats, rows: Indices, columns: Indices) -> Floats:
+        """Return y·x at some pairs of `means`' rows and the columns, summed over the draws."""
+        out = np.empty(len(rows))
+        parallel_map(
+            lambda part: _sum_products(means, self.others, rows[part], columns[part], out[part]),
+            spans(len(rows), _PAIRS_AT_ONCE),
+        )
         return out
 
     def variances(self, cells: Cells, wanted: Cells) -> Floats:
@@ -154,6 +166,20 @@ def _solve_draws(
         solve_systems(systems)
         for job in jobs:
             take_solution(systems, job - first, out[job % n_rows, job // n_rows])
+
+
+@kernel
+def _sum_products(
+    means: Floats, others: Floats, rows: Indices, columns: Indices, out: Floats
+) -> None:
+    n_draws, n_columns, width = others.shape
+    for p in range(len(out)):
+        sums = zeros(means)
+        for draw in range(n_draws):
+            x, y = (rows[p] * n_draws + draw) * width, (draw * n_columns + columns[p]) * width
+            for f in range(0, width, lanes(means)):
+                sums += load(means, x + f) * load(others, y + f)
+        out[p] = total(sums)
 
 
 @kernel

@@ -180,12 +180,11 @@ class BayesianMF(RatingModel):
         return out
 
     def _predict_pairs(self, histories: Cells, rows: Indices, columns: Indices) -> Floats:
-        means = self._user_means(histories).reshape(histories.shape[0], -1)
-        sums = products(means, self._flat_items, rows, columns)
+        sums = self._draws.products(self._user_means(histories), rows, columns)
         return self._offsets[columns] + sums * (self.unit_ / len(self.noises_))
 
     def _spans(self, n_users: int) -> list[slice]:
-        return spans(n_users, _NUMBERS_AT_ONCE // self._flat_items.shape[1])
+        return spans(n_users, _NUMBERS_AT_ONCE // self._draws.others[:, 0].size)
 
     def _scores(self, users: Users) -> Floats:
         means = self._user_means(users.histories).reshape(users.histories.shape[0], -1)
@@ -267,12 +266,11 @@ class BayesianMF(RatingModel):
     def _as_draws(self, vectors: Floats, precisions: Floats, loadings: Floats) -> Draws:
         size = vectors.shape[2]
         width = padded_width(size, np.float32)
-        others, offsets = gibbs.as_regressors(vectors.transpose(1, 0, 2).reshape(-1, size), size)
+        others, offsets = gibbs.as_regressors(vectors.transpose(1, 0, 2), size)
         priors = zip(precisions, loadings, self.noises_, strict=True)
         pairs = [gibbs.in_error_units(gibbs.Prior(p, m), noise, width) for p, m, noise in priors]
-        shape = len(precisions), len(vectors)
         precisions, pulls = (np.array(part) for part in zip(*pairs, strict=True))
-        return Draws(others.reshape(*shape, width), offsets.reshape(shape), precisions, pulls, size)
+        return Draws(others, offsets, precisions, pulls, size)
 
     def _is_coherent(self) -> bool:
         n_features, n_loadings = self.basis_.shape[1], self.user_loadings_.shape[1]

@@ -3,6 +3,7 @@
 A row's or column's vector is its factors followed by its bias.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -67,9 +68,13 @@ def features_of(cells: Cells, basis: Floats) -> Floats:
 
 def as_regressors(vectors: Floats, size: int) -> tuple[Floats, Floats]:
     """Return vectors as the other side sees them: a 1 in place of the bias, and the biases."""
-    regressors = padded(vectors.copy(), np.float32)
-    regressors[:, size - 1] = 1
-    return regressors, vectors[:, size - 1].astype(np.float32)
+    shape = vectors.shape[:-1]
+    regressors = aligned_zeros(math.prod(shape), size, np.float32)
+    regressors = regressors.reshape(*shape, regressors.shape[1])
+    regressors[..., :size] = vectors[..., :size]
+    biases = regressors[..., size - 1].copy()
+    regressors[..., size - 1] = 1
+    return regressors, biases
 
 
 def in_error_units(prior: Prior, noise: float, width: int) -> tuple[Floats, Floats]:

@@ -114,12 +114,12 @@ def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
     pool, prior, mix = Pool.joined(pools), Mix.prior(), start
     sizes = [len(own.traits) for own in pools]
     rows, fades = np.arange(sum(sizes))[:, None], (_OLDER ** np.arange(len(pools))).repeat(sizes)
+    by_trait = np.kron(pool.traits[:, None], np.eye(N_SIGNALS, dtype=np.float32))
     for _ in range(2):
         sums = pool.sums(mix, pool.new) + pool.new_offsets
         sums[:, :_RANDOM] = np.inf
         places = _best(sums, _JUDGED + _RANDOM)
-        signals = pool.new[rows, places]
-        features = np.einsum("ut,uks->ukts", pool.traits, signals).reshape(*places.shape, -1)
+        features = pool.new[rows, places] @ by_trait
         taken = _weighed(pool.new_taken[rows, places], fades)
         choices = Choices(features, pool.new_offsets[rows, places], taken)
         ridges = np.repeat([_RIDGE] + [10 * _RIDGE] * (N_TRAITS - 1), N_SIGNALS)

@@ -18,6 +18,7 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Term
 from lacunar.estimator.recommender import Recommender
 from lacunar.models.linear.base import LinearModel
+from lacunar.runtime.threads import spans
 
 
 class Signal(NamedTuple):
@@ -65,6 +66,7 @@ _PRIOR_BUYERS, _PRIOR_PAIRS = 0.3, 3.0  # Keep the logarithms of rare items and 
 _LATEST = 0.25  # The end of a history is what came within this many periods of its last line.
 _CHANCE_LULL = 3.0  # An item has stopped once more sales than this have failed to come.
 _USUAL_ITEMS = 20.0
+_CACHED = 1 << 15  # So many scores stay in the cache from one pass to the next.
 _PRIOR_ITEMS = 2.0  # A short history says little of a taste for what is new.
 
 
@@ -254,13 +256,11 @@ def _cells_at(cells: Cells, columns: Indices) -> Offsets:
 
 
 def _asinh(values: Floats) -> Floats:
-    """NumPy's own is several times slower than its vectorised root and logarithm."""
-    out = np.square(values)
-    out += 1
-    np.sqrt(out, out=out)
-    out += np.abs(values)
-    np.copysign(np.log(out, out=out), values, out=out)
-    return out
+    """In place. NumPy's own is several times slower than its vectorised root and logarithm."""
+    for rows in spans(len(values), _CACHED // values.shape[1]):
+        own = values[rows].clip(-1000, None)  # Further down, the sum would cancel to 0.
+        np.log(own + np.sqrt(own * own + 1), out=values[rows])
+    return values
 
 
 def _ages(occasions: Occasions, clock: Clock | None) -> Floats:
