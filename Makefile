@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BOUNDED ?= tests/compute tests/data tests/models tests/analysis tests/formats
 
 .PHONY: demo test oldest lint bounds docs bench
 
@@ -9,7 +10,9 @@ demo: .venv/.demo
 	$(BIN)/lacunar ca example:state-of-the-union --nonzero 50 --clusters 8 \
 		--nouns presidents words --title "The State of the Union" -o demo/state-of-the-union.html
 
+# The tests start many processes, and PYTHONDONTWRITEBYTECODE would make each parse the package.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 # The tests again, with each dependency at the lowest version that pyproject.toml allows.
@@ -28,8 +31,7 @@ lint: .venv/.dev
 
 # Kernels check no index unless asked to.
 bounds: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not real_data" \
-		tests/compute tests/data tests/models tests/analysis tests/formats
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "not real_data" $(BOUNDED)
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict --quiet

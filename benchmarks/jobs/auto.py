@@ -90,6 +90,28 @@ def print_run(name, model, train, test):
     print_line(name, *(f"{t:.1f}" for t in times), f"{peak:,.0f}", f"{value:.4f}")
 
 
+def print_loss_by_candidates(name, model, train, test):
+    """Compare 1,500 users' lists with those from scoring every item."""
+    import pandas as pd
+
+    from lacunar.estimator.histories import Users
+
+    users, table, exact = test.user.unique()[:1500], model.table_, []
+    for rows in np.array_split(table.rows.find(users), len(users) // 4):
+        histories = table.cells.take(rows)
+        scores = model.score_rows(Users(histories, rows))
+        scores[histories.row_indices(), histories.indices] = -np.inf
+        exact += [np.argsort(-own, kind="stable")[:10] for own in scores]
+    lists = model.recommend(users)[["user", "rank", "item"]]
+    exact = lists.assign(item=pd.Series(table.columns[np.ravel(exact)]))
+    shared = len(lists.merge(exact, on=["user", "item"])) / len(users)
+    known, taken = (lines[lines.user.isin(users)] for lines in (train, test))
+    values = (f"{ndcg(own, known, taken, False):.4f}" for own in (lists, exact))
+    print(
+        f"{name}: {shared:.2f} of 10 items are exact. nDCG@10 is {', and exactly '.join(values)}."
+    )
+
+
 def print_shop(train, test, models):
     import lacunar as lc
 
@@ -108,7 +130,10 @@ def large_catalogue():
     import lacunar as lc
 
     train, test = next_month(200_000, 120_000, 2_400_000)
-    print_shop(train, test, {"`Auto(horizon=None)`": lc.Auto(horizon=None), "`Auto()`": lc.Auto()})
+    models = {"`Auto(horizon=None)`": lc.Auto(horizon=None), "`Auto()`": lc.Auto()}
+    for model in models.values():  # Compiles, and loads the kernels.
+        model.fit(tables.synthetic_orders(30_000, 25_000, 150_000)).recommend([0])
+    print_shop(train, test, models)
     cells = np.ones(len(train), np.float32), (train.user, train.item)
     path = tables.cached_matrix("large-catalogue", lambda: sp.csr_array(cells))
     np.save(f"{path}.users.npy", users := test.user.unique())
@@ -117,6 +142,8 @@ def large_catalogue():
     lists = {"user": users.repeat(10), "rank": np.tile(np.arange(1, 11), len(users))}
     value = ndcg(pd.DataFrame(lists | {"item": run.answer["items"].ravel()}), train, test, False)
     print_line("implicit", f"{run.seconds:.1f}", "", f"{run.peak / 1e6:,.0f}", f"{value:.4f}")
+    for name, model in models.items():
+        print_loss_by_candidates(name, model, train, test)
 
 
 @job("large-shop", on_request=True)

@@ -1,3 +1,12 @@
+import subprocess
+
+import numba
+import psutil
+import pytest
+from samples import purchases
+
+import lacunar as lc
+from lacunar.cli.compiling import compiling_ahead
 from lacunar.compute.ranking import sparse_product
 
 
@@ -8,3 +17,30 @@ def test_it_runs_every_model_and_leaves_their_kernels(command, monkeypatch):
 
     assert (run.status, run.out) == (0, "")
     assert sparse_product._search.signatures
+
+
+def test_a_helper_starts_only_once_something_compiles_and_ends_with_the_fit():
+    others = set(psutil.Process().children())
+
+    with compiling_ahead(lc.read(purchases())):
+        assert set(psutil.Process().children()) <= others
+        numba.njit(lambda: 1)()
+        (helper,) = set(psutil.Process().children()) - others
+        command = helper.cmdline()
+
+    assert not helper.is_running()
+    subprocess.run(command, check=True)
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_the_helpers_table_is_of_the_size_that_it_stands_for(is_small, monkeypatch):
+    from lacunar.selection.auto.late_kernels import compile_late_kernels
+
+    sizes, fit = [], lc.BayesianMF.fit
+    monkeypatch.setattr(
+        lc.BayesianMF, "fit", lambda m, table: sizes.append(table.cells.is_small) or fit(m, table)
+    )
+
+    compile_late_kernels("ratings", is_small)
+
+    assert sizes == [is_small]

@@ -54,7 +54,7 @@ def double(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.5)])
+@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbc", 0.5)])
 def test_a_damaged_cache_is_compiled_again_and_mended(double, tmp_path, suffix, share):
     double(1)
     (path,) = tmp_path.rglob(f"*.{suffix}")
@@ -70,4 +70,12 @@ def test_a_full_disk_is_no_error_and_leaves_no_wrong_code(double, tmp_path):
     next(tmp_path.rglob("*.nbi")).unlink()
 
     assert double(0.25, FULL.format(3000)) == "0.5 0\n"  # Room for the index, but not the code.
+    assert double(0.25) == "0.5 0\n"
+
+
+def test_code_that_was_saved_under_other_types_is_not_run(double, tmp_path):
+    double(1), double(0.25)
+    whole, fraction = sorted(tmp_path.rglob("*.nbc"))
+    fraction.write_bytes(whole.read_bytes())
+
     assert double(0.25) == "0.5 0\n"

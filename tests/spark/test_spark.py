@@ -34,7 +34,10 @@ def spark():
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_HOME", str(Path(pyspark.__file__).parent))
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
-        session = lc.spark.start("local-cluster[2,1,1024]", **{"spark.sql.shuffle.partitions": "2"})
+        # On tables this small, four JVMs would spend most of their time optimising code.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        settings = {"spark.sql.shuffle.partitions": "2", "spark.sql.codegen.wholeStage": "false"}
+        session = lc.spark.start("local-cluster[2,1,1024]", **settings)
         yield session
         session.stop()
 

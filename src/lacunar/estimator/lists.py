@@ -1,12 +1,13 @@
 """From positions and scores to the labelled frames that users get."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from lacunar.compute.kernel import Floats, Indices, Offsets
+from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.labels import Labels
@@ -17,6 +18,8 @@ from lacunar.runtime.docstrings import documented
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from lacunar.estimator.rules.matching import Attribute
 
 
 class Entries(NamedTuple):
@@ -41,6 +44,29 @@ def item_fields(table: Table, columns: Indices) -> dict[str, pa.Array]:
     if table.titles is not None:
         fields["title"] = table.titles.take(columns)
     return fields
+
+
+def plain_lists(
+    entries: Entries,
+    numbers: dict[str, Floats],
+    served: Flags,
+    names: Callable[[int], dict[str, Any]],
+    shown: Sequence["Attribute"],
+) -> list[list[dict[str, Any]]]:
+    """Return each user's entries as dicts, with the items' `names` and some `numbers` for each."""
+    owners, ranks, columns = (side.tolist() for side in entries[:3])
+    lines = [{"rank": rank, **names(column)} for rank, column in zip(ranks, columns, strict=True)]
+    for name, values in numbers.items():
+        for line, value in zip(lines, values.tolist(), strict=True):
+            line[name] = value
+    sources = ["model" if is_served else "fallback" for is_served in served.tolist()]
+    lists: list[list[dict[str, Any]]] = [[] for _ in sources]
+    for line, owner, column in zip(lines, owners, columns, strict=True):
+        line["source"] = sources[owner]
+        if shown:
+            line["attributes"] = {attribute.name: attribute.value_of(column) for attribute in shown}
+        lists[owner].append(line)
+    return lists
 
 
 TermKind = Literal["repeat", "popularity", "trend", "baseline", "factor", "returned", "other"]

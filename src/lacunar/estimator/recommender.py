@@ -23,7 +23,7 @@ from lacunar.estimator.events import by_id
 from lacunar.estimator.histories import Users
 from lacunar.estimator.inputs import new_cells_for, pairs_of, training_table
 from lacunar.estimator.items import as_list, flat_list, tidy_label
-from lacunar.estimator.lists import Entries, Reasons, Term, item_fields, to_frame
+from lacunar.estimator.lists import Entries, Reasons, Term, item_fields, plain_lists, to_frame
 from lacunar.estimator.operations import forgetting
 from lacunar.estimator.operations.audiences import best_users
 from lacunar.estimator.operations.embeddings import embeddings
@@ -170,20 +170,23 @@ class Recommender(Catalogue):
         """
         chosen = self._one_user(user, history)
         terms = self.terms(allow, deny, where, max_per, rules, show, [user])
-        n = self._list_length(n, 1, self.table_.shape[1])
-        with self.working():
-            top, served = self._lists([user], chosen, n, terms, keep_seen, only_seen)
-            entries = Entries.of(top)
-            own = {"score": entries.scores, **self._annotate(chosen, entries)}
-        columns = entries.indices.tolist()
-        fields: dict[str, Any] = {name: numbers.tolist() for name, numbers in own.items()}
-        fields["source"] = ["model" if served[0] else "fallback"] * len(columns)
-        if terms.shown:
-            fields["attributes"] = [{a.name: a.value_of(j) for a in terms.shown} for j in columns]
-        return [
-            {"rank": rank, **self.finder.names(column), **dict(zip(fields, line, strict=True))}
-            for rank, (column, *line) in enumerate(zip(columns, *fields.values(), strict=True), 1)
-        ]
+        return self._plain_lists([user], chosen, n, terms, keep_seen, only_seen)[0]
+
+    @shared
+    def lists_for(
+        self,
+        users: list[Any],
+        n: int = 10,
+        *,
+        keep_seen: bool = False,
+        only_seen: bool = False,
+        **rules: Any,
+    ) -> list[list[dict[str, Any]]]:
+        """`list_for` for each of several users, which is quicker than asking for each."""
+        rows = self.table_.rows.find(users)
+        chosen = Users(histories.histories_of(self.table_, rows), rows)
+        terms = self.terms(**rules, users=users)
+        return self._plain_lists(users, chosen, n, terms, keep_seen, only_seen)
 
     @shared
     def audience(
@@ -445,6 +448,16 @@ class Recommender(Catalogue):
             "source": pa.array(["fallback", "model"]).take(served[entries.owners].view(np.int8)),
         }
         return terms.showing(fields, entries.indices)
+
+    def _plain_lists(
+        self, labels: Any, users: Users, n: int, terms: Terms, keep_seen: bool, only_seen: bool
+    ) -> list[list[dict[str, Any]]]:
+        n = self._list_length(n, len(labels), self.table_.shape[1])
+        with self.working():
+            top, served = self._lists(labels, users, n, terms, keep_seen, only_seen)
+            entries = Entries.of(top)
+            numbers = {"score": entries.scores, **self._annotate(users, entries)}
+        return plain_lists(entries, numbers, served, self.finder.names, terms.shown)
 
     def _lists(
         self, labels: Any, users: Users, n: int, terms: Terms, keep_seen: bool, only_seen: bool

@@ -119,7 +119,7 @@ class Scorer(Estimator):
         """Rank the `allowed` items that are not `hidden`. With no index, by scoring them all."""
         if search := self.search_for(users):
             return search[0].top(search[1], n, hidden, allowed)
-        return top_in_blocks(lambda span: self.score_rows(users.part(span)), n, hidden, allowed)
+        return top_in_blocks(lambda span: self._list_rows(users.part(span)), n, hidden, allowed)
 
     def _scores_among(self, users: Users, columns: Indices) -> Floats:
         """Score each user's own row of `columns`. By default, by scoring every item."""
@@ -223,6 +223,10 @@ class Scorer(Estimator):
         if not (served := self.is_served(users.histories)).all():
             scores[~served] = self.popularity_
         return scores
+
+    def score_served(self, users: Users) -> Floats:
+        """As `score_rows`, for users who are all served."""
+        return self._list_rows(users)
 
     def score_among(self, users: Users, columns: Indices) -> Floats:
         """Score each user's own row of `columns` as lists do, for a few users who are served."""

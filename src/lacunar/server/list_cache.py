@@ -1,7 +1,7 @@
 """Users' plain lists, kept encoded until an event could change them."""
 
 import time
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +10,7 @@ from lacunar.data.labels import spelling
 from lacunar.estimator.recommender import Recommender
 from lacunar.estimator.rules.record import Rules
 from lacunar.runtime.threads import spans
-from lacunar.server.replies import Json, encoded, records
+from lacunar.server.replies import Json, encoded
 
 USUAL_LENGTH, MOST_BYTES, SECONDS_AHEAD = 10, 64 << 20, 8.0
 
@@ -51,12 +51,10 @@ class ListCache:
         for span in spans(len(order), _USERS_AT_ONCE):
             if time.monotonic() > deadline or self._n_bytes > MOST_BYTES / 2:
                 break
-            lists = defaultdict(list)
-            users = table.rows.take(order[span])
-            for line in records(self._model.recommend(users, USUAL_LENGTH, rules=self._rules)):
-                lists[str(spelling(line.pop("user")))].append(line)
-            for user, items in lists.items():
-                self._keep(user, USUAL_LENGTH, items)
+            users = table.rows.objects_at(order[span])
+            lists = self._model.lists_for(users, USUAL_LENGTH, rules=self._rules)
+            for user, items in zip(users, lists, strict=True):
+                self._keep(str(spelling(user)), USUAL_LENGTH, items)
 
     def _keep(self, user: str, n: int, items: list[Json]) -> bytes:
         self._discard(user)

@@ -23,6 +23,7 @@ from lacunar.online.log.log_replay import LiveModel
 from lacunar.runtime.errors import ParameterError, UnknownLabelError, listed
 from lacunar.runtime.threads import spans
 from lacunar.server.inspection import item_of
+from lacunar.server.list_batches import ListBatches
 from lacunar.server.list_cache import ListCache
 from lacunar.server.messages import LARGEST_VALUE
 from lacunar.server.pacing import paced
@@ -75,6 +76,7 @@ class LoadedModel:
         self._search = TitleSearch(model.table_, model.popularity_)
         twin_of(model).record(model.table_.rows[0], "\0")  # Compiles what an event needs.
         self._ready = ListCache(model, self._rules)
+        self._batches = ListBatches(model, rules=self._rules)
         self.warm_up()
         self._ready.fill()
         self.loaded_at = time.time()
@@ -98,6 +100,7 @@ class LoadedModel:
         twin.model = twin.live.model
         twin.live.step_to(twin.live.known, log)
         twin._ready = ListCache(twin.model, self._rules)
+        twin._batches = ListBatches(twin.model, rules=self._rules)
         twin.warm_up()
         return twin
 
@@ -116,7 +119,11 @@ class LoadedModel:
         unknown: list[str] = []
         options["history"] = self._known(options.get("history"), unknown)
         options |= await self._known_lists(options, unknown)
-        best = self.model.list_for(user, n, rules=self._rules, **options)
+        if user is None or options["history"] is not None or options.keys() & {"allow", "deny"}:
+            best = self.model.list_for(user, n, rules=self._rules, **options)
+        else:
+            del options["history"]
+            best = await self._batches.list_for(user, n=n, **options)
         return {"items": best, "unknown": unknown}
 
     def barred(self) -> frozenset[str]:

@@ -28,3 +28,20 @@ def test_summing_each_pair_once_changes_no_list(dtype, form, shrinkage, above, k
     )
     np.testing.assert_allclose(once.scores, twice.scores, rtol=1e-6)
     assert np.mean(once.indices == twice.indices) > 0.999
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("k", "above"), [(2, 0.0), (300, 0.0), (5, 0.3)])
+def test_a_thin_table_gets_the_same_lists_one_query_at_a_time(dtype, k, above, monkeypatch):
+    random = np.random.default_rng(0)
+    values = random.choice([-1.0, 1, 2, np.nan], (300, 400), p=[0.01, 0.01, 0.01, 0.97])
+    entities = lc.read(values, kind="ratings").cells.astype(dtype)
+    scales, allowed = np.maximum(entities.counts, 1.0) ** -0.5, random.random(300) < 0.9
+    queries, tops = Queries(entities, scales, np.arange(300, dtype=np.int32)), []
+
+    for limit in 0, np.inf:
+        monkeypatch.setattr("lacunar.compute.ranking.cooccurrence._THIN", limit)
+        engine = Cooccurrence(entities.T, scales)
+        tops.append(engine.nearest(queries, k, above=above, allowed=allowed))
+
+    np.testing.assert_array_equal(*tops)

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from samples import star_ratings
@@ -86,3 +87,18 @@ def test_a_label_may_imitate_the_checksum(tmp_path):
     lc.Popular().fit(frame).save(tmp_path / "m")
 
     assert "crc32:00000000" in lc.load(tmp_path / "m").table_.rows
+
+
+def test_long_numbers_are_compressed_and_text_is_not(tmp_path, monkeypatch):
+    lines = pd.DataFrame({"user": np.arange(200_000) // 10, "item": np.arange(200_000) % 50})
+    model = lc.Popular().fit(lines.assign(user="customer-" + lines.user.astype(str)))
+
+    model.save(path := tmp_path / "m.lacunar")
+
+    assert path.stat().st_size < 4 * len(lines)
+    assert b"customer-19999" in path.read_bytes()
+    pd.testing.assert_frame_equal(lc.load(path).recommend(), model.recommend())
+    monkeypatch.setattr("lacunar.runtime.memory._NEGLIGIBLE", 0)
+    monkeypatch.setattr("lacunar.runtime.memory.free_memory", lambda: 3 * path.stat().st_size)
+    with pytest.raises(lc.MemoryLimitError, match="Opening"):
+        lc.load(path)

@@ -1,11 +1,12 @@
 """ALS and Bayesian MF."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from samples import cells_of, star_ratings
 
 import lacunar as lc
-from lacunar.compute.row_solvers.posterior import Draws, draw_rows
+from lacunar.compute.row_solvers.posterior import Draws, draw_rows, squared_error
 from lacunar.compute.simd import padded
 
 assert_close = np.testing.assert_allclose
@@ -45,9 +46,8 @@ def test_draws_have_the_posteriors_mean_and_covariance(size, n_cells):
     cells, offsets = cells_of(np.tile(values, (n, 1)), np.float32), offsets.astype(np.float32)
     draws = Draws(other[None], offsets[None], square[None], x[None, :1].copy(), size)
 
-    squares = draw_rows(
-        cells, other, offsets, square, x, random.standard_normal((n, size), np.float32)
-    )
+    draw_rows(cells, other, offsets, square, x, random.standard_normal((n, size), np.float32))
+    squares = squared_error(cells, other, offsets, x)
 
     whitened = (x[:, :size] - mean) @ np.linalg.cholesky(prior + y.T @ y)
     assert_close(whitened.T @ whitened / n, np.eye(size), atol=0.04)
@@ -99,7 +99,7 @@ def test_the_saved_file_does_not_grow_with_the_sweeps(tmp_path):
         lc.BayesianMF(max_iter=sweeps).fit(star_ratings()).save(tmp_path / str(sweeps))
 
     assert (tmp_path / "400").stat().st_size == pytest.approx(
-        (tmp_path / "100").stat().st_size, abs=200
+        (tmp_path / "100").stat().st_size, rel=0.02
     )
 
 
@@ -117,3 +117,18 @@ def test_accuracy_and_coverage_on_movielens_100k(data):
 
     assert np.mean(errors) <= 0.897
     assert 0.87 <= np.mean(covered) <= 0.93
+
+
+@pytest.mark.parametrize("user", [None, "u001", "a stranger"])
+def test_a_lists_predictions_are_those_of_the_whole_row(user):
+    model = lc.BayesianMF(max_iter=30, n_draws=19).fit(star_ratings())
+    history = {"i001": 5, "i002": 1} if user is None else None
+
+    listed = model.recommend(user, history=history)
+
+    if user is None:
+        row = model.complete(pd.DataFrame([history], ["visitor"])).iloc[0]
+        expected = model.clipped(row[listed.item].to_numpy())
+    else:
+        expected = model.predict(user, list(listed.item))
+    assert_close(listed.prediction, expected, atol=1e-4)

@@ -122,7 +122,7 @@ def test_svd_matches_numpy(frame):
     assert_close(scores_of(model), baseline + u[:, :5] * s[:5] @ vt[:5], atol=1e-8)
 
 
-@pytest.mark.parametrize("cls", [lc.EASE, lc.SpectralFilter, lc.ImplicitALS, lc.ItemKNN, lc.Auto])
+@pytest.mark.parametrize("cls", [lc.EASE, lc.SpectralFilter, lc.ImplicitALS, lc.ItemKNN])
 def test_a_huge_count_does_not_swamp_the_rest(cls):
     frame = purchases(n_users=300)
     spiked = frame.assign(quantity=frame.quantity.mask(frame.index == 0, 1e6))
@@ -130,3 +130,12 @@ def test_a_huge_count_does_not_swamp_the_rest(cls):
     plain, swamped = (cls().fit(f).recommend(n=3) for f in (frame, spiked))
 
     assert len(plain.merge(swamped, on=["user", "item"])) > 0.75 * len(plain)
+
+
+def test_a_huge_count_costs_auto_no_accuracy():
+    """Its lists may change, since any change can tip the choice between close candidates."""
+    frame = purchases(n_users=300)
+    train, test = frame[frame.index % 5 < 4], frame[frame.index % 5 == 4]
+    spiked = train.assign(quantity=train.quantity.mask(train.index == 0, 1e6))
+
+    assert lc.Auto().fit(spiked).score(test) > 0.95 * lc.Auto().fit(train).score(test)

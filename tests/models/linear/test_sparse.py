@@ -1,6 +1,7 @@
 """Sparse item weights, against dense NumPy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,6 +63,31 @@ def test_pruned_ease_keeps_each_items_largest_weights():
     np.testing.assert_allclose(model.recommend(n=1).score, expected, atol=1e-5)
 
 
+def test_an_inverse_over_users_is_pruned_to_the_same_weights():
+    by_items, by_users = (
+        lc.EASE(penalty=5, method=method, max_neighbors=3).fit(purchases()).sparse_weights
+        for method in ("items", "users")
+    )
+
+    np.testing.assert_allclose(spread(by_users), spread(by_items), atol=1e-4)
+
+
+def test_items_that_no_walk_reaches_follow_by_popularity():
+    baskets = {"ann": "a", "bob": "ab", "cy": "cd", "di": "de", "ed": "de"}
+    lines = [(user, item) for user, items in baskets.items() for item in items]
+
+    model = lc.RP3beta().fit(pd.DataFrame(lines, columns=["user", "item"]))
+
+    assert list(model.recommend("ann").item) == ["b", "d", "e", "c"]
+
+
+def test_rows_that_are_all_long_are_no_robots():
+    rows, columns = np.indices((4, 5000), np.int32).reshape(2, -1)
+    cells = assemble(rows, columns, np.ones(20_000), (4, 5000), add=False)
+
+    assert without_robots(cells).size == 20_000
+
+
 def test_only_a_robot_is_thinned():
     rows = np.append(np.zeros(60_000), np.arange(30_000) // 10 + 1).astype(np.int32)
     columns = (np.arange(90_000) % 60_000).astype(np.int32)
@@ -75,7 +101,6 @@ def test_only_a_robot_is_thinned():
 
 @pytest.mark.parametrize("cls", [lc.ImplicitALS, lc.BayesianMF])
 def test_a_fit_from_a_start_is_ahead_of_a_cold_one(cls):
-
     table = lc.read(star_ratings(n_users=400))
     (fold,) = lc.Split().folds(table)
     start = cls(n_components=6).fit(fold.train)

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lacunar.analysis.base import SIDES, Side, Sides
-from lacunar.analysis.ca.base import CorrespondenceAnalysis
+from lacunar.analysis.base import SIDES, Sides
 from lacunar.analysis.ca.correspondence import NOISE, Correspondence
 from lacunar.analysis.ca.margins import residuals
 from lacunar.analysis.ca.points import orthogonality
 from lacunar.analysis.ca.simple import CA
 from lacunar.analysis.ca.two_way import TwoWay
+from lacunar.analysis.sparse.correspondence import SparseCorrespondence
 from lacunar.analysis.sparse.penalized import stacked
 from lacunar.analysis.sparse.side_sparsity import SideSparsity
-from lacunar.compute.kernel import Floats, Offsets
+from lacunar.compute.kernel import Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
 from lacunar.compute.resample import resample
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @estimator
-class SparseCA(CorrespondenceAnalysis, TwoWay, SideSparsity):
+class SparseCA(SparseCorrespondence, TwoWay, SideSparsity):
     """Sparse correspondence analysis (Liu, Niang, Saporta and Wang, arXiv:2012.04271).
 
     It is `SparseSVD` of the matrix X that `CA` decomposes. The weights dp / √r and dq / √c are
@@ -50,25 +50,11 @@ class SparseCA(CorrespondenceAnalysis, TwoWay, SideSparsity):
         return self._labelled("rows", self.weights_of("rows"))
 
     @property
-    def column_weights_(self) -> "pd.DataFrame":
-        """The columns' sparse weights, on the scale of principal coordinates."""
-        return self._labelled("columns", self.weights_of("columns"))
-
-    @property
-    def adjusted_inertia_(self) -> Floats:
-        """The share of the total inertia that each axis's coordinates add to the earlier ones'."""
-        return self.adjusted_shares(self.total_inertia_)
-
-    @property
     def orthogonality_(self) -> "pd.DataFrame":
         """For each pair of axes: the mass-weighted inner products, and the cosines, between their
         weights and between their coordinates. All are 0 in plain CA.
         """
         return orthogonality(self._points)
-
-    def weights_of(self, side: Side) -> Floats:
-        """Return dp / √r, or dq / √c, with a line for each of the table's rows, or columns."""
-        return self.points(side).weights
 
     def selection_frequencies(self, n_resamples: int = 200) -> "Sides[pd.DataFrame]":
         """Return how often each row and column gets a weight, over bootstrap resamples.

@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lacunar.analysis.base import Side, Sides
-from lacunar.analysis.ca.base import CorrespondenceAnalysis
+from lacunar.analysis.base import Sides
 from lacunar.analysis.ca.correspondence import NOISE, Correspondence
+from lacunar.analysis.sparse.correspondence import SparseCorrespondence
 from lacunar.analysis.sparse.grouped import GroupPenalized
 from lacunar.analysis.sparse.penalized import Levels, Penalized, SparseAxis
-from lacunar.analysis.sparse.sparsity import Sparsity
 from lacunar.analysis.sparse.tuning import default_counts
 from lacunar.analysis.survey.base import Survey
 from lacunar.analysis.survey.mca import MCA
-from lacunar.compute.kernel import Floats, Offsets
+from lacunar.compute.kernel import Offsets
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import Decomposition
 from lacunar.compute.sparse_svd.projection import FREE, Limit
@@ -23,11 +22,11 @@ from lacunar.runtime.errors import counted
 from lacunar.runtime.parameters import Automatic, Count
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 
 @estimator
-class SparseMCA(Survey, CorrespondenceAnalysis, Sparsity):
+class SparseMCA(Survey, SparseCorrespondence):
     """MCA whose axes are made of a few whole questions (Bernard, Guinot and Saporta, 2012).
 
     It is `SparseSVD` of the matrix that `MCA` decomposes, with the limit on the lengths of the
@@ -54,20 +53,6 @@ class SparseMCA(Survey, CorrespondenceAnalysis, Sparsity):
     def n_nonzero_variables_(self) -> Offsets:
         """For each axis, the number of variables with a weight."""
         return np.asarray(np.count_nonzero(self._by_variable(self._column_vectors**2), axis=0))
-
-    @property
-    def column_weights_(self) -> "pd.DataFrame":
-        """The categories' sparse weights, on the scale of principal coordinates."""
-        return self._labelled("columns", self.weights_of("columns"))
-
-    @property
-    def adjusted_inertia_(self) -> Floats:
-        """The share of the total inertia that each axis's coordinates add to the earlier ones'."""
-        return self.adjusted_shares(self.total_inertia_)
-
-    def weights_of(self, side: Side) -> Floats:
-        """Return dp / √r, or dq / √c, with a line for each of the table's rows, or columns."""
-        return self.points(side).weights
 
     def check_params(self) -> None:
         """Raise `ParameterError` for an impossible parameter, or combination of them."""

@@ -1,4 +1,4 @@
-"""Model files: one compressed Arrow IPC file, with a format version and a checksum."""
+"""Model files: one Arrow IPC file, with a format version and a checksum."""
 
 import json
 import os
@@ -6,9 +6,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from lacunar.estimator.persistence.columns import from_row, to_row
 from lacunar.estimator.persistence.encoding import Decoder, Encoder, Saveable
 from lacunar.estimator.persistence.migration import from_format_1
 from lacunar.estimator.persistence.registry import UnknownModelError
@@ -20,7 +20,7 @@ from lacunar.runtime.memory import require_memory
 FORMAT_VERSION = 2
 
 _MAGIC = b"ARROW1"
-_MARK, _SIZE = b"lacunar.format", b"lacunar.bytes"
+_MARK = b"lacunar.format"
 _CHECKSUM_SLOT = b"crc32:00000000"
 _FAULTS = pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError
 
@@ -39,20 +39,14 @@ def to_bytes(model: Saveable) -> bytearray:
     if not type(model).__module__.startswith("lacunar."):
         _require_readable(description, encoder.arrays)
     description = description.replace("crc32:", r"crc32\u003a")  # Keep the slot unmistakable.
-    columns = {
-        str(number): pa.LargeListArray.from_arrays(np.array([0, len(array)]), array)
-        for number, array in enumerate(encoder.arrays)
-    }
-    metadata = {
+    metadata: dict[bytes, bytes | str] = {
         _MARK: str(FORMAT_VERSION),
-        _SIZE: str(sum(array.nbytes for array in encoder.arrays)),
         b"lacunar.checksum": _CHECKSUM_SLOT,
         b"lacunar.model": description,
     }
-    batch = pa.record_batch(columns, metadata=metadata)
+    batch = to_row(encoder.arrays, metadata)
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
+    with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sealed(sink.getvalue())
 
@@ -145,10 +139,6 @@ def _decode(content: bytes, path: PathLike) -> Any:
     slot, stamp = _checksum(content)
     if content[slot] != stamp:
         raise ValueError("its checksum does not match")
-    size = int(metadata.get(_SIZE, len(content)))  # Format 1 is not compressed.
-    require_memory(2 * size, f"Opening {path}", "Use a larger machine.")
-    batch = reader.get_batch(0)
-    batch.validate(full=True)
-    arrays = [column.flatten() for column in batch.columns]
+    arrays = from_row(reader.get_batch(0), f"Opening {path}")
     description = json.loads(metadata[b"lacunar.model"])
     return Decoder(arrays).model(from_format_1(description) if version == 1 else description)

@@ -83,7 +83,7 @@ class EASE(FadingLinearModel):
         exponents may be "auto".
     max_neighbors
         Keeps only so many of the largest weights from each item, which makes lists quicker and
-        files smaller. It applies to the method "items".
+        files smaller. An inverse over users that takes less room than those stays exact.
     """
 
     penalty: Positive | Literal["auto", "usual"] = "auto"
@@ -134,8 +134,10 @@ class EASE(FadingLinearModel):
             kept = earlier._grams.get(key)
             self._grams[key] = gram_for(weighted, method) if kept is None else kept
         solution = solve(weighted, method, setting.penalty, self._grams.get(key))
-        if isinstance(solution, ByItems) and (self.max_neighbors or np.inf) < len(self.used_):
-            solution = solution.pruned(self.max_neighbors or 0)
+        n_users, n_items = cells.shape
+        if not isinstance(solution, Local) and (most := self.max_neighbors or n_items) < n_items:
+            is_compact = isinstance(solution, ByUsers) and n_users**2 <= 2 * most * n_items
+            solution = solution if is_compact else solution.pruned(most)
         self.by_items_ = solution if isinstance(solution, ByItems) else None
         self.by_users_ = solution if isinstance(solution, ByUsers) else None
         self.local_ = solution if isinstance(solution, Local) else None

@@ -1,5 +1,6 @@
 """EASE's weights W in three forms: from an inverse over items, users, or one neighbourhood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,8 +47,7 @@ class ByItems:
 
     def pruned(self, kept: int) -> "Local":
         """Return only the largest weights from each item."""
-        rows = spans(len(self.weights), 256)
-        return Local(Cells.stacked(parallel_map(lambda r: largest(self.weights[r], kept), rows)))
+        return Local.of_largest(self.weights.__getitem__, len(self.weights), kept)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,19 @@ class ByUsers:
         is_own = np.arange(len(self.leverages)) == column
         projected = self._project(is_own[:, None].astype(np.float32))[:, 0]
         return np.where(is_own, 0, projected / (1 - self.leverages[column]))
+
+    def pruned(self, kept: int) -> "Local":
+        """Return only the largest weights from each item."""
+        by_item = self.cells.T
+
+        def weights(items: slice) -> Floats:
+            half = np.zeros((items.stop - items.start, len(self.inverse)), np.float32)
+            add_dense_rows(by_item.part(items), self.inverse, half)
+            rows = np.divide(sparse_product(by_item, half.T).T, 1 - self.leverages, order="C")
+            np.fill_diagonal(rows[:, items], 0)
+            return rows
+
+        return Local.of_largest(weights, len(self.leverages), kept)
 
     def without(self, gone: Flags) -> "ByUsers":
         """Return the solution for X without some rows, by a Schur complement of the inverse."""
@@ -102,6 +115,12 @@ class Local:
     """The largest weights: of W, or towards each item from a regression on the items near it."""
 
     weights: Cells = shaped("used", "used")
+
+    @classmethod
+    def of_largest(cls, rows: Callable[[slice], Floats], n_items: int, kept: int) -> "Local":
+        """Keep the largest in each row of W, which `rows` gives a few at a time."""
+        parts = parallel_map(lambda items: largest(rows(items), kept), spans(n_items, 128))
+        return cls(Cells.stacked(parts))
 
     def add_scores(self, liked: Cells, out: Floats) -> None:
         """Add `liked @ W` to `out`."""

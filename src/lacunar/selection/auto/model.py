@@ -202,7 +202,7 @@ class Auto(Recommender):
         return blended
 
     def _scores(self, users: Users) -> Floats:
-        return self._blended(lambda model: model.score_rows(users).astype(np.float32, copy=False))
+        return self._blended(lambda model: model.score_served(users).astype(np.float32, copy=False))
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         return self._blended(lambda model: model.score_at(rows, columns))
