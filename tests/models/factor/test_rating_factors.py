@@ -46,7 +46,8 @@ def test_draws_have_the_posteriors_mean_and_covariance(size, n_cells):
     cells, offsets = cells_of(np.tile(values, (n, 1)), np.float32), offsets.astype(np.float32)
     draws = Draws(other[None], offsets[None], square[None], x[None, :1].copy(), size)
 
-    draw_rows(cells, other, offsets, square, x, random.standard_normal((n, size), np.float32))
+    noise = random.standard_normal((n, size), np.float32)
+    draw_rows(cells, np.empty((n, 0), np.float32), other, offsets, square, x[:1].copy(), noise, x)
     squares = squared_error(cells, other, offsets, x)
 
     whitened = (x[:, :size] - mean) @ np.linalg.cholesky(prior + y.T @ y)

@@ -16,15 +16,23 @@ _PAIRS_AT_ONCE = 10_000
 
 
 def draw_rows(
-    cells: Cells, other: Floats, offsets: Floats, prior: Floats, pulls: Floats, noise: Floats
+    cells: Cells,
+    features: Floats,
+    other: Floats,
+    offsets: Floats,
+    prior: Floats,
+    pulls: Floats,
+    noise: Floats,
+    out: Floats,
 ) -> None:
-    """Replace `pulls` with draws for the model `value = offset + y·x + error`.
+    """Write to `out` a draw of each row's x, for the model `value = offset + y·x + error`.
 
-    With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², `prior` is σ²Λ and a row of `pulls` is
-    σ²Λm. `noise` holds draws from N(0, σ²), and is as wide as x.
+    With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², `prior` is σ²Λ, and a row's σ²Λm is
+    `[1, its features] @ pulls`. `noise` holds draws from N(0, σ²), and is as wide as x.
     Time O(cells × width² + rows × width³).
     """
-    cells.run(_draw_rows, other, offsets, prior, Written(pulls), PerRow(noise))
+    model = other, offsets, prior, pulls
+    cells.run(_draw_rows, PerRow(features), *model, PerRow(noise), Written(out))
 
 
 def squared_error(cells: Cells, other: Floats, offsets: Floats, factors: Floats) -> float:
@@ -33,10 +41,7 @@ def squared_error(cells: Cells, other: Floats, offsets: Floats, factors: Floats)
 
 
 class Draws(NamedTuple):
-    """Several draws of the columns' side, and for each the rows' prior, as `draw_rows` takes it.
-
-    A row's pull is `[1, its features] @ pulls[draw]`.
-    """
+    """Several draws of the columns' side, and for each the rows' prior, as in `draw_rows`."""
 
     others: Floats
     offsets: Floats
@@ -70,6 +75,16 @@ class Draws(NamedTuple):
 
 
 @inlined
+def _pull_of_prior(features: Floats, row: int, pulls: Floats, out: Floats) -> None:
+    n_features, width = features.shape[1], pulls.shape[1]
+    for f in range(0, width, lanes(pulls)):
+        part = load(pulls, f)
+        for k in range(n_features):
+            part += at(features, row * n_features + k) * load(pulls, (k + 1) * width + f)
+        store(out, f, part)
+
+
+@inlined
 def _normal_equations(
     start: int,
     stop: int,
@@ -93,11 +108,13 @@ def _draw_rows(
     indptr: Offsets,
     indices: Indices,
     values: Floats,
+    features: Floats,
     other: Floats,
     offsets: Floats,
     prior: Floats,
-    factors: Floats,
+    pulls: Floats,
     noise: Floats,
+    factors: Floats,
 ) -> None:
     width, size, n_lanes = other.shape[1], noise.shape[1], lanes(other)
     work = np.empty((width + BATCH, width), other.dtype)
@@ -106,6 +123,7 @@ def _draw_rows(
         rows = range(first, min(first + n_lanes, len(factors)))
         for i in rows:
             start, stop, x = indptr[i], indptr[i + 1], factors[i]
+            _pull_of_prior(features, i, pulls, x)
             _normal_equations(start, stop, indices, values, other, offsets, prior, work, x)
             put_system(systems, i - first, work, x)
             for f in range(size):
@@ -153,12 +171,8 @@ def _solve_draws(
         jobs = range(first, min(first + n_lanes, n_rows * n_draws))
         for job in jobs:
             draw, i = job // n_rows, job % n_rows
-            start, stop, x, pull = indptr[i], indptr[i + 1], out[i, draw], pulls[draw]
-            for f in range(0, width, n_lanes):
-                part = load(pull, f)
-                for k in range(features.shape[1]):
-                    part += features[i, k] * load(pull, (k + 1) * width + f)
-                store(x, f, part)
+            start, stop, x = indptr[i], indptr[i + 1], out[i, draw]
+            _pull_of_prior(features, i, pulls[draw], x)
             _normal_equations(
                 start, stop, indices, values, others[draw], offsets[draw], priors[draw], work, x
             )

@@ -95,24 +95,22 @@ def _normal_quantiles() -> Floats:
 @dataclass
 class _Side:
     cells: Cells
-    design: Floats
+    features: Floats
     vectors: Floats
     shrinkage: float = 10.0
 
     def __post_init__(self) -> None:
-        self.design = np.pad(self.design, [(0, 0), (1, 0)], constant_values=1)
-        self.active = self.cells.counts > 0
-        self.gram = dense.cross(self.design[self.active], self.design[self.active])
+        self.active = np.flatnonzero(self.cells.counts)
+        self.design = np.pad(self.features[self.active], [(0, 0), (1, 0)], constant_values=1)
+        self.gram = dense.cross(self.design, self.design)
 
     def draw_prior(self, size: int, random: np.random.Generator) -> Prior:
         """Draw from the conjugate posterior: Wishart precision, matrix-normal loadings."""
-        n_rows, n_loadings = int(self.active.sum()), len(self.gram)
-        vectors, design = (
-            m if self.active.all() else m[self.active] for m in (self.vectors, self.design)
-        )
+        (n_rows, n_loadings), vectors = self.design.shape, self.vectors
+        vectors = vectors if n_rows == len(vectors) else vectors.take(self.active, 0)
         root = np.linalg.cholesky(self.gram + np.diag([2.0] + [self.shrinkage] * (n_loadings - 1)))
         unroot = np.linalg.inv(root)
-        half = unroot @ dense.cross(design, vectors)[:, :size]
+        half = unroot @ dense.cross(self.design, vectors)[:, :size]
         scatter = dense.cross(vectors, vectors)[:size, :size] - half.T @ half
         spread = np.linalg.cholesky(scatter + _PRIOR_SCATTER * np.eye(size))
         bartlett = np.tril(random.standard_normal((size, size)), -1)
@@ -132,8 +130,8 @@ class _Side:
         precision, loadings = in_error_units(prior, noise, self.vectors.shape[1])
         picks = random.integers(_N_QUANTILES, size=(len(self.vectors), size), dtype=np.uint16)
         shocks = (_normal_quantiles() * np.float32(noise**0.5)).take(picks)
-        self.vectors = dense.times(self.design, loadings)
-        draw_rows(self.cells, *others, precision, self.vectors, shocks)
+        self.vectors = aligned_zeros(len(self.vectors), size, np.float32)
+        draw_rows(self.cells, self.features, *others, precision, loadings, shocks, self.vectors)
 
 
 def sample(

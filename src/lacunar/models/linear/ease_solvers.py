@@ -63,9 +63,11 @@ class ByUsers:
         own = liked.row_indices(), liked.indices
         x = np.zeros(out.shape[::-1], np.float32)
         x[own[::-1]] = liked.values
-        projected = self._project(x).T
-        projected[own] -= liked.values * self.leverages[liked.indices]
-        out += projected / (1 - self.leverages)
+        projected = self._project(x)
+        projected[own[::-1]] -= liked.values * self.leverages[liked.indices]
+        projected /= 1 - self.leverages[:, None]
+        for items in spans(len(projected), 256):  # A strip stays in the cache while it is turned.
+            out[:, items] += projected[items].T
 
     def towards(self, column: int) -> Floats:
         """Return a column of W."""

@@ -36,7 +36,7 @@ from lacunar.validation.search import Search
 _WORK, _WORK_A_CELL = 2e12, 3e6  # The operations that one leaderboard may take.
 _CHEAP = 1e11  # A model that costs less is not worth a quick form first.
 _CONTENDER = 0.6  # A quick form must reach this share of the best nDCG to earn its full one.
-_FEW_HELD_OUT = 0.02  # With a smaller share of the cells held out, fitting again gains nothing.
+_FEW_HELD_OUT = 0.01  # With a smaller share of the cells held out, fitting again gains little.
 # The share of its RMSE that the short chain sheds by running on. It was 1.5% to 3.1% on validation
 # cells of MovieLens, FilmTrust and MovieTweetings.
 _CHAIN_GAIN = 0.02
