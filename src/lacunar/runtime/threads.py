@@ -86,8 +86,13 @@ def parallel_map(task: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
 
 
 def spans(length: int, size: int) -> list[slice]:
-    """Cut `range(length)` into slices of at most `size`."""
-    return [slice(start, min(start + size, length)) for start in range(0, length, max(size, 1))]
+    """Cut `range(length)` into slices of at most `size`, and at least 1.
+
+    >>> spans(2, 0)
+    [slice(0, 1, None), slice(1, 2, None)]
+    """
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 class _SingleThreadedBlas:

@@ -60,6 +60,8 @@ def _recommend(model: Recommender, table: Table) -> None:
     model.fit(table).recommend()
     model.predict([0, 1], [0, 1])
     model.recommend(history=[0, 1], deny=[2])
+    model.set_items({item: {"shelf": item % 2} for item in range(4)})
+    model.recommend(0, max_per={"shelf": 1})
     model.similar(0)
     model.audience(0)
     model.explain(0, 1)

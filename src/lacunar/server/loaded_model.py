@@ -232,6 +232,8 @@ class LoadedModel:
         for history in [item], []:
             self.model.list_for(None, 1, history=history, rules=self._rules)
         self.model.list_for(user, 1, rules=self._rules)
+        if attributes := self.model.attributes_:  # A request may then ask for `max_per`.
+            self.model.list_for(user, 1, max_per=dict.fromkeys(attributes.names[:1], 1))
         self.predict([user], [item])
         self.model.similar(item, 1, rules=self._rules)
         self.explain(None, item, [item])

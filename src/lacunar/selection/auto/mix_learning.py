@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
     histories: Cells
     taken: Cells
-    signals: Callable[[Cells], UserSignals]
+    signals: Callable[..., UserSignals]
     items: Floats
     is_listed: Flags
     blocks: list[slice]
@@ -70,12 +70,9 @@ class Pool(NamedTuple):
             positions[users.seen[:2]] = np.arange(len(users.seen[0]))
             is_open = (positions < 0) & users.by_place(outcome.is_listed) & (sums > -np.inf)
             closed = np.where(is_open, 0, -np.inf).astype(np.float32)
-            drawn = np.random.default_rng([seed, span.start]).integers(
-                0, sums.shape[1], (len(sums), _RANDOM)
-            )
-            new = np.hstack(
-                [drawn, _best(sums + closed + 100 * users.by_place(is_bestseller), _POOLED)]
-            )
+            random = np.random.default_rng([seed, span.start])
+            drawn, drawn_offsets = _at_random(outcome, users, closed, random)
+            new = _best(sums + closed + 100 * users.by_place(is_bestseller), _POOLED)
             seen, rows = (
                 _best(np.where(positions < 0, -np.inf, sums), _SEEN),
                 np.arange(len(sums))[:, None],
@@ -83,10 +80,9 @@ class Pool(NamedTuple):
             is_seen = positions[rows, seen] >= 0
             return cls(
                 users.traits(items),
-                users.of_pairs(items, rows, new),
-                closed[rows, new],
-                np.where(np.arange(new.shape[1]) < _RANDOM, 0, taken[rows, new])
-                * (closed[rows, new] == 0),
+                np.hstack([drawn, users.of_pairs(items, rows, new)]),
+                np.hstack([drawn_offsets, closed[rows, new]]),
+                np.pad(taken[rows, new] * (closed[rows, new] == 0), [(0, 0), (_RANDOM, 0)]),
                 users.of_seen(items)[positions[rows, seen]],
                 np.where(is_seen, 0, -np.inf),
                 taken[rows, seen] * is_seen,
@@ -104,6 +100,23 @@ class Pool(NamedTuple):
         weights = (self.traits @ mix.new).astype(np.float32)
         sums: Floats = (signals[..., :N_SIGNALS] @ weights[..., None])[..., 0]
         return sums
+
+
+def _at_random(
+    outcome: Outcome, users: UserSignals, closed: Floats, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return the signals and the offsets of some random items for each user.
+
+    Where users have candidates, these come from the rest of the catalogue, and stand for all of it.
+    """
+    items, rows = outcome.items, np.arange(len(closed))[:, None]
+    drawn = random.integers(0, len(items), (len(rows), _RANDOM))
+    if users.columns is None:
+        return users.of_pairs(items, rows, drawn), closed[rows, drawn]
+    is_open = outcome.is_listed[drawn] & (drawn[:, :, None] != users.columns[:, None]).all(axis=2)
+    others = outcome.signals(users.histories, lambda _: drawn.astype(np.int32))
+    offsets = np.where(is_open, np.log(len(items) / _RANDOM), -np.inf)
+    return others.of_pairs(items, rows, np.arange(_RANDOM)[None]), offsets
 
 
 def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
