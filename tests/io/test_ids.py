@@ -37,7 +37,10 @@ TYPES = {
 @pytest.mark.parametrize(("make", "kind", "spellings"), TYPES.values(), ids=TYPES)
 def test_typed_ids_are_found_also_after_saving(tmp_path, make, kind, spellings):
     frame = pa.table({"user": pa.array(map(make, USERS), kind), "item": ITEMS})
-    parquet.write_table(frame, tmp_path / "orders")
+    try:
+        parquet.write_table(frame, tmp_path / "orders")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this version of Arrow cannot write the type to Parquet")
     lc.Popular().fit(tmp_path / "orders").save(tmp_path / "model")
 
     for model in lc.Popular().fit(frame), lc.load(tmp_path / "model"):

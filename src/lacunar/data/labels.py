@@ -100,8 +100,8 @@ class Labels(Sequence[Any]):
     @overload
     def __getitem__(self, position: slice) -> list[Any]: ...
     def __getitem__(self, position: Any) -> Any:
-        if isinstance(position, slice):
-            return self.array[position].to_pylist()
+        if isinstance(position, slice):  # Arrow 23 and earlier misread a slice of a union.
+            return self.array.take(np.arange(*position.indices(len(self)))).to_pylist()
         if np.ndim(position):
             return np.asarray(self)[position]
         return self.array[int(position)].as_py()
@@ -192,7 +192,8 @@ def plain(field: pa.ChunkedArray) -> pa.ChunkedArray:
         return pa.chunked_array([chunk for part in taken for chunk in part.chunks], kind)
     if isinstance(kind, pa.BaseExtensionType):
         present = field.drop_null()  # Beside a gap, pandas would turn (0, 5] into (0.0, 5.0].
-        texts = map(spelling, present.to_pandas() if len(present) else ())
+        is_pandas = kind.extension_name.startswith("pandas.") and len(present)
+        texts = map(spelling, present.to_pandas() if is_pandas else present.to_pylist())
         spelled = [next(texts) if is_valid else None for is_valid in field.is_valid().to_pylist()]
         return pa.chunked_array([spelled], pa.large_string())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:

@@ -64,9 +64,10 @@ Feature = Annotated[float, Field(ge=-LARGEST_FEATURE, le=LARGEST_FEATURE, allow_
 Features = Annotated[list[Feature], Field(min_length=1, max_length=MOST_FEATURES, fail_fast=True)]
 Time = Annotated[str | float, PlainValidator(_time), WithJsonSchema({"type": ["string", "number"]})]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
-Words = Annotated[
-    list[Annotated[str, Field(max_length=LONGEST_LABEL)]], Field(max_length=MOST_RULES)
-]
+Word = Annotated[str, Field(max_length=LONGEST_LABEL)]
+Words = Annotated[list[Word], Field(max_length=MOST_RULES)]
+# FastAPI 0.132 would not see that `Words | None` is a list, and would read one value from a query.
+QueryWords = Annotated[list[Word] | None, Field(max_length=MOST_RULES)]
 Scalar = Annotated[
     bool | int | float | str | None, PlainValidator(_scalar), WithJsonSchema(_SCALAR)
 ]
@@ -116,9 +117,9 @@ class RuleQuery(Query):
     n: Length = 10
     allow: list[TextLabel] | None = None
     deny: list[TextLabel] | None = None
-    where: Words | None = Field(default=None, description="Such as in_stock=true, or price<20.")
-    max_per: Words | None = Field(default=None, description="Such as category=2.")
-    show: Words | None = Field(default=None, description="An attribute to return.")
+    where: QueryWords = Field(default=None, description="Such as in_stock=true, or price<20.")
+    max_per: QueryWords = Field(default=None, description="Such as category=2.")
+    show: QueryWords = Field(default=None, description="An attribute to return.")
 
 
 class ListQuery(RuleQuery):
