@@ -196,7 +196,7 @@ class Clusters(WardCut):
                 batch.start, batch.stop
             )
             for k, inside in enumerate((counts @ members).T, batch.start):
-                scores = rate(inside, overall, sizes[k], sizes.sum())
+                scores = rate(inside, overall, sizes[k], float(sizes.sum()))
                 top = choose(scores)
                 fields = {
                     self.other.side[:-1]: self.other.labels.take(top).tolist(),

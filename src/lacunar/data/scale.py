@@ -94,7 +94,7 @@ def _upper_limit(steps: Floats, counts: Offsets, first: int, last: int) -> float
         is_next = gaps[:-1] <= 1.01 * gaps[first:last].max()
         goes_on = np.append(is_next & (_RARE * counts[1:] >= counts[:-1]), False)
         top = last + int(np.argmin(goes_on[last:]))
-        if counts[top] >= _CLIFF * max(counts[top + 1 :].sum(), 2):
+        if counts[top] >= _CLIFF * max(int(counts[top + 1 :].sum()), 2):
             return float(steps[top])
     # The longer the tail and the fewer the values, the wider the gaps that chance leaves.
     reach = steps[last:] - steps[first]

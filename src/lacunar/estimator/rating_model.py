@@ -71,7 +71,7 @@ class RatingModel(Recommender):
         own = replace(reasons, named=named).times(1 / self._spread)
         popularity, parts = evidence.log_likes[column], evidence.contributions(liked, column)
         if reasons.of_users:
-            return own.plus(Reasons({POPULARITY: popularity, "items liked": parts.sum()}))
+            return own.plus(Reasons({POPULARITY: popularity, "items liked": float(parts.sum())}))
         return own.plus(Reasons({POPULARITY: popularity}, liked.indices, parts))
 
     def fit_table(self, table: Table, earlier: Self | None = None, **inputs: Any) -> Self:

@@ -191,7 +191,7 @@ class Biases:
 
         def estimate(shares: Floats, effects: Floats, shrinkage: float) -> float:
             variance = noise / shrinkage
-            variance += (effects @ effects - variance * shares.sum()) / (shares @ shares)
+            variance += float((effects @ effects - variance * shares.sum()) / (shares @ shares))
             ratio = noise / variance if variance * _MOST_SHRINKAGE > noise else _MOST_SHRINKAGE
             return float(max(ratio, least))
 

@@ -43,7 +43,9 @@ class Run(NamedTuple):
     @classmethod
     def of(cls, best: Floats, got: Floats, rewards: Floats, rounds: Offsets) -> "Run":
         """Summarise the expected rewards that a run `got`, against the `best`."""
-        return cls(np.cumsum(best - got)[rounds - 1], rewards.mean(), float((got >= best).mean()))
+        return cls(
+            np.cumsum(best - got)[rounds - 1], float(rewards.mean()), float((got >= best).mean())
+        )
 
 
 @dataclass(frozen=True, repr=False)

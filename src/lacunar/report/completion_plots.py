@@ -103,7 +103,8 @@ def holes(table: Completion) -> Figure:
     n_fields, n_rows = shares.shape
     for axis, length in enumerate(shares.shape):
         cuts = np.unique(np.linspace(0, length, _MOST_BANDS + 1).astype(np.int64))
-        shares = np.add.reduceat(shares, cuts[:-1], axis) / np.expand_dims(np.diff(cuts), 1 - axis)
+        shares = np.add.reduceat(shares, cuts[:-1], axis)
+        shares /= np.expand_dims(np.diff(cuts), 1 - axis)
     named = _spaced(n_fields, _MOST_NAMES)
     figure = style.new_figure(8.4, 0.8 + 0.19 * max(len(named), 4))
     ax, edges = figure.add_subplot(), (-0.5, n_rows - 0.5, n_fields - 0.5, -0.5)

@@ -53,7 +53,7 @@ def write_report(view: FactorView, path: PathLike, title: str | None = None) -> 
 
 
 def _findings(view: FactorView) -> list[str]:
-    n, total = len(view.fields), percent(view.shares.sum())
+    n, total = len(view.fields), percent(float(view.shares.sum()))
     if not n:
         return ["No pattern is left once the averages of the rows and columns are taken out."]
     if view.ranks:
@@ -67,7 +67,7 @@ def _findings(view: FactorView) -> list[str]:
             most = np.count_nonzero(view.columns, axis=0).max()
             lead += f", from at most {most:,} of its {len(view.columns):,} {view.nouns[1]} each"
         if view.plain_shares is not None:
-            lead += f". With all, it would be {percent(view.plain_shares.sum())}"
+            lead += f". With all, it would be {percent(float(view.plain_shares.sum()))}"
         lead += "."
     order = np.argsort(-view.shares, kind="stable") if view.ranks else np.arange(n)
     return [lead, *(_in_a_sentence(view, k) for k in order[:_MOST_FINDINGS].tolist())]

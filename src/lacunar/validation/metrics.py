@@ -38,7 +38,7 @@ class Hits:
     def ndcg(self) -> Floats:
         """The sum of 1 / log2(1 + rank) over the hits, as a share of the best possible."""
         length = self._hits.shape[1]
-        longest = min(self.n, self._n_relevant.max(initial=0))
+        longest = min(self.n, int(self._n_relevant.max(initial=0)))
         gains = 1 / np.log2(2 + np.arange(max(length, longest)))
         ideal = np.cumsum(gains)[np.minimum(self._n_relevant, self.n) - 1]
         ndcg: Floats = self._hits @ gains[:length] / ideal

@@ -145,7 +145,7 @@ def describe_blocks(table: Table, blocks: Sides[Offsets]) -> str:
     shown = [
         f"({number + 1}) rows {named(table.rows, blocks.rows == number, 3)} with columns "
         f"{named(table.columns, blocks.columns == number, 3)}"
-        for number in range(min(n_blocks, _BLOCKS_SHOWN))
+        for number in range(min(int(n_blocks), _BLOCKS_SHOWN))
     ]
     more = f"; and {n_blocks - len(shown):,} more" if n_blocks > len(shown) else ""
     return f"{n_blocks:,} blocks that share no row or column: {'; '.join(shown)}{more}"

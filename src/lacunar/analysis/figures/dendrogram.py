@@ -46,7 +46,7 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     ax.add_collection(LineCollection(branches, colors=colours, linewidths=1.3))
     ax.set_xlim(0, 1.02 * linkage[-1, 2])
     if 1 < clusters.n_clusters < n:
-        level = linkage[n - clusters.n_clusters - 1 : n - clusters.n_clusters + 1, 2].mean()
+        level = float(linkage[n - clusters.n_clusters - 1 : n - clusters.n_clusters + 1, 2].mean())
         ax.axvline(level, color=style.MUTED, linewidth=0.8, linestyle=(0, (4, 3)))
         words = f"{clusters.n_clusters:,} clusters"
         ax.text(level, -0.9, words, size=8.5, color=style.MUTED, ha="center")

@@ -59,7 +59,7 @@ def _coverage(analysis: Correspondence) -> str:
         sides = in_a_list([analysis.noun(side) for side in SIDES if analysis.is_sparse(side)])
         sides = "questions" if sides and analysis.is_survey else sides
         plain = analysis.plain(analysis.n_components_)
-        whole = percent(plain.explained_inertia_[: min(analysis.n_components_, 2)].sum())
+        whole = percent(float(plain.explained_inertia_[: min(analysis.n_components_, 2)].sum()))
         return text + f", using only a few {sides}. With all, it is {whole}" * bool(sides) + "."
     if share < _LITTLE:
         return f"{text}. A small share is usual with many {columns}: the map is a broad outline."

@@ -138,7 +138,7 @@ def _freeze(figure: Figure, ax: Axes) -> None:
     """Fix the layout and make the two units equal, so that placed labels stay apart."""
     for _ in range(2):  # New limits bring new tick labels, which move the panel.
         figure.draw_without_rendering()
-        limits, pixels = np.array([ax.get_xlim(), ax.get_ylim()]), ax.bbox.size
+        limits, pixels = np.array([ax.get_xlim(), ax.get_ylim()]), np.array(ax.bbox.size)
         halves = pixels * (np.ptp(limits, axis=1) / pixels).max() / 2
         (left, bottom), (right, top) = limits.mean(axis=1) - halves, limits.mean(axis=1) + halves
         ax.set(xlim=(left, right), ylim=(bottom, top))

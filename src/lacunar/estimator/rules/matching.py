@@ -73,7 +73,7 @@ class Attribute:
             tags = [sorted({numbers[tag] for tag in own}) for own in self._tags]
         indices = np.array([tag for own in tags for tag in own], np.int32)
         indptr = np.cumsum([0, *map(len, tags), 0])
-        by_value = Cells(indptr, indices, np.ones(len(indices)), indices.max(initial=0) + 1)
+        by_value = Cells(indptr, indices, np.ones(len(indices)), int(indices.max(initial=0)) + 1)
         return by_value.take(self._codes)
 
     def _equal(self, value: str, must_match: bool) -> Any:

@@ -289,7 +289,7 @@ def _trimmed(cells: Cells) -> tuple[Cells, Indices]:
 def _relative(counts: Offsets, exponent: float) -> Floats:
     """Return a power of the counts, scaled to a mean of 1 over the cells."""
     powers: Floats = np.maximum(counts, 1.0) ** exponent
-    return powers * (max(counts.sum(), 1) / (counts @ powers or 1))
+    return powers * (max(int(counts.sum()), 1) / (counts @ powers or 1))
 
 
 def _write_scores(solution: Solution, scales: Floats, liked: Cells, out: Floats) -> None:

@@ -40,7 +40,7 @@ def fit_softmax(choices: Choices, prior: Floats, ridges: Floats, start: Floats) 
         pull = ridges * (weights - prior)
         terms = zip((pull @ (weights - prior) / 2, pull, np.diag(ridges)), *parts, strict=True)
         loss, gradient, hessian = (np.sum(own, axis=0) for own in terms)
-        return loss, gradient, hessian
+        return float(loss), gradient, hessian
 
     weights, (loss, gradient, hessian), length = start, measure(start), 1.0
     for _ in range(_MOST_STEPS):

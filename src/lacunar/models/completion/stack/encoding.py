@@ -139,4 +139,5 @@ def _frequencies(numbers: Floats, timeline: Timeline, is_dated: bool) -> Floats:
     relative = np.abs(waves @ steps) ** 2 / (np.mean(usual, axis=0) + 1e-12)
     evidence = np.maximum(power, relative / 2).max(axis=1)
     best = np.argsort(-evidence, kind="stable")[:_MOST_WAVES]
-    return np.sort(frequencies[best[evidence[best] > _WAVE_EVIDENCE]])
+    found: Floats = np.sort(frequencies[best[evidence[best] > _WAVE_EVIDENCE]])
+    return found
