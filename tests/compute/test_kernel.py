@@ -54,7 +54,7 @@ def double(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbc", 0.5)])
+@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0), ("nbc", 0.5)])
 def test_a_damaged_cache_is_compiled_again_and_mended(double, tmp_path, suffix, share):
     double(1)
     (path,) = tmp_path.rglob(f"*.{suffix}")

@@ -193,7 +193,7 @@ def add_cells(table: Table, n_fitted_columns: int, events: Table) -> tuple[Table
         )
     if len(values := events.cells.values) and not as_counts:
         ends = min(scale.lowest, float(values.min())), max(scale.highest, float(values.max()))
-        scale = replace(scale, lowest=float(ends[0]), highest=float(ends[1]))
+        scale = replace(scale, lowest=ends[0], highest=ends[1])
     return table.with_scale(scale), rows, added[np.array(has_doubled, np.bool_)]
 
 

@@ -100,7 +100,7 @@ def test_the_saved_file_does_not_grow_with_the_sweeps(tmp_path):
         lc.BayesianMF(max_iter=sweeps).fit(star_ratings()).save(tmp_path / str(sweeps))
 
     assert (tmp_path / "400").stat().st_size == pytest.approx(
-        (tmp_path / "100").stat().st_size, rel=0.02
+        (tmp_path / "100").stat().st_size, abs=200
     )
 
 
