@@ -40,7 +40,7 @@ def damaged(content, chance):
         changed = bytearray(content)
         for _ in range(chance.choice([1, 1, 8])):
             changed[chance.randrange(len(changed))] = chance.randrange(256)
-        return sealed(changed) if b"crc32:" in changed else changed
+        return sealed(bytearray(changed)) if b"crc32:" in changed else changed
     table = pa.ipc.open_file(content).read_all()
     model = json.loads(table.schema.metadata[b"lacunar.model"])
     if chance.random() < 0.6:
@@ -62,7 +62,7 @@ def damaged(content, chance):
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
-    return sealed(sink.getvalue())
+    return sealed(bytearray(sink.getvalue()))
 
 
 def question(model):

@@ -6,7 +6,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.ranking.top_n import Index, ItemIndex
 from lacunar.compute.simd import padded
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import products
@@ -95,7 +95,7 @@ class FactorModel(Recommender):
         scores: Floats = mine @ vectors[:, : mine.shape[1]].T
         return scores + offsets if offsets.any() or not self.ranks_only else scores
 
-    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+    def search_for(self, users: Users) -> tuple[Index, Floats]:
         """Return an index of the items, and the queries of some `users`."""
         return self._catalogue, self.user_vectors(users)
 
@@ -130,7 +130,7 @@ class FactorModel(Recommender):
         return padded(self.item_vectors()), self.item_offsets()
 
     @cached_property
-    def _catalogue(self) -> ItemIndex:
+    def _catalogue(self) -> Index:
         sample = self._row_vectors(slice(None, None, 1 + len(self.row_factors_) // 1000))
         typical = float(np.median(np.linalg.norm(sample, axis=1)))
         return ItemIndex(self.item_vectors(), self.item_offsets(), typical)

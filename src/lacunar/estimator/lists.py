@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from lacunar.estimator.rules.matching import Attribute
 
+TIE_BREAK = 1e-12
+"""Times an item's popularity, it orders the items that a model has nothing to say about."""
+
 
 class Entries(NamedTuple):
     """The taken places of a `Top`, list after list."""

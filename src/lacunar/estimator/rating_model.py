@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices
-from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.ranking.top_n import Index, ItemIndex
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.pairs import products
 from lacunar.data.interactions import interactions
@@ -144,7 +144,7 @@ class RatingModel(Recommender):
 class RatingFactors(RatingModel, FactorModel):
     """A factor model of ratings. The evidence is more factors, so its lists stay as quick."""
 
-    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+    def search_for(self, users: Users) -> tuple[Index, Floats]:
         """Return an index of the items, and the queries of some `users`."""
         if (evidence := self._learn_evidence()) is None:
             return super().search_for(users)
@@ -156,6 +156,6 @@ class RatingFactors(RatingModel, FactorModel):
         return self._weighed(super().embedding())
 
     @cached_property
-    def _weighed_catalogue(self) -> ItemIndex:
+    def _weighed_catalogue(self) -> Index:
         items, offsets, _ = self.embedding()
         return ItemIndex(items, offsets, 0.0)

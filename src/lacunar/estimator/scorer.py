@@ -11,7 +11,7 @@ from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.quotas import Quotas
-from lacunar.compute.ranking.top_n import ItemIndex, row_blocks, top_in_blocks, top_of_scores
+from lacunar.compute.ranking.top_n import Index, row_blocks, top_in_blocks, top_of_scores
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.remote_cells import AbsentCells
 from lacunar.data.interactions import is_interaction
@@ -262,7 +262,7 @@ class Scorer(Estimator):
         """Rank the `allowed` items that are not `hidden`, for users who are all served."""
         return self._top(users, n, hidden, allowed)
 
-    def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
+    def search_for(self, users: Users) -> tuple[Index, Floats] | None:
         """Return an index of the items and these users' queries, if that is how lists are made."""
         return None
 
@@ -426,7 +426,7 @@ class Scorer(Estimator):
         index, queries = self._popular_search(hidden.shape[0])
         return index.top(queries, n, hidden, allowed)
 
-    def _popular_search(self, n_users: int) -> tuple[ItemIndex, Floats]:
+    def _popular_search(self, n_users: int) -> tuple[Index, Floats]:
         return self._by_popularity, np.empty((n_users, 0))
 
     @cached_property
@@ -435,7 +435,7 @@ class Scorer(Estimator):
         return object()
 
     @cached_property
-    def _by_popularity(self) -> ItemIndex:
+    def _by_popularity(self) -> Index:
         return FixedOrder(self.popularity_)
 
     def are_served(self, rows: Indices) -> Flags:

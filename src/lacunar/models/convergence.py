@@ -37,6 +37,15 @@ class Stop(NamedTuple):
             warn(f"{stopped}, with the objective still falling. {advice}", ConvergenceWarning)
 
 
+def relaxation_of(sweep: int) -> float:
+    """Return how many times its own length a row moves, in the sweep of this number from 0.
+
+    As the quick errors die out, the slow ones gain from longer moves. The schedule is that of
+    Nesterov's momentum. On nine tables it beat a constant 1.3 or 1.5. The cap is a judgement.
+    """
+    return 1 + min(sweep / (sweep + 3), 0.7)
+
+
 def converge(sweep: Callable[[int], float], name: str, max_iter: int, tol: float) -> Stop:
     """Call `sweep(0)`, `sweep(1)` and so on, until the objective that it returns settles.
 

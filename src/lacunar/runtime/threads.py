@@ -85,6 +85,26 @@ def parallel_map(task: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
     return results
 
 
+def parallel_sum(task: Callable[[T], Any], pieces: Sequence[T]) -> Any:
+    """Add up, in order, what `parallel_map` would return. The sum of Nones is None.
+
+    Each part is added as soon as those before it are, so that few are in memory at once.
+    """
+    ready: dict[int, Any] = {}
+    lock, total, n_added = threading.Lock(), None, 0
+
+    def work(position: int) -> None:
+        nonlocal total, n_added
+        ready[position] = task(pieces[position])
+        with lock:
+            while n_added in ready:
+                part = ready.pop(n_added)
+                total, n_added = part if total is None else total + part, n_added + 1
+
+    parallel_map(work, range(len(pieces)))
+    return total
+
+
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into slices of at most `size`, and at least 1.
 

@@ -36,7 +36,8 @@ class ListBatches:
         if turns:
             asyncio.get_running_loop().call_soon(self._answer, key, batch, options, turns - 1)
             return
-        self._open.pop(key, None)
+        if self._open.get(key) is batch:  # A full one has made way for the next already.
+            del self._open[key]
         batch = [(user, reply) for user, reply in batch if not reply.cancelled()]
         try:
             lists = self._model.lists_for([user for user, _ in batch], **self._standing, **options)

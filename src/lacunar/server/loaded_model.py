@@ -75,9 +75,7 @@ class LoadedModel:
         self._rules, self._barred = rules.lenient(), (object(), frozenset[str]())
         self._search = TitleSearch(model.table_, model.popularity_)
         twin_of(model).record(model.table_.rows[0], "\0")  # Compiles what an event needs.
-        self._ready = ListCache(model, self._rules)
-        self._batches = ListBatches(model, rules=self._rules)
-        self.warm_up()
+        self._start_answering()
         self._ready.fill()
         self.loaded_at = time.time()
 
@@ -99,10 +97,13 @@ class LoadedModel:
         twin.live = self.live.twin()
         twin.model = twin.live.model
         twin.live.step_to(twin.live.known, log)
-        twin._ready = ListCache(twin.model, self._rules)
-        twin._batches = ListBatches(twin.model, rules=self._rules)
-        twin.warm_up()
+        twin._start_answering()
         return twin
+
+    def _start_answering(self) -> None:
+        self._ready = ListCache(self.model, self._rules)
+        self._batches = ListBatches(self.model, rules=self._rules)
+        self.warm_up()
 
     def knows(self, items: Collection[str]) -> bool:
         """Say whether the model has all of some items. Of many, it does not trouble to look."""

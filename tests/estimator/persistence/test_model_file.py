@@ -26,7 +26,7 @@ def rewrite(path, edit):
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, schema) as writer:
         writer.write_table(pa.table(arrays, schema))
-    path.write_bytes(sealed(sink.getvalue()))
+    path.write_bytes(sealed(bytearray(sink.getvalue())))
 
 
 def test_any_changed_byte_or_lost_end_is_noticed(path):

@@ -67,11 +67,14 @@ def test_beats_popularity_on_movielens(data):
 
 def test_weights_chosen_on_a_sample_of_users_serve_the_whole_table(monkeypatch):
     table = lc.read(purchases(n_users=1500))
-    (fold,) = lc.Split().folds(table)
-    whole = lc.ImplicitALS(n_components=4).fit(fold.train)
-    monkeypatch.setitem(sample_rows.__kwdefaults__, "most", fold.train.n_cells // 3)
+    folds = [next(iter(lc.Split(random_state=seed).folds(table))) for seed in range(8)]
 
-    sampled = whole.clone().fit(fold.train)
+    def mean_score():
+        models = [lc.ImplicitALS(n_components=4).fit(fold.train) for fold in folds]
+        assert {model.row_factors_.shape for model in models} == {(1500, 4)}
+        return np.mean([held_out.score(m, f.test) for m, f in zip(models, folds, strict=True)])
 
-    assert sampled.row_factors_.shape == whole.row_factors_.shape
-    assert held_out.score(sampled, fold.test) > 0.97 * held_out.score(whole, fold.test)
+    whole = mean_score()
+    monkeypatch.setitem(sample_rows.__kwdefaults__, "most", folds[0].train.n_cells // 3)
+
+    assert mean_score() > 0.97 * whole

@@ -13,7 +13,6 @@ from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 
 _THIN_RANK = 8
-_NARROW = 16_000
 _QUICK_ANYWAY = 500_000
 
 
@@ -80,13 +79,13 @@ class SparsePlusLowRank:
     def is_narrow(self) -> bool:
         """Whether `gram_product` has a short cut for four columns of float64."""
         # Each block of rows sums into an array of its own, which must be small beside its cells.
-        return self._has_thin_rank and self.shape[1] <= min(self.cells.size // 50, _NARROW)
+        return self._has_thin_rank and self.shape[1] <= self.cells.size // 50
 
     def gram_product(self, block: Floats) -> Floats:
         """Return `self.T @ (self @ block)`.
 
         The short cut makes one pass over the cells, and all its scattered reads and writes fall
-        in two arrays that are small enough for the cache.
+        in two arrays as short as the block.
         """
         n_columns, width = block.shape
         if not (self.is_narrow and width == 4 and block.dtype == np.float64):

@@ -12,6 +12,7 @@ from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.simd import aligned_zeros, at, lanes, load, load_four, prefetch, store, zeros
 
 _AHEAD = 24  # How many cells before its use a row of the block is fetched.
+_NEAR_FOURS = 8192  # Two arrays of this many fill a core's own cache.
 
 
 @kernel
@@ -153,7 +154,7 @@ def _there_and_back(
     mixing: Floats,
     sums: Floats,
 ) -> None:
-    nothing = load_four(sums, 0, sums)
+    nothing, is_far = load_four(sums, 0, sums), len(block) > _NEAR_FOURS
     for i in range(len(row_scale)):
         even, odd, p, stop = nothing, nothing, indptr[i], indptr[i + 1]
         while p + 2 <= stop:
@@ -170,6 +171,9 @@ def _there_and_back(
             store(sums, place, load_four(sums, place, sums) + left[i, k] * y)
         y = row_scale[i] * y
         for p in range(indptr[i], stop):
+            if is_far and p + 2 * _AHEAD < len(indices):
+                prefetch(block, 4 * at(indices, p + 2 * _AHEAD))
+                prefetch(sums, 4 * at(indices, p + 2 * _AHEAD))
             place = 4 * at(indices, p)
             store(sums, place, load_four(sums, place, sums) + at(values, p) * y)
 

@@ -251,16 +251,16 @@ def _search_singly(
 ) -> None:
     """As `_search`, for the form "dot", with one query at a time."""
     sums, reached = np.zeros(len(scales), weights.dtype), np.empty(len(scales), np.int32)
-    k, size, least = out.shape[1], np.empty(1, np.int64), np.empty(1, np.float32)
+    scores = np.empty(len(scales) + simd.LINE, np.float32)
     for place, row in enumerate(rows):
-        size[0], least[0] = 0, above
         product = own_features, own_weights, indptr, entities, weights
-        for p in range(accumulate(own_indptr[row], own_indptr[row + 1], *product, sums, reached)):
+        n_reached = accumulate(own_indptr[row], own_indptr[row + 1], *product, sums, reached)
+        own_scale, itself = own_scales[row], own[row]
+        for p in range(n_reached):
             j = np.uint32(at(reached, p))
-            score, sums[j] = np.float32(sums[j] * (own_scales[row] * scales[j])), 0
-            if score >= least[0] and score > np.float32(above) and allowed[j] and j != own[row]:
-                shortlist.add(candidates, size, least, 0, k, score, at(reached, p))
-        shortlist.write_best(candidates, 0, size[0], out[place])
+            score, sums[j] = sums[j] * (own_scale * scales[j]), 0
+            scores[p] = score if allowed[j] & (j != itself) else 0
+        shortlist.choose(scores, reached, n_reached, above, candidates, out[place])
 
 
 @inlined

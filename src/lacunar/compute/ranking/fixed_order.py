@@ -4,12 +4,12 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, kernel
 from lacunar.compute.ranking.heap import EMPTY, Top
-from lacunar.compute.ranking.top_n import NO_GROUPS, ItemIndex
+from lacunar.compute.ranking.top_n import NO_GROUPS
 from lacunar.compute.sparse.cells import Cells
 
 
-class FixedOrder(ItemIndex):
-    """An index whose vectors have no factors. A list is its start, less what the row hides."""
+class FixedOrder:
+    """An `Index` that needs no vectors. A list is its start, less what the row hides."""
 
     def __init__(self, scores: Floats) -> None:
         self._columns = np.argsort(-scores, kind="stable").astype(np.int32)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.ranking.heap import EMPTY, Top
-from lacunar.compute.ranking.top_n import ItemIndex, select_best
+from lacunar.compute.ranking.top_n import Index, select_best
 from lacunar.compute.sparse.cells import Cells
 
 # Judgements, which change no list. A search keeps to the quotas as it goes if the list is short and
@@ -31,7 +31,7 @@ class Quotas:
         self._partition = group_of, np.append(limits, np.int32(EMPTY))
 
     def search(
-        self, index: ItemIndex, queries: Floats, n: int, hidden: Cells, allowed: Flags
+        self, index: Index, queries: Floats, n: int, hidden: Cells, allowed: Flags
     ) -> tuple[Top, Indices]:
         """Return the lists that an index gives, and the rows for which all must be scored."""
         if self._is_scanned and n <= _LONGEST_SCANNED:

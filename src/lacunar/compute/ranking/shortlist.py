@@ -7,7 +7,17 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.ranking.heap import EMPTY
-from lacunar.compute.simd import at
+from lacunar.compute.simd import (
+    at,
+    at_least,
+    lanes,
+    lanes_at_least,
+    largest,
+    load,
+    lowest_bit,
+    store,
+    zeros,
+)
 
 NO_KEY = np.iinfo(np.int64).min
 
@@ -27,6 +37,52 @@ def add(
     if size + 1 == keys.shape[1]:
         worst = _score_of(_move_best_first(keys, row, size + 1, k))
         floors[row], sizes[row] = max(worst - 2e-7 * abs(worst), floors[row]), k
+
+
+@kernel
+def choose(
+    scores: Floats, indices: Indices, size: int, above: float, keys: Offsets, out: Offsets
+) -> None:
+    """Fill `out` with the best of `size` scores that are `above` a value, in any order.
+
+    `scores` is float32, with room for one more vector. `keys` is one row of candidates.
+    """
+    k, n_kept, n_lanes = len(out), 0, lanes(scores)
+    store(scores, size, zeros(scores) - np.inf)
+    floor = _floor_below_best(scores, size, k, above)
+    for first in range(0, size, n_lanes):
+        bits = lanes_at_least(load(scores, first), floor)
+        while bits:
+            p = first + lowest_bit(bits)
+            bits &= bits - 1
+            keys[0, np.uint64(n_kept)] = _pack(at(scores, p), at(indices, min(p, size - 1)))
+            n_kept += at(scores, p) > np.float32(above)
+            if n_kept == keys.shape[1]:
+                floor, n_kept = np.float32(_score_of(_move_best_first(keys, 0, n_kept, k))), k
+    write_best(keys, 0, n_kept, out)
+
+
+@inlined
+def _floor_below_best(scores: Floats, size: int, k: int, above: float) -> np.float32:
+    """Return a score that the best `k` reach, and few others.
+
+    Counting runs in vectors, so a few trials cost less than the candidates that they turn away.
+    """
+    floor, highest = np.float32(above), zeros(scores)
+    for p in range(0, size, lanes(scores)):
+        highest = at_least(load(scores, p), highest)
+    low, high = max(floor, np.float32(0)), largest(highest)
+    for _ in range(8 if size > 2 * k and high > low else 0):
+        trial, n_reaching = np.float32(low + (high - low) / 3), np.int32(0)
+        for p in range(size):
+            n_reaching = np.int32(n_reaching + (at(scores, p) >= trial))
+        if n_reaching < k:
+            high = trial
+        elif n_reaching > k + k // 4 + 16:
+            low = floor = trial
+        else:
+            return trial
+    return floor
 
 
 @kernel

@@ -8,11 +8,12 @@ from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, ker
 from lacunar.compute.ranking import shortlist
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.top_n import top_of_scores
-from lacunar.compute.simd import at
+from lacunar.compute.simd import LINE, at, prefetch
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map, spans
 
 _ROWS_A_PIECE = 512
+_AHEAD = 4  # How many rows of weights before its use one is fetched.
 
 
 class Floor(NamedTuple):
@@ -99,24 +100,37 @@ def accumulate(
     """
     work, n_reached = 0, 0
     for q in range(start, stop):
-        work += weight_indptr[indices[q] + 1] - weight_indptr[indices[q]]
+        work += at(weight_indptr, at(indices, q) + 1) - at(weight_indptr, at(indices, q))
+    for q in range(start, min(start + _AHEAD, stop)):
+        _fetch_row(at(indices, q), weight_indptr, columns, weights)
     is_sparse = work < len(sums)
     for q in range(start, stop):
         j, value = at(indices, q), at(values, q)
+        first, last = at(weight_indptr, j), at(weight_indptr, j + 1)
+        if q + _AHEAD < stop:
+            _fetch_row(at(indices, q + _AHEAD), weight_indptr, columns, weights)
         if is_sparse:
-            for p in range(weight_indptr[j], weight_indptr[j + 1]):
+            for p in range(first, last):
                 column = np.uint32(at(columns, p))
-                reached[np.uint32(n_reached)] = column
-                n_reached += sums[column] == 0
-                sums[column] += value * at(weights, p)
+                before, reached[np.uint32(n_reached)] = sums[column], column
+                n_reached += before == 0
+                sums[column] = before + value * at(weights, p)
         else:
-            for p in range(weight_indptr[j], weight_indptr[j + 1]):
+            for p in range(first, last):
                 sums[np.uint32(at(columns, p))] += value * at(weights, p)
     if not is_sparse:
         for place in range(len(sums)):
             reached[np.uint32(n_reached)] = place
             n_reached += sums[place] != 0
     return n_reached
+
+
+@inlined
+def _fetch_row(j: int, indptr: Offsets, columns: Indices, weights: Floats) -> None:
+    """Fetch a row's first cache lines. The processor sees the rest coming."""
+    for p in range(at(indptr, j), min(at(indptr, j) + 64, at(indptr, j + 1)) + 15, 16):
+        prefetch(columns, p)
+        prefetch(weights, p)
 
 
 @kernel
@@ -135,31 +149,26 @@ def _search(
     candidates: Offsets,
     out: Offsets,
 ) -> None:
-    sums, reached = np.zeros(len(allowed), np.float32), np.empty(len(allowed), np.int32)
-    n, size, least = out.shape[1], np.empty(1, np.int64), np.empty(1, np.float32)
+    n, sums = out.shape[1], np.zeros(len(allowed), np.float32)
+    reached = np.empty(len(allowed) + n, np.int32)
+    scores = np.empty(len(reached) + LINE, np.float32)
     for row in range(len(out)):
-        size[0], least[0] = 0, -np.inf
         product = indices, values, weight_indptr, columns, weights
-        n_reached = accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
+        size = n_reached = accumulate(indptr[row], indptr[row + 1], *product, sums, reached)
         skipped = hidden[hidden_indptr[row] : hidden_indptr[row + 1]]
         for column in skipped:
-            sums[column] = np.nan
-        for k in range(n_reached):
-            column = np.uint32(at(reached, k))
-            score = sums[column] + floor[column]
-            if score >= least[0] and allowed[column]:
-                shortlist.add(candidates, size, least, 0, n, score, at(reached, k))
-            sums[column] = np.nan  # So it is offered only once.
-        n_unreached = 0
+            sums[column] = -np.inf
         for column in order:
-            if n_unreached == n or floor[column] < least[0]:
+            if size == n_reached + n:
                 break
             if allowed[column] and sums[column] == 0:
-                shortlist.add(candidates, size, least, 0, n, floor[column], column)
-                n_unreached += 1
-        shortlist.write_best(candidates, 0, size[0], out[row])
+                reached[size], scores[size] = column, floor[column]
+                size += 1
         for k in range(n_reached):
-            sums[np.uint32(at(reached, k))] = 0
+            column = np.uint32(at(reached, k))
+            total, sums[column] = sums[column], 0  # So a column is offered only once.
+            scores[k] = total + floor[column] if allowed[column] & (total != 0) else -np.inf
+        shortlist.choose(scores, reached, size, -np.inf, candidates, out[row])
         for column in skipped:
             sums[column] = 0
 

@@ -1,6 +1,7 @@
 """The best n columns for each row: from factors, or from scores already computed."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +16,19 @@ _TILE = 64  # Rows scored together: one bit each in a column's word of hidden fl
 _STAGE = 128  # Columns scored between checks of the bound. They stay in the cache meanwhile.
 _PIECE_OPERATIONS = 1e9
 NO_GROUPS = np.empty(0, np.int32), np.empty(0, np.int32)
+
+
+class Index(Protocol):
+    """Finds each query's best columns without scoring them all."""
+
+    def top(
+        self,
+        queries: Floats,
+        n: int,
+        hidden: Cells,
+        allowed: Flags,
+        groups: tuple[Indices, Indices] = NO_GROUPS,
+    ) -> Top: ...
 
 
 class ItemIndex:

@@ -133,7 +133,9 @@ def _order_repeats(is_first: Flags, values: Floats, times: Floats) -> None:
     repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
     when, starts = np.nan_to_num(times[repeated], nan=-np.inf), is_first[repeated]
     if ((when[1:] < when[:-1]) & ~starts[1:]).any():
-        order = repeated[np.lexsort((when, np.cumsum(starts)))]
+        # Complex numbers sort by one part and then the other, in a single pass if nearly in order.
+        keys = np.column_stack([np.cumsum(starts), when]).view(np.complex128).ravel()
+        order = repeated[np.argsort(keys, kind="stable")]
         values[repeated], times[repeated] = values[order], times[order]
 
 

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import pairwise
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, kernel
 from lacunar.compute.simd import at
 from lacunar.compute.sparse.times import Lines, Times, spanned
-from lacunar.runtime.threads import parallel_map
+from lacunar.runtime.threads import parallel_map, parallel_sum
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -125,8 +124,7 @@ class Cells:
             local = [a.array[rows] if isinstance(a, PerRow) else a for a in arguments]
             return task(self.indptr[rows.start : rows.stop + 1], self.indices, self.values, *local)
 
-        results = parallel_map(run_block, self._blocks)
-        return None if results[0] is None else reduce(add, results)
+        return parallel_sum(run_block, self._blocks)
 
     def run_pairs(
         self, task: Callable[["Cells", slice, "Cells", slice], Any]

@@ -4,8 +4,11 @@ Long arrays of numbers are compressed. Text never is, so that a search of a file
 that a deleted user's id has gone.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.threads import parallel_map
@@ -28,10 +31,22 @@ def from_row(row: pa.RecordBatch, job: str) -> list[pa.Array]:
     return parallel_map(lambda k: _unpacked(row.column(k), row.field(k)), range(row.num_columns))
 
 
-def _packed(array: pa.Array) -> tuple[pa.Array, dict[str, str] | None]:
+def to_writable(array: pa.Array) -> NDArray[Any]:
+    """Return an array for a model to keep. One that was decompressed needs no second copy."""
+    content = array.buffers()[1]
+    if not (_is_compressed(array) and content.is_mutable):
+        return np.array(array.to_numpy(zero_copy_only=False))
+    return np.frombuffer(content, array.to_numpy().dtype)[array.offset :][: len(array)]
+
+
+def _is_compressed(array: pa.Array) -> bool:
     is_numbers = pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+    return is_numbers and not array.null_count and array.nbytes >= _SHORTEST_COMPRESSED
+
+
+def _packed(array: pa.Array) -> tuple[pa.Array, dict[str, str] | None]:
     notes = None
-    if is_numbers and not array.null_count and array.nbytes >= _SHORTEST_COMPRESSED:
+    if _is_compressed(array):
         numbers = array.to_numpy()
         notes = {"dtype": numbers.dtype.name, "bytes": str(numbers.nbytes)}
         array = pa.array(np.frombuffer(pa.compress(numbers, "zstd"), np.uint8))

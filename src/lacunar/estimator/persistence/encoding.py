@@ -23,6 +23,7 @@ from lacunar.data.labels import Labels, uniform
 from lacunar.data.notes import Note, from_record, to_record
 from lacunar.data.scale import Scale
 from lacunar.data.table import Returns, Table
+from lacunar.estimator.persistence.columns import to_writable
 from lacunar.estimator.persistence.registry import find_class
 from lacunar.runtime.errors import ParameterError
 from lacunar.runtime.parameters import alternatives, hints, matches
@@ -202,7 +203,7 @@ class Decoder:
         if number not in self._copies:
             stored = self._arrays[number]
             _require(pa.types.is_primitive(stored.type) and not stored.null_count, "bad array")
-            self._copies[number] = stored.to_numpy(zero_copy_only=False, writable=True)
+            self._copies[number] = to_writable(stored)
         array = self._copies[number]
         scalar = (get_args(hint) or [Any])[-1]
         scalar = get_args(scalar)[0] if get_origin(scalar) is np.dtype else scalar
@@ -242,7 +243,7 @@ class Decoder:
         amounts, starts = self._array(description[1], Floats), self._array(description[2], Offsets)
         _require(starts.shape == (n_cells + 1,) and starts[0] == 0, "the times are not the cells'")
         _require(when.shape == amounts.shape == (starts[-1],), "the times are not the lines'")
-        _require((np.diff(starts) > 0).all() and np.isfinite(amounts).all(), "bad lines")
+        _require((starts[1:] > starts[:-1]).all() and np.isfinite(amounts).all(), "bad lines")
         return Times(when, amounts, starts)
 
     def _check_shape(self, name: str, shape: tuple[int, ...], axes: tuple[str | int, ...]) -> None:

@@ -45,10 +45,15 @@ def to_bytes(model: Saveable) -> bytearray:
         b"lacunar.model": description,
     }
     batch = to_row(encoder.arrays, metadata)
-    sink = pa.BufferOutputStream()
+    _write(batch, measure := pa.MockOutputStream())
+    content = bytearray(measure.size())
+    _write(batch, pa.FixedSizeBufferWriter(pa.py_buffer(content)))
+    return sealed(content)
+
+
+def _write(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return sealed(sink.getvalue())
 
 
 def _require_readable(description: str, arrays: list[pa.Array]) -> None:
@@ -110,12 +115,11 @@ def is_model_file(path: PathLike) -> bool:
     return start.startswith(_MAGIC) and _MARK in start
 
 
-def sealed(content: Any) -> bytearray:
-    """Return a file's bytes with its checksum written into the slot."""
-    out = bytearray(content)
-    slot, stamp = _checksum(out)
-    out[slot] = stamp
-    return out
+def sealed(content: bytearray) -> bytearray:
+    """Write a file's checksum into its slot, and return the file."""
+    slot, stamp = _checksum(content)
+    content[slot] = stamp
+    return content
 
 
 def _checksum(content: bytes | bytearray) -> tuple[slice, bytes]:

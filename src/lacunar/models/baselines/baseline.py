@@ -8,7 +8,7 @@ import numpy as np
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.ranking.top_n import Index
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.table import Kind, Table
 from lacunar.estimator.base import estimator
@@ -79,6 +79,6 @@ class Baseline(RatingModel):
         return {"user shrinkage": effects.row_shrinkage, "item shrinkage": effects.column_shrinkage}
 
     @cached_property
-    def _catalogue(self) -> ItemIndex:
+    def _catalogue(self) -> Index:
         offsets = self.effects_.mean + self.effects_.columns
         return FixedOrder(offsets)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices
-from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.ranking.top_n import Index
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import Fading, recent_shares
@@ -42,7 +42,7 @@ class Popular(Fading):
     def _scores(self, users: Users) -> Floats:
         return np.tile(self.popularity_, (users.histories.shape[0], 1))
 
-    def search_for(self, users: Users) -> tuple[ItemIndex, Floats]:
+    def search_for(self, users: Users) -> tuple[Index, Floats]:
         """Return an index of the items, and the queries of some `users`."""
         return self._popular_search(users.histories.shape[0])
 

@@ -5,7 +5,7 @@ X is taken to have a mean square of about 1.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,14 +20,13 @@ from lacunar.compute.simd import aligned_zeros, padded, padded_width
 from lacunar.compute.sparse.cells import Cells, PerRow
 from lacunar.compute.sparse.margins import sum_of_squares
 from lacunar.compute.sparse.pairs import residuals
+from lacunar.models.convergence import relaxation_of
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.progress import track
 from lacunar.runtime.threads import spans
 
 ROUGH = 1e-3
 """A tolerance that is enough to judge a rank or a penalty by."""
-
-_RELAXATION = 1.5  # A judgement: longer steps save sweeps, until they overshoot.
 
 
 class LowRank(NamedTuple):
@@ -144,15 +143,14 @@ def _alternate(
     cells: Cells, left: Floats, right: Floats, penalty: float
 ) -> Iterator[tuple[LowRank, float]]:
     """Ridge regressions on each side in turn, which reach the same optimum (Hastie et al. 2015)."""
-    steps, relaxation = 5 if cells.is_small else 2, 1.0
-    while True:
+    steps = 5 if cells.is_small else 2  # Near the optimum, long rows too gain from a second.
+    for relaxation in map(relaxation_of, count()):
         for side, other, own in (cells, right, left), (cells.T, left, right):
             regression = Regression(other, side.T.counts)
             total = regression.improve(side, own, penalty, steps=steps, relaxation=relaxation)
         squares = total - penalty * np.einsum("ij,ij->i", right, right).sum(dtype=np.float64)
         left, right, values = z = LowRank.balanced(left, right)
         yield z, squares / 2 + penalty * values.sum()
-        relaxation = _RELAXATION
 
 
 def _impute(

@@ -17,14 +17,13 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import ITEM_EFFECT, MEAN, Reasons
 from lacunar.estimator.state import learned
 from lacunar.models.biases import Biases
-from lacunar.models.convergence import Factors, Stop, converge
+from lacunar.models.convergence import Factors, Stop, converge, relaxation_of
 from lacunar.models.factor.biased import BiasedFactors
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Automatic, Count, NonNegative, Positive, Share
 from lacunar.validation.hold_out import FOR_ERRORS
 from lacunar.validation.search import ERROR_GAIN, Axis, Search
 
-_RELAXATION = 1.4  # A judgement: longer steps save sweeps, until they overshoot.
 _POLICY = replace(FOR_ERRORS, max_folds=1, min_cells=30)
 
 
@@ -66,7 +65,7 @@ class _Problem:
         """Sweep both sides, in place."""
 
         def sweep(number: int) -> float:
-            relaxation = _RELAXATION if number else 1.0
+            relaxation = relaxation_of(number)
             for side, own in enumerate((cells, cells.T)):
                 regression, ridge = self.side(side, own, sides[1 - side])
                 objective = regression.improve(own, sides[side], ridge, relaxation=relaxation)

@@ -26,13 +26,12 @@ from lacunar.estimator.fading import Fading, fades
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Reasons
 from lacunar.estimator.state import learned
-from lacunar.models.convergence import Factors, Stop, converge
+from lacunar.models.convergence import Factors, Stop, converge, relaxation_of
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, NonNegative, Positive, Share
 from lacunar.validation.hold_out import FOR_LISTS, sample_rows
 from lacunar.validation.search import Axis, Search
 
-_RELAXATION = 1.3  # A judgement: longer steps save sweeps, until they overshoot.
 _MIN_GAIN = 0.005  # A judgement: a smaller gain in nDCG after three sweeps is mostly noise.
 
 
@@ -254,7 +253,7 @@ def _alternate(
 
     def sweep(number: int) -> float:
         nonlocal factors
-        relaxation = _RELAXATION if number else 1.0
+        relaxation = relaxation_of(number)
         for side, ridge in sides:
             factors, regression = _diagonalised(factors, side, weights)
             objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)

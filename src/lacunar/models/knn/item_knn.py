@@ -9,8 +9,9 @@ import numpy as np
 from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.knn_scoring import as_cells, vote_of_items, vote_on_pairs
+from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
-from lacunar.data.interactions import without_robots
+from lacunar.data.interactions import interactions, without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
@@ -131,6 +132,13 @@ class ItemKNN(Neighbourhood):
         vote_of_items(centred, self._lists_kept, self._listed_by, self._rule, rows, columns, scores)
         return scores
 
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        if not self._is_counts or self._rule.k < self._lists_kept.n:
+            return super()._top(users, n, hidden, allowed)
+        # Every kept neighbour votes, so the scores are a sparse product.
+        ones = interactions(users.histories, None)
+        return best_of_product(ones, *self._as_product, n, hidden, allowed)
+
     def _explain(self, user: Users, column: int) -> Reasons:
         centred = self._centred(user.histories, self.centring_.of_users(user))
         return self._reasons(
@@ -160,3 +168,9 @@ class ItemKNN(Neighbourhood):
     @cached_property
     def _listed_by(self) -> Cells:
         return as_cells(self._lists_kept, self._n_entities).T
+
+    @cached_property
+    def _as_product(self) -> tuple[Cells, Floor]:
+        weights, factors = self._listed_by, self.centring_.column_spreads.astype(np.float32)
+        scaled = weights.apply(lambda values: values * factors[weights.indices])
+        return scaled, Floor.of(self.centring_.columns)

@@ -15,7 +15,7 @@ from lacunar.data.interactions import interactions, without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons, Term
+from lacunar.estimator.lists import TIE_BREAK, Reasons, Term
 from lacunar.estimator.rating_model import RatingModel
 from lacunar.estimator.state import learned
 from lacunar.estimator.variants import best_value
@@ -28,7 +28,6 @@ _SIZES = [5, 10, 20, 30, 40, 60, 100, 200]
 # Judgements. More neighbours, shrinkage and damping give steadier and less personal scores.
 _USUAL_SIZE, _USUAL_SHRINKAGE, _USUAL_DAMPING = 30, 100.0, 0.3
 KEPT_ON_COUNTS = 200
-_TIE_BREAK = 1e-12  # On counts, items with no neighbour's vote follow in order of popularity.
 
 
 @estimator
@@ -129,7 +128,7 @@ class Neighbourhood(RatingModel):
         else:
             self.n_neighbors_ = None if self.n_neighbors is None else int(self.n_neighbors)
         if self._is_counts:
-            unvoted = replace(Biases.none(table.shape), columns=_TIE_BREAK * self.popularity_)
+            unvoted = replace(Biases.none(table.shape), columns=TIE_BREAK * self.popularity_)
             self.baseline_ = self.centring_ = unvoted
         else:
             baseline = earlier.baseline_ if earlier else Biases.fit(table.cells, table.scale)
@@ -198,7 +197,7 @@ class Neighbourhood(RatingModel):
         weights = nearest.scores[0][listed][: self._rule.k].astype(np.float64)
         effects = (self.centring_ if weights.any() else self.baseline_).of_users(user)
         terms = {
-            name: part for name, part in effects.terms(column).items() if abs(part) > _TIE_BREAK
+            name: part for name, part in effects.terms(column).items() if abs(part) > TIE_BREAK
         }
         if not weights.any():
             return Reasons(terms or {Term("no neighbour", "baseline"): 0.0})

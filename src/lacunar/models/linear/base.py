@@ -16,10 +16,8 @@ from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.fading import Fading
 from lacunar.estimator.histories import Users
-from lacunar.estimator.lists import Reasons
+from lacunar.estimator.lists import TIE_BREAK, Reasons
 from lacunar.estimator.recommender import Recommender
-
-_TIE_BREAK = 1e-12  # Items that no weight reaches follow in order of popularity.
 
 
 @estimator
@@ -95,7 +93,7 @@ class LinearModel(Recommender):
 
     @cached_property
     def _floor(self) -> Floor:
-        return Floor.of(_TIE_BREAK * self.popularity_)
+        return Floor.of(TIE_BREAK * self.popularity_)
 
     def _column(self, column: int) -> Floats:
         is_fitted = column < self.n_fitted_items_

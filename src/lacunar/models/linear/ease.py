@@ -31,7 +31,7 @@ from lacunar.validation.search import NDCG_GAIN, Axis, Search
 
 # Judgements. An exact solution ranks a little better, in cubic time and 3.6 GB at 30,000 items.
 _MOST_EXACT_ITEMS, _MOST_EXACT_USERS, MOST_ITEMS = 30_000, 15_000, 100_000
-_TUNED_SIDE, _POLICY = 1500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
+TUNED_SIDE, _POLICY = 1500, replace(FOR_LISTS, max_rows=2000)  # They bound the search's time.
 _FORGOTTEN = 0.01  # A judgement: a fit gains nothing from what has faded this far.
 _OTHER_MODELS = "Use ImplicitALS or ItemKNN, or set method='local'."
 
@@ -183,9 +183,9 @@ class EASE(FadingLinearModel):
         first = _Setting(*(float(axis.values[axis.start]) for axis in axes))
         if "auto" not in given:
             return first
-        if min(cells.shape) > _TUNED_SIDE:
+        if min(cells.shape) > TUNED_SIDE:
             is_popular = np.zeros(cells.shape[1], np.bool_)
-            is_popular[np.argsort(-cells.column_counts(), kind="stable")[:_TUNED_SIDE]] = True
+            is_popular[np.argsort(-cells.column_counts(), kind="stable")[:TUNED_SIDE]] = True
             cells, _ = _trimmed(cells.keep(is_popular[cells.indices]))
         if not (folds := _POLICY.folds(cells, np.random.default_rng(self.random_state))):
             return first._replace(penalty=usual / 4) if self.penalty == "auto" else first

@@ -23,7 +23,7 @@ from lacunar.models.factor.bayesian_mf import BayesianMF
 from lacunar.models.factor.implicit_als import ImplicitALS
 from lacunar.models.knn.item_knn import ItemKNN
 from lacunar.models.linear.base import used_shape
-from lacunar.models.linear.ease import EASE, MOST_ITEMS
+from lacunar.models.linear.ease import EASE, MOST_ITEMS, TUNED_SIDE
 from lacunar.models.linear.rp3beta import RP3beta
 from lacunar.models.linear.spectral_filter import SpectralFilter
 from lacunar.runtime.errors import MemoryLimitError
@@ -40,7 +40,6 @@ _FEW_HELD_OUT = 0.01  # With a smaller share of the cells held out, fitting agai
 # The share of its RMSE that the short chain sheds by running on. It was 1.5% to 3.1% on validation
 # cells of MovieLens, FilmTrust and MovieTweetings.
 _CHAIN_GAIN = 0.02
-_TUNED_SIDE = 1500  # Up to here an inverse is cheap enough for EASE to search all its exponents.
 _MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
 _DENSE = 3000  # Scoring every pair is cheap enough up to so many pairs for each cell.
 _FOR_LISTS = replace(FOR_LISTS, max_rows=2500)
@@ -144,7 +143,7 @@ def _rankers(liked: Cells, kind: str) -> list[_Entry]:
     else:
         # These exponents are what EASE's own search most often chose on the tables of models.md.
         exponents = {"user_exponent": 0.25, "frequency_exponent": 0.5, "popularity_exponent": 0.1}
-        given = dict.fromkeys(exponents, "auto") if side <= _TUNED_SIDE else exponents
+        given = dict.fromkeys(exponents, "auto") if side <= TUNED_SIDE else exponents
         models = [EASE(max_neighbors=300).set_params(**given)]
         models += [RP3beta()] * (kind == "counts" and n_items > MOST_SCORED)
     if kind == "counts" and (

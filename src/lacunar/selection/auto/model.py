@@ -9,7 +9,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.ranking.heap import Top
-from lacunar.compute.ranking.top_n import ItemIndex
+from lacunar.compute.ranking.top_n import Index
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.clock import Duration
 from lacunar.data.table import Table
@@ -150,7 +150,7 @@ class Auto(Recommender):
         """Whether the model knows how likely a user is to take an item within a horizon."""
         return self.rankers_[0].gives_probabilities
 
-    def search_for(self, users: Users) -> tuple[ItemIndex, Floats] | None:
+    def search_for(self, users: Users) -> tuple[Index, Floats] | None:
         """Return an index of the items and these users' queries, if that is how lists are made."""
         return self.rankers_[0].search_for(users) if len(self.rankers_) == 1 else None
 
