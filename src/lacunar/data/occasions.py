@@ -6,6 +6,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import by_group_and_time
 from lacunar.data.interactions import is_interaction
 
 
@@ -73,7 +74,7 @@ class Occasions:
     @cached_property
     def baskets(self) -> Offsets:
         """Each occasion's basket: all that one user took at one time, numbered in order."""
-        order = np.lexsort((np.fmax(self.times, -np.inf), self.rows))
+        order = by_group_and_time(self.rows, self.times)
         baskets = np.empty(len(order), np.int64)
         baskets[order] = (_changes(self.rows[order]) | _changes(self.times[order])).cumsum() - 1
         return baskets

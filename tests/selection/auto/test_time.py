@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 import lacunar as lc
-from lacunar.selection.auto.softmax import Choices, fit_softmax
+from lacunar.selection.auto.softmax import Choices, fit_logistic, fit_softmax
 
 ORDERS = orders()
 END = ORDERS.date.max()
@@ -218,12 +218,29 @@ def test_threads_and_the_order_of_lines_change_nothing(model):
 def test_the_softmax_regression_finds_scipys_minimum(seed):
     random = np.random.default_rng(seed)
     features, offsets = random.normal(size=(30, 6, 3)), random.normal(size=(30, 6))
-    taken, prior, ridges = (random.random((30, 6)) < 0.2) * 0.5, np.ones(3), np.array([1.0, 2, 3])
+    traits, taken = random.normal(size=(30, 2)), (random.random((30, 6)) < 0.2) * 0.5
+    prior, ridges = np.ones(6), np.arange(1.0, 7)
 
     def loss(weights):
-        logs = log_softmax(offsets + features @ weights, axis=1)
+        sums = np.einsum("ut,tf,ucf->uc", traits, weights.reshape(2, 3), features)
+        logs = log_softmax(offsets + sums, axis=1)
         return -np.sum(taken * logs) + ridges @ (weights - prior) ** 2 / 2
 
-    found = fit_softmax(Choices(features, offsets, taken), prior, ridges, np.zeros(3))
+    found = fit_softmax(Choices(traits, features, offsets, taken), prior, ridges, np.zeros(6))
+
+    assert loss(found) == pytest.approx(minimize(loss, prior).fun, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_logistic_regression_finds_scipys_minimum(seed):
+    random = np.random.default_rng(seed)
+    inputs, counts = random.normal(size=(50, 3)), random.poisson([3, 1], (50, 2)) / 2
+    prior, ridges = np.ones(3), np.array([1.0, 2, 3])
+
+    def loss(weights):
+        logs = log_softmax(np.outer(inputs @ weights, [0, 1]), axis=1)
+        return -np.sum(counts * logs) + ridges @ (weights - prior) ** 2 / 2
+
+    found = fit_logistic(inputs, counts, prior, ridges, np.zeros(3))
 
     assert loss(found) == pytest.approx(minimize(loss, prior).fun, rel=1e-4)

@@ -14,7 +14,7 @@ from lacunar.runtime.progress import track
 from lacunar.runtime.threads import parallel_map, spans
 
 _TILE = 128
-_STRIP = 384
+_STRIP = 192
 
 
 def gram_of_columns(cells: Cells) -> Floats:
@@ -35,8 +35,8 @@ def invert(matrix: Floats) -> None:
     n³ operations, nearly all in matrix products on fixed strips, and no second matrix.
     """
     n = len(matrix)
-    strips = spans(n, _STRIP)[::-1]  # The longest first.
-    pivots = spans(n, _STRIP if n > 8000 else _TILE)
+    width = _TILE * min(1 + n // 4000, 3)  # Each pivot is a pass over the matrix.
+    pivots, strips = spans(n, width), spans(n, max(width, _STRIP))[::-1]  # The longest first.
     for pivot in track(pivots, "Inverting") if n > 3000 else pivots:
         _eliminate(matrix, pivot, strips)
 
@@ -58,7 +58,7 @@ def _eliminate(matrix: Floats, pivot: slice, strips: list[slice]) -> None:
         raise np.linalg.LinAlgError("The matrix is not positive definite to float32's precision.")
     inverse_root = dtrtri(root, lower=True)[0].astype(np.float32)
     half = np.empty((len(matrix), len(root)), np.float32)
-    before, after = spans(pivot.start, 2 * _STRIP), spans(len(matrix) - pivot.stop, 2 * _STRIP)
+    before, after = spans(pivot.start, 4 * _STRIP), spans(len(matrix) - pivot.stop, 4 * _STRIP)
     after = [slice(pivot.stop + s.start, pivot.stop + s.stop) for s in after]
 
     def scale(rows: slice) -> None:

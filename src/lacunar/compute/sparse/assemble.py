@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.times import Lines, Times
+from lacunar.compute.sparse.times import Lines, Times, by_group_and_time
 from lacunar.runtime.threads import parallel_map, spans
 
 _PIECE = 1 << 16
@@ -133,9 +133,7 @@ def _order_repeats(is_first: Flags, values: Floats, times: Floats) -> None:
     repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
     when, starts = np.nan_to_num(times[repeated], nan=-np.inf), is_first[repeated]
     if ((when[1:] < when[:-1]) & ~starts[1:]).any():
-        # Complex numbers sort by one part and then the other, in a single pass if nearly in order.
-        keys = np.column_stack([np.cumsum(starts), when]).view(np.complex128).ravel()
-        order = repeated[np.argsort(keys, kind="stable")]
+        order = repeated[by_group_and_time(np.cumsum(starts), when)]
         values[repeated], times[repeated] = values[order], times[order]
 
 

@@ -75,6 +75,11 @@ class Cells:
         return cls(indptr, np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
 
     @classmethod
+    def identity(cls, n: int) -> "Cells":
+        """Return the table with ones on its diagonal."""
+        return cls(np.arange(n + 1), np.arange(n, dtype=np.int32), np.ones(n, np.float32), n)
+
+    @classmethod
     def stacked(cls, parts: Sequence["Cells"]) -> "Cells":
         """Return the rows of `parts`, one after another."""
         indptr = np.cumsum(np.concatenate([[0], *(part.counts for part in parts)]))

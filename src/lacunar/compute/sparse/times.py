@@ -65,6 +65,13 @@ class Times(NamedTuple):
         return Times(self.when[lines], self.amounts[lines], starts)
 
 
+def by_group_and_time(groups: Offsets | Indices, times: Floats) -> Offsets:
+    """Return the stable order by rising `groups`, which are in order, and within each by time."""
+    # Complex numbers sort by one part and then the other, and groups in order need no merging.
+    keys = np.column_stack([groups, np.fmax(times, -np.inf, dtype=np.float64)])
+    return np.argsort(keys.view(np.complex128).ravel(), kind="stable")
+
+
 def spanned(starts: Offsets, stops: Offsets) -> tuple[Offsets, Offsets]:
     """Return where each run begins once the runs are joined, and all the positions in them."""
     joined = np.concatenate([[0], np.cumsum(stops - starts)])

@@ -1,10 +1,13 @@
 """What each user buys most often, and then what sells now."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats
+from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.ranking.heap import Top
+from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
 from lacunar.data.occasions import Occasions
 from lacunar.data.table import Table
@@ -50,6 +53,13 @@ class BuyAgain(Fading):
         scores = np.tile(self.popularity_, (own.shape[0], 1))
         scores[own.row_indices(), own.indices] += own.values
         return scores
+
+    def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
+        return best_of_product(self._own(users.histories), *self._as_product, n, hidden, allowed)
+
+    @cached_property
+    def _as_product(self) -> tuple[Cells, Floor]:
+        return Cells.identity(len(self.popularity_)), Floor.of(self.popularity_)
 
     def _explain(self, user: Users, column: int) -> Reasons:
         own = self._own(user.histories)

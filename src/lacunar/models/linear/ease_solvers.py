@@ -167,10 +167,14 @@ def ridge_inverse(gram: Floats, penalty: float | Floats) -> Floats:
 def largest(weights: Floats, kept: int) -> Cells:
     """Return each row's `kept` entries of the largest size."""
     n_rows, n_columns = weights.shape
-    columns = np.sort(np.argpartition(-np.abs(weights), kept - 1)[:, :kept]).astype(np.int32)
+    columns = _places_of_largest(weights, kept)
     values = np.take_along_axis(weights, columns, 1).ravel()
     cells = Cells(np.arange(n_rows + 1) * kept, columns.ravel(), values, n_columns)
     return cells.where(lambda values: values != 0)
+
+
+def _places_of_largest(weights: Floats, kept: int) -> Indices:
+    return np.sort(np.argpartition(-np.abs(weights), kept - 1)[:, :kept]).astype(np.int32)
 
 
 def _as_weights(inverse: Floats) -> Floats:
@@ -201,7 +205,7 @@ def _local_weights(cells: Cells, penalty: float) -> Cells:
         block = np.concatenate([core, _context(core, near)])
         inverse = ridge_inverse(gram_of_columns(cells.T.take(block).T), penalty)
         towards = _as_weights(inverse)[:, : len(core)].T
-        places = np.argsort(-np.abs(towards), axis=1, kind="stable")[:, :kept]
+        places = _places_of_largest(towards, min(kept, len(block)))
         sources[core, : places.shape[1]] = block[places]
         weights[core, : places.shape[1]] = np.take_along_axis(towards, places, axis=1)
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lacunar.compute.kernel import Floats
+from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.knn_scoring import as_cells
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
@@ -101,9 +102,8 @@ class RP3beta(FadingLinearModel):
         sources, targets = (margin(n_items, factor=of_items**-p) for p in (self.alpha, beta))
         back = standardised(cells.T, sources, margin(n_users), np.float32)
         onward = standardised(cells, users, targets, np.float32)
-        items, kept = np.arange(n_items, dtype=np.int32), min(self.max_neighbors, n_items)
-        itself = Cells(np.arange(n_items + 1), items, np.ones(n_items), n_items)
-        floor = Floor(np.zeros(n_items, np.float32), items[:0])
+        itself, kept = Cells.identity(n_items), min(self.max_neighbors, n_items)
+        floor = Floor(np.zeros(n_items, np.float32), np.empty(0, np.int32))
         top = best_of_product(back, onward, floor, kept, itself, np.ones(n_items, np.bool_))
         return as_cells(top, n_items)
 
@@ -118,4 +118,4 @@ class RP3beta(FadingLinearModel):
 
 def _totals(cells: Cells) -> Floats:
     """Return each row's sum. One that has faded below 1 is still a user, or an item."""
-    return np.maximum(np.bincount(cells.row_indices(), cells.values, cells.shape[0]), 1.0)
+    return np.maximum(sparse_product(cells, np.ones(cells.shape[1])), 1.0)

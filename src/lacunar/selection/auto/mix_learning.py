@@ -17,7 +17,7 @@ from lacunar.selection.auto.signals import (
     REPEAT_PRIORS,
     UserSignals,
 )
-from lacunar.selection.auto.softmax import Choices, fit_softmax
+from lacunar.selection.auto.softmax import Choices, fit_logistic, fit_softmax
 
 # Chosen on the same periods as the signals. A loss over few candidates looks at the top of a list,
 # and a few drawn at random keep it from raising the rest of the catalogue unseen.
@@ -127,14 +127,14 @@ def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
     pool, prior, mix = Pool.joined(pools), Mix.prior(), start
     sizes = [len(own.traits) for own in pools]
     rows, fades = np.arange(sum(sizes))[:, None], (_OLDER ** np.arange(len(pools))).repeat(sizes)
-    by_trait = np.kron(pool.traits[:, None], np.eye(N_SIGNALS, dtype=np.float32))
     for _ in range(2):
         sums = pool.sums(mix, pool.new) + pool.new_offsets
         sums[:, :_RANDOM] = np.inf
         places = _best(sums, _JUDGED + _RANDOM)
-        features = pool.new[rows, places] @ by_trait
         taken = _weighed(pool.new_taken[rows, places], fades)
-        choices = Choices(features, pool.new_offsets[rows, places], taken)
+        choices = Choices(
+            pool.traits, pool.new[rows, places], pool.new_offsets[rows, places], taken
+        )
         ridges = np.repeat([_RIDGE] + [10 * _RIDGE] * (N_TRAITS - 1), N_SIGNALS)
         new = fit_softmax(choices, prior.new.ravel(), ridges, mix.new.ravel())
         mix = replace(mix, new=new.reshape(N_TRAITS, -1))
@@ -152,7 +152,8 @@ def learn_repeats(pool: Pool, mix: Mix, fades: Floats) -> Mix:
         added = np.pad(pool.seen @ mix.seen.astype(np.float32), [(0, 0), (0, new.shape[1])])
         places = _best(offsets + added, _JUDGED)
         features = pool.seen[rows, np.minimum(places, n_seen - 1)] * (places < n_seen)[..., None]
-        choices = Choices(features, offsets[rows, places], _weighed(taken[rows, places], fades))
+        weighed = _weighed(taken[rows, places], fades)
+        choices = Choices(pool.traits[:, :1], features, offsets[rows, places], weighed)
         ridges = np.full(len(mix.seen), _RIDGE / 3)
         mix = replace(mix, seen=fit_softmax(choices, Mix.prior().seen, ridges, mix.seen))
     return mix
@@ -181,12 +182,11 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
 
     parts = parallel_map(sample, outcome.blocks)
     inputs, weights = (np.concatenate(side, dtype=np.float64) for side in zip(*parts, strict=True))
-    choices = Choices(np.stack([0 * inputs, inputs], axis=1), np.zeros(weights.shape), weights)
     prior = np.eye(inputs.shape[1])[0]
-    start = prior + np.log((weights[:, 1].sum() + 1) / outcome.histories.shape[0]) * np.roll(
-        prior, 1
-    )
-    found = fit_softmax(choices, prior, np.array([10, 0.01, *np.ones(len(prior) - 2)]), start)
+    level = np.log((weights[:, 1].sum() + 1) / outcome.histories.shape[0])
+    start = prior + level * np.roll(prior, 1)
+    ridges = np.array([10, 0.01, *np.ones(len(prior) - 2)])
+    found = fit_logistic(inputs, weights, prior, ridges, start)
     levels, item_levels = np.split(found[1:], [N_ACTIVITIES])
     return replace(mix, slope=max(float(found[0]), 0.01), levels=levels, item_levels=item_levels)
 

@@ -175,7 +175,7 @@ class UserSignals:
         for view in views:
             if columns is None:
                 scores = model.score_rows(view).astype(np.float32, copy=False)
-                spreads = scores.std(axis=1)
+                spreads = _spreads(scores)
             else:
                 scores, spreads = cast(LinearModel, model).with_spreads(view, columns)
             scores *= reciprocal(spreads).astype(np.float32)[:, None]
@@ -253,6 +253,13 @@ class UserSignals:
 def _cells_at(cells: Cells, columns: Indices) -> Offsets:
     rows = np.arange(len(columns), dtype=np.int32).repeat(columns.shape[1])
     return locate(cells, rows, columns.ravel()).reshape(columns.shape)
+
+
+def _spreads(scores: Floats) -> Floats:
+    """Return each row's standard deviation, without the copy that NumPy's makes."""
+    squares, sums = np.einsum("ij,ij->i", scores, scores), np.einsum("ij->i", scores)
+    spreads: Floats = np.sqrt(np.maximum(squares - sums * sums / scores.shape[1], 0))
+    return spreads / scores.shape[1] ** 0.5
 
 
 def _asinh(values: Floats) -> Floats:
