@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import tables
-from benchmarks.harness import Side, fresh, job, print_heading, print_line, run_once
+from benchmarks.harness import ROUNDS, Side, fresh, job, print_heading, print_line, run_once
 from benchmarks.jobs.what_comes_next import DAY, ndcg
 
-SCALES = 400_000, 2_000_000, 20_000_000  # The first only warms up.
+SCALES = 2_000_000, 20_000_000
 SETS = {
     "ml-latest-small": "ml-latest-small/ratings.csv",
     "ml-1m": "ml-1m/ratings.dat.gz",
@@ -49,7 +49,7 @@ def auto():
         for horizon in [
             "none",
             *["91d"] * (name == "ml-latest-small"),
-            *["28d"] * ("retail" in name),
+            *["28d"] * (name in ("ml-1m", "online-retail")),
         ]:
             run = run_once(Side("lacunar", our_auto), [tables.real(path), horizon])
             sizes = run.peak, run.answer["bytes"]
@@ -208,9 +208,9 @@ def steps_of_a_shop(n_lines, folder):
 def scaling():
     """From 2 to 20 million dated lines."""
     with tempfile.TemporaryDirectory() as folder:
-        _, small, large = (dict(steps_of_a_shop(n, Path(folder))) for n in SCALES)
+        dict(steps_of_a_shop(400_000, Path(folder)))  # It only warms up.
+        rounds = [[dict(steps_of_a_shop(n, Path(folder))) for n in SCALES] for _ in range(ROUNDS)]
     print_heading("Seconds", "2 million", "20 million", "Times as long")
-    for step in small:
-        print_line(
-            step, *(f"{t:.2f}" for t in (small[step], large[step], large[step] / small[step]))
-        )
+    for step in rounds[0][0]:
+        small, large = np.array([[run[step] for run in pair] for pair in rounds]).T
+        print_line(step, *(f"{np.median(t):.2f}" for t in (small, large, large / small)))

@@ -10,7 +10,22 @@ from lacunar.runtime.errors import MemoryLimitError, MissingExtraError
 from lacunar.runtime.extras import import_extra
 from lacunar.runtime.files import replacing
 from lacunar.runtime.memory import require_memory
-from lacunar.runtime.threads import parallel_map, using_threads
+from lacunar.runtime.threads import parallel_map, parallel_sum, using_threads
+
+
+def test_a_sum_is_in_order_whichever_piece_ends_first():
+    second_is_done = threading.Event()
+
+    def piece(n):
+        if n == 0:
+            assert second_is_done.wait(10)
+        if n == 2:
+            second_is_done.set()
+        return [n]
+
+    with using_threads(2):
+        assert parallel_sum(piece, range(5)) == [0, 1, 2, 3, 4]
+        assert parallel_sum(lambda _: None, range(5)) is None
 
 
 def test_results_keep_their_order_even_when_tasks_map_again():

@@ -54,10 +54,15 @@ class RuleOptions:
     def read(self) -> "GivenRules":
         """Read the words and the files, so that a mistake in them costs no fit."""
         from lacunar.estimator.rules.record import Rules
-        from lacunar.io.pairs import read_labels
 
-        allowed, denied = (read_labels(path) if path else None for path in self.files)
+        allowed, denied = (_labels_in(path) if path else None for path in self.files)
         return GivenRules(self, Rules.of(self.where, self.max_per), allowed, denied)
+
+
+def _labels_in(path: Path) -> list[str]:
+    from lacunar.io.pairs import read_labels  # It brings in every reader.
+
+    return read_labels(path)
 
 
 @dataclass(frozen=True)

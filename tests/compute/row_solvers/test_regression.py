@@ -25,7 +25,7 @@ def problem(matrix, rank, confidence, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-3), (np.float64, 1e-8)])
-@given(holed_matrices(), st.sampled_from([1, 7, 16, 21]), st.sampled_from([None, 0.0, 2.0]))
+@given(holed_matrices(), st.sampled_from([1, 7, 16, 21, 64]), st.sampled_from([None, 0.0, 2.0]))
 def test_solves_the_normal_equations(dtype, tolerance, matrix, rank, confidence):
     cells, regression = problem(matrix, rank, confidence, dtype)
     factors, y = aligned_zeros(len(matrix), rank, dtype), regression.other.astype(float)
@@ -52,6 +52,20 @@ def test_a_few_steps_lower_the_objective_that_they_report(matrix, confidence, re
 
     assert reported == pytest.approx(objective())
     assert reported < before
+
+
+@pytest.mark.parametrize("confidence", [None, 2.0])
+def test_a_long_row_takes_one_step_and_a_short_one_two(confidence):
+    matrix = np.random.default_rng(0).integers(1, 5, (2, 200)).astype(float)
+    matrix[1, 20:] = np.nan
+    cells, regression = problem(matrix, 8, confidence, np.float64)
+    factors = {steps: aligned_zeros(2, 8, np.float64) for steps in (None, 1, 2)}
+
+    for steps, own in factors.items():
+        regression.improve(cells, own, 0.7, steps=steps)
+
+    np.testing.assert_array_equal(factors[None], [factors[1][0], factors[2][1]])
+    assert (factors[1] != factors[2]).all()
 
 
 @given(holed_matrices(), st.sampled_from([1, 50]))

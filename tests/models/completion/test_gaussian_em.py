@@ -43,9 +43,16 @@ def test_conditioning_matches_numpy(matrix):
 
     np.testing.assert_allclose(gaussian.means(cells), means, atol=1e-9)
     np.testing.assert_allclose(gaussian.variances(cells), np.einsum("ijj->ij", spreads), atol=1e-9)
+    np.testing.assert_allclose(
+        gaussian.variances(cells, slice(1, 3)), np.einsum("ijj->ij", spreads)[:, 1:3], atol=1e-9
+    )
     np.testing.assert_allclose(sums, means.sum(axis=0), atol=1e-8)
     np.testing.assert_allclose(squares, means.T @ means + spreads.sum(axis=0), atol=1e-8)
     assert deviance == pytest.approx(deviances.sum())
+    for j, surprises in enumerate(gaussian.surprises(cells).T):
+        hidden = np.where(np.arange(n) == j, np.nan, matrix)
+        expected = np.array([mean[j] for mean, *_ in conditioned(hidden, 0, covariance)])
+        np.testing.assert_allclose(surprises, np.nan_to_num(matrix[:, j] - expected), atol=1e-8)
 
 
 def test_reaches_the_fixed_point_of_plain_em():

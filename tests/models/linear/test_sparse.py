@@ -11,8 +11,10 @@ import lacunar as lc
 from lacunar.compute.linalg.dense import spread
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product, product_among
 from lacunar.compute.ranking.top_n import top_of_scores
-from lacunar.compute.sparse.assemble import assemble
+from lacunar.compute.sparse.assemble import assemble, from_dense
+from lacunar.compute.sparse.cells import Cells
 from lacunar.data.interactions import without_robots
+from lacunar.estimator.histories import Users
 
 
 def random_cells(random, shape, density):
@@ -20,6 +22,40 @@ def random_cells(random, shape, density):
     rows, columns = (side.astype(np.int32) for side in np.nonzero(random.random(shape) < density))
     values = random.choice([-1, 1, 2], len(rows)).astype(np.float32)
     return assemble(rows, columns, values, shape, add=False)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 10, 100]), st.sampled_from([2, 50, 10**6]))
+def test_the_best_of_many_scores_are_those_of_a_full_sort(seed, n, n_values):
+    random = np.random.default_rng(seed)
+    dense = (random.integers(-n_values // 4, n_values, (3, 900)) ** 3.0).astype(np.float32)
+    weights, allowed = from_dense(dense, dense != 0), random.random(900) < 0.9
+    hidden = random_cells(random, dense.shape, 0.1)
+
+    top = best_of_product(Cells.identity(3), weights, Floor.of(np.zeros(900)), n, hidden, allowed)
+
+    dense[(spread(hidden) != 0) | ~allowed] = -np.inf
+    np.testing.assert_array_equal(top.indices, np.argsort(-dense, kind="stable")[:, :n])
+
+
+@pytest.mark.parametrize("keep_seen", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        lc.BuyAgain(),
+        *(lc.ItemKNN(n_neighbors=8, aggregation=a) for a in ("sum", "average")),
+    ],
+    ids=repr,
+)
+def test_lists_by_a_sparse_product_hold_the_highest_scores(model, keep_seen):
+    model = model.clone().fit(purchases(n_items=250)).record("u001", "a new item")
+    users = Users(model.table_.cells, np.arange(model.table_.shape[0], dtype=np.int32))
+    scores, allowed = model.score_rows(users), np.ones(model.table_.shape[1], np.bool_)
+
+    top, _ = model.top_lists(users, 20, allowed, keep_seen)
+
+    scores[(spread(users.histories) > 0) & (not keep_seen)] = -np.inf
+    np.testing.assert_allclose(top.scores, -np.sort(-scores)[:, :20], atol=1e-5)
+    np.testing.assert_allclose(top.scores, np.take_along_axis(scores, top.indices, 1), atol=1e-5)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.03, 0.1, 0.8]), st.integers(1, 45))

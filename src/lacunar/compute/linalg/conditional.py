@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.linalg.dense import scatter_rows
+from lacunar.compute.linalg.dense import reciprocal, scatter_rows
 from lacunar.compute.row_solvers.gram import (
     add_multiples,
     factorise,
@@ -25,7 +25,7 @@ from lacunar.runtime.threads import spans
 
 _ENTRIES_AT_ONCE = 1 << 17
 _STAIRS = np.eye(16)[8]  # Any unit vector of eight lanes is a slice of this.
-_MEANS, _SUMS, _VARIANCES = range(3)
+_MEANS, _SUMS, _VARIANCES, _PRECISIONS = range(4)
 
 
 class Moments(NamedTuple):
@@ -56,14 +56,24 @@ class Gaussian:
     def means(self, cells: Cells) -> Floats:
         """Return the rows, with each absent cell's conditional mean."""
         out = np.empty(cells.shape)
-        cells.run(self._fill, Written(out), False)
+        cells.run(self._fill, Written(out), _MEANS)
         return out
 
-    def variances(self, cells: Cells) -> Floats:
-        """Return each absent cell's conditional variance, and 0 for the stored ones."""
+    def variances(self, cells: Cells, columns: slice = slice(None)) -> Floats:
+        """Return the conditional variances in a run of `columns`. A stored cell's is 0."""
         out = np.empty(cells.shape)
-        cells.run(self._fill, Written(out), True)
-        return np.maximum(out, 0, out=out)
+        cells.run(self._fill, Written(out), _VARIANCES, columns)
+        return np.maximum(out[:, columns], 0)
+
+    def surprises(self, cells: Cells) -> Floats:
+        """Return each stored cell less its mean given the row's other cells. Absent ones get 0.
+
+        With Q the inverse of the stored cells' covariance, that is `(Q x) / diag(Q)`.
+        """
+        precisions = np.empty(cells.shape)
+        cells.run(self._fill, Written(precisions), _PRECISIONS)
+        out: Floats = self.means(cells) @ self.precision * reciprocal(precisions)
+        return out
 
     def moments(self, cells: Cells) -> Moments:
         """Take EM's expectation step."""
@@ -77,14 +87,20 @@ class Gaussian:
         return Moments(sums[3 * n * n : -2], squares + unknown + by_absent, float(deviance))
 
     def _fill(
-        self, indptr: Offsets, indices: Indices, values: Floats, out: Floats, variances: bool
+        self,
+        indptr: Offsets,
+        indices: Indices,
+        values: Floats,
+        out: Floats,
+        task: int,
+        columns: slice = slice(None),
     ) -> None:
         for rows in spans(len(out), _ENTRIES_AT_ONCE // out.shape[1]):
             block = indptr[rows.start : rows.stop + 1], indices, values
-            if variances:
-                self._condition(*block, _VARIANCES, out[rows])
-            else:
+            if task == _MEANS:
                 out[rows] = self._condition(*block, _MEANS, out[:0])[0]
+            else:
+                self._condition(*block, task, out[rows], columns)
 
     def _sum(self, indptr: Offsets, indices: Indices, values: Floats) -> Floats:
         n = len(self.covariance)
@@ -100,7 +116,13 @@ class Gaussian:
         return sums
 
     def _condition(
-        self, indptr: Offsets, indices: Indices, values: Floats, task: int, out: Floats
+        self,
+        indptr: Offsets,
+        indices: Indices,
+        values: Floats,
+        task: int,
+        out: Floats,
+        columns: slice = slice(None),
     ) -> tuple[Floats, int, float]:
         """Return a block filled in, how many rows solved by stored cells, and Σ log |Σ_stored|."""
         n = len(self.covariance)
@@ -109,7 +131,8 @@ class Gaussian:
         by_stored = (2 * (indptr[1:] - indptr[:-1]) < n).nonzero()[0]
         work = rows @ -self.precision if len(by_stored) < len(rows) else np.empty_like(rows)
         work[by_stored] = rows[by_stored]
-        total = _solve_rows(indptr, indices, self.covariance, self.precision, work, task, out)
+        job = task, *columns.indices(n)[:2], out
+        total = _solve_rows(indptr, indices, self.covariance, self.precision, work, *job)
         rows += work
         rows[by_stored] = work[by_stored] @ self.covariance
         n_by_stored = len(by_stored)
@@ -124,18 +147,21 @@ def _solve_rows(
     precision: Floats,
     work: Floats,
     task: int,
+    first: int,
+    stop: int,
     out: Floats,
 ) -> float:
     """Solve each row of `work` on its smaller set of columns. Return Σ log det of the systems.
 
     For `_SUMS`, add the lower triangles of their inverses to `out`: the covariance's above the
-    precision's. For `_VARIANCES`, write each row's to `out`.
+    precision's. For `_VARIANCES`, write each row's to `out`. `_PRECISIONS` is its mirror image:
+    the inverse of each stored cell's variance given the others. Both hold in `first:stop` alone.
     """
     n, n_lanes, log_determinant = len(covariance), lanes(covariance), 0.0
     most = -(-(n // 2 + 1) // n_lanes) * n_lanes
     squares, vectors = np.zeros((2, most * most)), np.zeros((4, most))
     inverses, pull, half, solution = vectors[0], vectors[1], vectors[2], vectors[3]
-    chosen, line = np.empty(n + 1, np.int64), np.empty(n)
+    chosen, line = np.empty(n + 1, np.int64), np.empty(stop - first)
     for i in range(len(work)):
         by_stored = 2 * (indptr[i + 1] - indptr[i]) < n
         size = _choose(indptr[i], indptr[i + 1], indices, n, by_stored, chosen)
@@ -167,16 +193,17 @@ def _solve_rows(
                 row = np.uint64(chosen[a] + (0 if by_stored else n))
                 for b in range(a + 1):
                     out[row, np.uint64(at(chosen, b))] += at(root, a * width + b)
-        elif by_stored:
-            for j in range(n):
-                out[i, j] = covariance[j, j]
+        elif by_stored == (task == _VARIANCES):
+            for j in range(first, stop):
+                out[i, j] = matrix[j, j]
             for a in range(size):
                 line.fill(0)
                 for b in range(a + 1):
-                    for j in range(n):
-                        line[j] += at(lower, a * width + b) * at(covariance, at(chosen, b) * n + j)
-                for j in range(n):
-                    out[i, j] -= line[j] * line[j]
+                    weight, start = at(lower, a * width + b), at(chosen, b) * n + first
+                    for j in range(len(line)):
+                        line[j] += weight * at(matrix, start + j)
+                for j in range(len(line)):
+                    out[i, np.uint64(first + j)] -= line[j] * line[j]
             for a in range(size):
                 out[i, chosen[a]] = 0
         else:

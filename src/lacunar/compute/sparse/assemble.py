@@ -133,7 +133,7 @@ def _order_repeats(is_first: Flags, values: Floats, times: Floats) -> None:
     repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
     when, starts = np.nan_to_num(times[repeated], nan=-np.inf), is_first[repeated]
     if ((when[1:] < when[:-1]) & ~starts[1:]).any():
-        order = repeated[by_group_and_time(np.cumsum(starts), when)]
+        order = repeated[by_group_and_time(np.cumsum(starts, dtype=np.int64), when)]
         values[repeated], times[repeated] = values[order], times[order]
 
 

@@ -258,8 +258,9 @@ def _cells_at(cells: Cells, columns: Indices) -> Offsets:
 def _spreads(scores: Floats) -> Floats:
     """Return each row's standard deviation, without the copy that NumPy's makes."""
     squares, sums = np.einsum("ij,ij->i", scores, scores), np.einsum("ij->i", scores)
-    spreads: Floats = np.sqrt(np.maximum(squares - sums * sums / scores.shape[1], 0))
-    return spreads / scores.shape[1] ** 0.5
+    n = scores.shape[1]
+    spreads: Floats = np.sqrt(np.maximum(squares / n - (sums / n) ** 2, 0))
+    return spreads
 
 
 def _asinh(values: Floats) -> Floats:

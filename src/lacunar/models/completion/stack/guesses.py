@@ -119,9 +119,12 @@ class Guesser:
         j, encoding = self.field, sheet.encoding
         targets = encoding.targets(j, sheet.values[:, j])
         seen = np.flatnonzero(~np.isnan(targets[:, 0]))
-        columns, residuals = sheet.columns[seen], np.zeros(targets.shape)
-        columns[:, np.flatnonzero(encoding.fields == j)] = np.nan
-        if len(seen):
+        own, residuals = np.flatnonzero(encoding.fields == j), np.zeros(targets.shape)
+        if not encoding.domains[j].is_nominal:
+            residuals[seen] = sheet.surprises(gaussians.rows, folds)[np.ix_(seen, own)]
+        elif len(seen):  # A class has several columns, which must go together.
+            columns = sheet.columns[seen]
+            columns[:, own] = np.nan
             filled = gaussians.rows.means(columns, None if folds is None else folds[seen])
             residuals[seen] = targets[seen] - encoding.as_targets(j, filled, self.usual)
         return seen, np.nan_to_num(targets - self.usual), residuals
@@ -135,12 +138,12 @@ class Guesser:
         series: tuple[Offsets, Floats, Floats] | None,
     ) -> Guesses:
         j, encoding, rows = self.field, sheet.encoding, cases.gaps.rows
-        domain, own = encoding.domains[j], np.flatnonzero(encoding.fields == j)
+        domain, own = encoding.domains[j], slice(*np.searchsorted(encoding.fields, [j, j + 1]))
         columns = sheet.columns[rows]
         columns[:, : len(encoding.fields)][cases.hidden[:, encoding.fields]] = np.nan
         filled = gaussians.rows.means(columns, folds)
         by_row = encoding.as_targets(j, filled, self.usual) - self.usual
-        variance = gaussians.rows.variances(columns)[:, own].sum(axis=1) + _TINY
+        variance = gaussians.rows.variances(columns, own).sum(axis=1) + _TINY
         guesses: list[Floats] = [by_row]
         doubts: list[Floats] = [variance]
         place = int(np.searchsorted(sheet.number_fields, j))
@@ -171,7 +174,7 @@ class Guesser:
                 move = gaussians.steps.means(moves, folds)[:, [place]]
                 spread = gaussians.step_spreads[place]
                 guesses.append(smooth.values + move * spread * (spread < 1e6))
-                by_time = by_time * gaussians.steps.variances(moves)[:, place]
+                by_time = by_time * gaussians.steps.variances(moves, slice(place, place + 1))[:, 0]
             near = np.where(anchors.exists[:, :, None], targets[anchors.rows], line[:, None])
             jumps = (np.diff(near, axis=1) ** 2).sum(axis=2) * (
                 anchors.exists[:, 1:] & anchors.exists[:, :-1]

@@ -55,9 +55,16 @@ class Joint:
             out[own] = mean + gaussian.means(_cells(rows[own] - mean))
         return out
 
-    def variances(self, rows: Floats) -> Floats:
-        """Return the conditional variance of each hole."""
-        return self._gaussians[0].variances(_cells(rows))
+    def surprises(self, rows: Floats, folds: Offsets | None) -> Floats:
+        """Return each observed cell less what `means` would put in its place."""
+        out = np.empty(rows.shape)
+        for own, mean, gaussian in self._by_fold(folds):
+            out[own] = gaussian.surprises(_cells(rows[own] - mean))
+        return out
+
+    def variances(self, rows: Floats, columns: slice = slice(None)) -> Floats:
+        """Return the conditional variance of each hole in a run of columns."""
+        return self._gaussians[0].variances(_cells(rows), columns)
 
     def noise(self, rows: Floats, random: np.random.Generator) -> Floats:
         """Draw the holes' departures from their conditional means (Hoffman and Ribak, 1991)."""
