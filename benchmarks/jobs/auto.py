@@ -208,7 +208,7 @@ def steps_of_a_shop(n_lines, folder):
 def scaling():
     """From 2 to 20 million dated lines."""
     with tempfile.TemporaryDirectory() as folder:
-        dict(steps_of_a_shop(400_000, Path(folder)))  # It only warms up.
+        dict(steps_of_a_shop(SCALES[0], Path(folder)))  # It only warms up.
         rounds = [[dict(steps_of_a_shop(n, Path(folder))) for n in SCALES] for _ in range(ROUNDS)]
     print_heading("Seconds", "2 million", "20 million", "Times as long")
     for step in rounds[0][0]:
