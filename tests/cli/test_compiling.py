@@ -7,6 +7,7 @@ from samples import purchases
 
 import lacunar as lc
 from lacunar.cli.compiling import compiling_ahead
+from lacunar.compute import parse
 from lacunar.compute.ranking import sparse_product
 
 
@@ -16,7 +17,7 @@ def test_it_runs_every_model_and_leaves_their_kernels(command, monkeypatch):
     run = command("compile")
 
     assert (run.status, run.out) == (0, "")
-    assert sparse_product._search.signatures
+    assert all(k.signatures for k in (sparse_product._search, sparse_product._gather, parse._parse))
 
 
 def test_a_helper_starts_only_once_something_compiles_and_ends_with_the_fit():
