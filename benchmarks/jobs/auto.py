@@ -49,7 +49,7 @@ def auto():
         for horizon in [
             "none",
             *["91d"] * (name == "ml-latest-small"),
-            *["28d"] * (name in ("ml-1m", "online-retail")),
+            *["28d"] * ("retail" in name),
         ]:
             run = run_once(Side("lacunar", our_auto), [tables.real(path), horizon])
             sizes = run.peak, run.answer["bytes"]
