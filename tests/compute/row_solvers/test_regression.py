@@ -68,6 +68,12 @@ def test_a_long_row_takes_one_step_and_a_short_one_two(confidence):
     assert (factors[1] != factors[2]).all()
 
 
+def test_factors_that_have_overflowed_end_the_steps():
+    cells, regression = problem(np.ones((2, 5)), 8, None, np.float64)
+
+    assert np.isnan(regression.solve(cells, padded(np.full((2, 8), np.inf)), 0.7))
+
+
 @given(holed_matrices(), st.sampled_from([1, 50]))
 def test_a_full_gram_matrix_stands_for_the_absent_cells(matrix, steps):
     random = np.random.default_rng(0)

@@ -13,7 +13,7 @@ _CACHE = 256 << 10  # A row whose factors take more bytes than this is fetched a
 _OUTER_CACHE, _TILE = 8 << 20, 1 << 20
 _CELLS_A_VISIT = 32  # Fewer would not repay the jump from one row to the next.
 # With so many cells a factor, a row's equations are near the average ones that precondition them.
-# On four tables one step then reached the objective of two, with up to 28% less work.
+# On five tables one step then came within 0.02% of the objective of two, for up to 28% less work.
 _CELLS_A_FACTOR = 4
 _USUAL_WIDTH = 64  # Most models' default. Known when compiling, it unrolls the loops: 14% less.
 _AHEAD = 12  # How many cells before its use a factor row is fetched.
@@ -163,16 +163,16 @@ def _improve_rows(
     losses, weights, remaining, enough = figures[0], figures[1], figures[2], figures[3]
     objective = 0.0
     for first in range(0, len(factors), n_together):
+        most_steps = 0
         for k in range(n_together):
-            remaining[k], enough[k] = np.inf, 0
+            remaining[k], enough[k], most_steps = np.inf, 0, max(most_steps, steps[first + k])
             for f in range(0, width, n_lanes):
                 ridge = ridges[first + k] * load(terms, width + f)
                 store(diagonal, k * width + f, load(terms, f) + ridge)
                 store(direction, k * width + f, load(factors, (first + k) * width + f))
                 store(move, k * width + f, zeros(other))
 
-        n_steps = 0  # The first pass finds the residual, and takes no step.
-        while True:
+        for n_steps in range(most_steps + 1):  # The first pass finds the residual, with no step.
             n_moving = 0
             for k in range(n_together):
                 if remaining[k] <= enough[k]:
@@ -241,7 +241,6 @@ def _improve_rows(
                         store(direction, f, p)
                 else:
                     remaining[k] = 0
-            n_steps += 1
 
         for f in range(0, n_together * width, n_lanes):
             row = first * width + f
