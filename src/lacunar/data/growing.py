@@ -114,7 +114,7 @@ class GrowingCells(Cells):
             self._changed[row] = cells.part(slice(k, k + 1))
         self.size += cells.size - old.size
         self.dtype = np.promote_types(self.dtype, cells.dtype)
-        for cached in "T", "counts", "times", "memo", "_blocks":
+        for cached in "T", "counts", "memo", "_blocks":
             vars(self).pop(cached, None)
         return totals
 

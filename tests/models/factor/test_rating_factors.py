@@ -6,7 +6,7 @@ import pytest
 from samples import cells_of, star_ratings
 
 import lacunar as lc
-from lacunar.compute.row_solvers.posterior import Draws, draw_rows, squared_error
+from lacunar.compute.row_solvers.posterior import Draws, squared_error
 from lacunar.compute.simd import padded
 
 assert_close = np.testing.assert_allclose
@@ -46,8 +46,7 @@ def test_draws_have_the_posteriors_mean_and_covariance(size, n_cells):
     cells, offsets = cells_of(np.tile(values, (n, 1)), np.float32), offsets.astype(np.float32)
     draws = Draws(other[None], offsets[None], square[None], x[None, :1].copy(), size)
 
-    noise = random.standard_normal((n, size), np.float32)
-    draw_rows(cells, np.empty((n, 0), np.float32), other, offsets, square, x[:1].copy(), noise, x)
+    x = draws.sample(cells, np.empty((n, 0), np.float32), 1.0, random)
     squares = squared_error(cells, other, offsets, x)
 
     whitened = (x[:, :size] - mean) @ np.linalg.cholesky(prior + y.T @ y)

@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 from samples import orders, purchases
 
 import lacunar as lc
-from lacunar.selection.auto import candidates, leaderboard, mix_learning, signals
+from lacunar.selection.auto import candidates, leaderboard, mix_learning
 from lacunar.selection.auto.blending import Blend
 
 
@@ -68,9 +68,3 @@ def test_quotas_drawn_from_a_longer_list_are_those_drawn_from_every_item(monkeyp
     monkeypatch.setattr("lacunar.estimator.scorer._DEEPER", 1)
 
     assert_frame_equal(model.recommend(n=3, max_per={"shelf": 1}), expected)
-
-
-def test_a_row_of_any_width_is_squashed():
-    values = np.random.default_rng(0).normal(0, 5, (3, 70_000)).astype(np.float32)
-
-    np.testing.assert_allclose(signals._asinh(values.copy()), np.arcsinh(values), atol=1e-3)

@@ -55,24 +55,19 @@ class Gaussian:
 
     def means(self, cells: Cells) -> Floats:
         """Return the rows, with each absent cell's conditional mean."""
-        out = np.empty(cells.shape)
-        cells.run(self._fill, Written(out), _MEANS)
-        return out
+        return self._by_row(cells, _MEANS)[0]
 
     def variances(self, cells: Cells, columns: slice = slice(None)) -> Floats:
         """Return the conditional variances in a run of `columns`. A stored cell's is 0."""
-        out = np.empty(cells.shape)
-        cells.run(self._fill, Written(out), _VARIANCES, columns)
-        return np.maximum(out[:, columns], 0)
+        return np.maximum(self._by_row(cells, _VARIANCES, columns)[1][:, columns], 0)
 
     def surprises(self, cells: Cells) -> Floats:
         """Return each stored cell less its mean given the row's other cells. Absent ones get 0.
 
         With Q the inverse of the stored cells' covariance, that is `(Q x) / diag(Q)`.
         """
-        precisions = np.empty(cells.shape)
-        cells.run(self._fill, Written(precisions), _PRECISIONS)
-        out: Floats = self.means(cells) @ self.precision * reciprocal(precisions)
+        means, precisions = self._by_row(cells, _PRECISIONS)
+        out: Floats = means @ self.precision * reciprocal(precisions)
         return out
 
     def moments(self, cells: Cells) -> Moments:
@@ -86,21 +81,28 @@ class Gaussian:
         unknown = n_by_stored * self.covariance - self.covariance @ by_stored @ self.covariance
         return Moments(sums[3 * n * n : -2], squares + unknown + by_absent, float(deviance))
 
+    def _by_row(
+        self, cells: Cells, task: int, columns: slice = slice(None)
+    ) -> tuple[Floats, Floats]:
+        """Return the rows filled in, and what else the `task` finds for each cell."""
+        means = np.empty(cells.shape)
+        found = np.empty((len(means), 0) if task == _MEANS else cells.shape)
+        cells.run(self._fill, Written(means), Written(found), task, columns)
+        return means, found
+
     def _fill(
         self,
         indptr: Offsets,
         indices: Indices,
         values: Floats,
-        out: Floats,
+        means: Floats,
+        found: Floats,
         task: int,
-        columns: slice = slice(None),
+        columns: slice,
     ) -> None:
-        for rows in spans(len(out), _ENTRIES_AT_ONCE // out.shape[1]):
+        for rows in spans(len(means), _ENTRIES_AT_ONCE // means.shape[1]):
             block = indptr[rows.start : rows.stop + 1], indices, values
-            if task == _MEANS:
-                out[rows] = self._condition(*block, _MEANS, out[:0])[0]
-            else:
-                self._condition(*block, task, out[rows], columns)
+            means[rows] = self._condition(*block, task, found[rows], columns)[0]
 
     def _sum(self, indptr: Offsets, indices: Indices, values: Floats) -> Floats:
         n = len(self.covariance)

@@ -1,14 +1,11 @@
 """Products of tall dense matrices, shared out over the pool in fixed slices of rows."""
 
-from functools import reduce
-from operator import add
-
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
 from lacunar.compute.simd import aligned_zeros, at
 from lacunar.compute.sparse.cells import Cells, Written
-from lacunar.runtime.threads import parallel_map, spans
+from lacunar.runtime.threads import parallel_map, parallel_sum, spans
 
 _PIECE_OPERATIONS = 8_000_000
 _SHORT = 256
@@ -18,11 +15,10 @@ def cross(left: Floats, right: Floats) -> Floats:
     """Return `left.T @ right` in float64."""
     if len(left) <= _SHORT:
         return (left.T @ right).astype(np.float64, copy=False)
-    parts = parallel_map(
-        lambda rows: (left[rows].T @ right[rows]).astype(np.float64),
-        _pieces(left, right.shape[1]),
+    product: Floats = parallel_sum(
+        lambda rows: (left[rows].T @ right[rows]).astype(np.float64), _pieces(left, right.shape[1])
     )
-    return reduce(add, parts, np.zeros((left.shape[1], right.shape[1])))
+    return product
 
 
 def times(tall: Floats, small: Floats) -> Floats:

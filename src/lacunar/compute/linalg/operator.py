@@ -14,6 +14,7 @@ from lacunar.compute.sparse.cells import Cells, PerRow, Written
 
 _THIN_RANK = 8
 _QUICK_ANYWAY = 500_000
+_THIN_BLOCK = 200_000  # With a few columns, fewer cells are done sooner than handed to a thread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,8 @@ class SparsePlusLowRank:
             task, out = products.multiply_vector, np.empty((n_rows, 1), x.dtype)
         else:
             task, out = products.multiply_block, aligned_zeros(n_rows, width, x.dtype)
-        self.cells.run(task, *self._operands(block), Written(out))
+        cells = self._for_few_columns if width == 1 else self.cells
+        cells.run(task, *self._operands(block), Written(out))
         out = out[:, :width]
         if self.left is not None and self.right is not None and not self._has_thin_rank:
             dense.add_product(out, self.left, dense.cross(self.right, block))
@@ -93,7 +95,7 @@ class SparsePlusLowRank:
         left, right, row_scale, column_scale = self._parts
         scaled = np.multiply(block, column_scale[:, None], out=products.aligned_fours(n_columns))
         operands = PerRow(row_scale), PerRow(left), scaled, right.T @ block
-        sums = self.cells.run(products.multiply_there_and_back, *operands)
+        sums = self._for_few_columns.run(products.multiply_there_and_back, *operands)
         out: Floats = sums[:n_columns] * column_scale[:, None] + right @ sums[n_columns:]
         return out
 
@@ -151,6 +153,10 @@ class SparsePlusLowRank:
                 source, scaled = scaled, aligned_zeros(len(block), block.shape[1], block.dtype)
                 products.scale_and_mix(source, column_scale, right, scaled, mixing)
         return PerRow(row_scale), PerRow(left), scaled, mixing
+
+    @cached_property
+    def _for_few_columns(self) -> Cells:
+        return self.cells.reblocked(smallest=_THIN_BLOCK)
 
     @cached_property
     def _sparse_part(self) -> "SparsePlusLowRank":

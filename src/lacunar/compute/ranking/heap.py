@@ -4,7 +4,7 @@ The worst entry is first. Of equal scores, the lower index is the better.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,9 @@ from lacunar.compute.kernel import Floats, Indices, inlined, kernel
 
 EMPTY = np.iinfo(np.int32).max
 """The index of a place that nothing has taken."""
+
+WORST = np.int64(0)
+"""The place of a row's worst entry. For a plain 0, Numba would compile `offer` once more."""
 
 
 class Top(NamedTuple):
@@ -49,22 +52,10 @@ class Top(NamedTuple):
 
 
 @inlined
-def offer(indices: Indices, scores: Floats, row: int, size: int, index: int, score: float) -> None:
-    """Put an entry in place of the worst of the row's first `size`, if it is better."""
-    _replace(indices, scores, row, size, index, score, 0)
-
-
-@inlined
-def offer_in_group(
-    indices: Indices,
-    scores: Floats,
-    row: int,
-    index: int,
-    score: float,
-    group_of: Indices,
-    limits: Indices,
-) -> None:
-    """As `offer`, but an entry whose group is full competes with the worst of that group."""
+def rival_in_group(
+    indices: Indices, scores: Floats, row: int, index: int, group_of: Indices, limits: Indices
+) -> int:
+    """Return the place that an entry competes for: if its group is full, that group's worst."""
     group, n_held, worst = group_of[index], 0, 0
     for place in range(indices.shape[1]):
         held = indices[row, place]
@@ -73,14 +64,14 @@ def offer_in_group(
             if not n_held or own < least or (own == least and held > indices[row, worst]):
                 worst = place
             n_held += 1
-    rival = worst if n_held >= limits[group] else 0
-    _replace(indices, scores, row, indices.shape[1], index, score, rival)
+    return worst if n_held >= limits[group] else 0
 
 
 @inlined
-def _replace(
-    indices: Indices, scores: Floats, row: int, size: int, index: int, score: float, place: int
+def offer(
+    indices: Indices, scores: Floats, row: int, size: int, index: Any, score: float, place: Any
 ) -> None:
+    """Put an entry in `place`, among the row's first `size`, if it is better than what is there."""
     if score < scores[row, place] or (score == scores[row, place] and index > indices[row, place]):
         return
     while 2 * place + 1 < size:
@@ -103,4 +94,4 @@ def finish(indices: Indices, scores: Floats, row: int) -> None:
     for last in range(indices.shape[1] - 1, 0, -1):
         index, score = indices[row, last], scores[row, last]
         indices[row, last], scores[row, last] = indices[row, 0], scores[row, 0]
-        offer(indices, scores, row, last, index, score)
+        offer(indices, scores, row, last, index, score, WORST)

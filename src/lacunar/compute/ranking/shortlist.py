@@ -35,7 +35,7 @@ def add(
     size = at(sizes, row)
     keys[np.uint64(row), np.uint64(size)], sizes[np.uint64(row)] = _pack(score, index), size + 1
     if size + 1 == keys.shape[1]:
-        worst = _score_of(_move_best_first(keys, row, size + 1, k))
+        worst = _move_best_first(keys, row, size + 1, k)
         floors[row], sizes[row] = max(worst - 2e-7 * abs(worst), floors[row]), k
 
 
@@ -58,7 +58,7 @@ def choose(
             keys[0, np.uint64(n_kept)] = _pack(at(scores, p), at(indices, min(p, size - 1)))
             n_kept += at(scores, p) > np.float32(above)
             if n_kept == keys.shape[1]:
-                floor, n_kept = np.float32(_score_of(_move_best_first(keys, 0, n_kept, k))), k
+                floor, n_kept = _move_best_first(keys, 0, n_kept, k), k
     write_best(keys, 0, n_kept, out)
 
 
@@ -102,14 +102,14 @@ def _pack(score: np.float32, index: int) -> np.int64:
 
 
 @inlined
-def _score_of(key: int) -> float:
+def _score_of(key: int) -> np.float32:
     bits = key >> 32
-    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)
 
 
 @kernel
-def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
-    """Quickselect, with no branch on the data. Return the k-th largest of the distinct keys."""
+def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> np.float32:
+    """Quickselect among distinct keys, with no branch on the data. Return the k-th best score."""
     keys, low, high = candidates[row], 0, size - 1
     while low < high:
         middle = (low + high) >> 1
@@ -125,7 +125,7 @@ def _move_best_first(candidates: Offsets, row: int, size: int, k: int) -> int:
             high = split - 1
         if split <= k - 1:
             low = split + 1
-    return int(keys[k - 1])
+    return _score_of(keys[k - 1])
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from lacunar.compute import simd
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets, inlined, kernel
-from lacunar.compute.ranking.heap import Top, finish, offer, offer_in_group
+from lacunar.compute.ranking.heap import WORST, Top, finish, offer, rival_in_group
 from lacunar.compute.simd import at, lanes, lanes_at_least, load, lowest_bit, store
 from lacunar.compute.sparse.cells import Cells
 from lacunar.runtime.threads import parallel_map, spans
@@ -165,11 +165,10 @@ def _search(
                         is_hidden = at(hidden, column) >> (row - first) & 1
                         if group + k >= n_active or is_hidden:
                             continue
-                        score = at(found, k * n_lanes + position)
-                        if not len(limits):
-                            offer(top, scores, row, n, column, score)
-                        elif score >= scores[row, 0]:
-                            offer_in_group(top, scores, row, column, score, group_of, limits)
+                        score, rival = at(found, k * n_lanes + position), 0
+                        if len(limits) and score >= scores[row, 0]:
+                            rival = rival_in_group(top, scores, row, column, group_of, limits)
+                        offer(top, scores, row, n, column, score, rival)
 
         for row in range(first, first + n_rows):
             finish(top, scores, row)
@@ -238,7 +237,7 @@ def select_best(
                 column = start + lowest_bit(bits)
                 bits &= bits - 1
                 if allowed[column] and not hidden[column] and line[column] > scores[row, 0]:
-                    offer(top, scores, row, n, column, line[column])
+                    offer(top, scores, row, n, np.int32(column), line[column], WORST)
         finish(top, scores, row)
         for column in skipped:
             hidden[column] = False

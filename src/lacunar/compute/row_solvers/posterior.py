@@ -1,8 +1,11 @@
 """Each row's Gaussian posterior given the other side's factors: its mean, or a draw from it."""
 
-from typing import NamedTuple
+from functools import cache
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.row_solvers.batched import SPARE_ROWS, put_system, solve_systems, take_solution
@@ -12,36 +15,33 @@ from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.compute.sparse.pairs import dot
 from lacunar.runtime.threads import parallel_map, spans
 
+ROW_COST = 20
+"""Solving a row takes about as long as adding so many of its cells."""
+
 _PAIRS_AT_ONCE = 10_000
+_NONE = np.empty(0, np.float32)
+
+Picks = NDArray[np.uint16]
 
 
-def draw_rows(
-    cells: Cells,
-    features: Floats,
-    other: Floats,
-    offsets: Floats,
-    prior: Floats,
-    pulls: Floats,
-    noise: Floats,
-    out: Floats,
-) -> None:
-    """Write to `out` a draw of each row's x, for the model `value = offset + y·x + error`.
-
-    With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², `prior` is σ²Λ, and a row's σ²Λm is
-    `[1, its features] @ pulls`. `noise` holds draws from N(0, σ²), and is as wide as x.
-    Time O(cells × width² + rows × width³).
-    """
-    model = other, offsets, prior, pulls
-    cells.run(_draw_rows, PerRow(features), *model, PerRow(noise), Written(out))
+@cache
+def _normal_quantiles() -> Floats:
+    """Picking among these, out to 4.3 σ, is several times quicker than NumPy's normal draws."""
+    levels = (np.arange(1 << 16) + 0.5) / (1 << 16)
+    return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), np.float32)
 
 
 def squared_error(cells: Cells, other: Floats, offsets: Floats, factors: Floats) -> float:
-    """Return Σ error² in the same model."""
+    """Return Σ error² in the model of `Draws`."""
     return float(cells.run(_sum_squared_errors, other, offsets, PerRow(factors)))
 
 
 class Draws(NamedTuple):
-    """Several draws of the columns' side, and for each the rows' prior, as in `draw_rows`."""
+    """Draws of the columns' side of the model `value = offset + y·x + error`, with rows' priors.
+
+    With a prior x ~ N(m, Λ⁻¹) and an error of variance σ², one of the `priors` is σ²Λ, and a row's
+    σ²Λm is `[1, its features] @ pulls`. A draw takes time O(cells × width² + rows × width³).
+    """
 
     others: Floats
     offsets: Floats
@@ -51,10 +51,21 @@ class Draws(NamedTuple):
 
     def means(self, cells: Cells, features: Floats) -> Floats:
         """Return each row's posterior mean under each draw: rows × draws × width."""
+        return self._solve(cells, features, np.empty((cells.shape[0], 0), np.uint16), _NONE, 0.0)
+
+    def sample(
+        self, cells: Cells, features: Floats, noise: float, random: np.random.Generator
+    ) -> Floats:
+        """Return a draw from each row's posterior under the first draw, where σ² is `noise`."""
+        picks = random.bit_generator.random_raw((cells.shape[0], -(-self.size // 4)))
+        shocks = picks.view(np.uint16), _normal_quantiles(), noise**0.5
+        return self._solve(cells, features, *shocks)[:, 0]
+
+    def _solve(self, cells: Cells, features: Floats, picks: Picks, *normal: Any) -> Floats:
         n_draws, _, width = self.others.shape
         out = aligned_zeros(cells.shape[0] * n_draws, width, self.others.dtype)
         out = out.reshape(-1, n_draws, width)
-        cells.run(_solve_draws, PerRow(features), *self, Written(out))
+        cells.run(_solve_rows, PerRow(features), *self, PerRow(picks), *normal, Written(out))
         return out
 
     def products(self, means: Floats, rows: Indices, columns: Indices) -> Floats:
@@ -78,10 +89,11 @@ class Draws(NamedTuple):
 def _pull_of_prior(features: Floats, row: int, pulls: Floats, out: Floats) -> None:
     n_features, width = features.shape[1], pulls.shape[1]
     for f in range(0, width, lanes(pulls)):
-        part = load(pulls, f)
+        first, second = load(pulls, f), zeros(pulls)  # Two sums take turns, to hide the latency.
         for k in range(n_features):
-            part += at(features, row * n_features + k) * load(pulls, (k + 1) * width + f)
-        store(out, f, part)
+            weight = at(features, row * n_features + k)
+            first, second = second, first + weight * load(pulls, (k + 1) * width + f)
+        store(out, f, first + second)
 
 
 @inlined
@@ -104,36 +116,6 @@ def _normal_equations(
 
 
 @kernel
-def _draw_rows(
-    indptr: Offsets,
-    indices: Indices,
-    values: Floats,
-    features: Floats,
-    other: Floats,
-    offsets: Floats,
-    prior: Floats,
-    pulls: Floats,
-    noise: Floats,
-    factors: Floats,
-) -> None:
-    width, size, n_lanes = other.shape[1], noise.shape[1], lanes(other)
-    work = np.empty((width + BATCH, width), other.dtype)
-    systems = np.zeros((size + SPARE_ROWS, size + 1, n_lanes), other.dtype)
-    for first in range(0, len(factors), n_lanes):
-        rows = range(first, min(first + n_lanes, len(factors)))
-        for i in rows:
-            start, stop, x = indptr[i], indptr[i + 1], factors[i]
-            _pull_of_prior(features, i, pulls, x)
-            _normal_equations(start, stop, indices, values, other, offsets, prior, work, x)
-            put_system(systems, i - first, work, x)
-            for f in range(size):
-                systems[f, size, i - first] = noise[i, f]
-        solve_systems(systems)
-        for i in rows:
-            take_solution(systems, i - first, factors[i])
-
-
-@kernel
 def _sum_squared_errors(
     indptr: Offsets,
     indices: Indices,
@@ -146,12 +128,13 @@ def _sum_squared_errors(
     for i in range(len(factors)):
         for p in range(indptr[i], indptr[i + 1]):
             j = at(indices, p)
-            squares += (at(values, p) - at(offsets, j) - dot(factors, i, other, j)) ** 2
+            error = at(values, p) - at(offsets, j) - dot(factors, i, other, j)
+            squares += error * error
     return squares
 
 
 @kernel
-def _solve_draws(
+def _solve_rows(
     indptr: Offsets,
     indices: Indices,
     values: Floats,
@@ -161,6 +144,9 @@ def _solve_draws(
     priors: Floats,
     pulls: Floats,
     size: int,
+    picks: Picks,
+    quantiles: Floats,
+    spread: float,
     out: Floats,
 ) -> None:
     """Draw follows draw, so that each stays in the cache. A lone row fills the lanes with them."""
@@ -177,6 +163,8 @@ def _solve_draws(
                 start, stop, indices, values, others[draw], offsets[draw], priors[draw], work, x
             )
             put_system(systems, job - first, work, x)
+            for f in range(size if picks.shape[1] else 0):
+                systems[f, size, job - first] = spread * at(quantiles, picks[i, f])
         solve_systems(systems)
         for job in jobs:
             take_solution(systems, job - first, out[job % n_rows, job // n_rows])

@@ -75,7 +75,7 @@ class Regression:
             coupling.flat[:: len(base) + 1] = 0
         terms[0], terms[1], terms[2] = base, np.where(is_free, self.shape, 0), is_free
         _weigh_squares(self.other, self.popularity, terms[3])
-        is_long = cells.counts > _CELLS_A_FACTOR * self.other.shape[1]
+        row_steps = steps or np.where(cells.counts > _CELLS_A_FACTOR * self.other.shape[1], 1, 2)
         objective: float = cells.run(
             _improve_rows,
             Written(factors),
@@ -84,7 +84,7 @@ class Regression:
             terms,
             coupling,
             -1.0 if self.confidence is None else float(self.confidence),
-            PerRow(np.where(is_long, steps or 1, steps or 2)),
+            PerRow(np.full(len(factors), row_steps)),
             float(tol),
             float(relaxation),
             self.other.nbytes // _TILE if self.other.nbytes > _OUTER_CACHE else None,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Blocks are large enough to repay their dispatch, and small enough to share out and to interrupt.
 _SMALLEST_BLOCK, _LARGEST_BLOCK, _USUAL_BLOCKS = 24_000, 250_000, 16
 _CELLS_A_COLUMN = 8  # In a wide table a block may grow, so that what it fetches is used again.
+_ROW_COST = 4  # In most kernels, a row costs about as much as so many cells.
 _LONG_ROW = 100  # Such a row is quicker to copy as a slice than cell by cell.
 
 
@@ -95,7 +96,7 @@ class Cells:
         """Whether the cells know when their lines happened."""
         return self._times is not None
 
-    @cached_property
+    @property
     def times(self) -> Times | None:
         """When the lines behind each cell happened."""
         return self._times and self._times()
@@ -202,6 +203,14 @@ class Cells:
         indptr, n_columns = kept.indptr[np.append(rows, True)], int(np.count_nonzero(columns))
         return Cells(indptr, positions[kept.indices], kept.values, n_columns, times=kept._times)
 
+    def reblocked(self, *, row_cost: int = _ROW_COST, smallest: int = _SMALLEST_BLOCK) -> "Cells":
+        """Return the same cells in other blocks: for a task whose rows are dear, or cells cheap."""
+        if not self.is_local:
+            return self
+        cells = Cells(*self.arrays, self.shape[1], times=self._times)
+        cells._blocks = self._even_blocks(row_cost, smallest)
+        return cells
+
     def gathered(self) -> "Cells":
         """Return the cells in this process."""
         return self
@@ -298,7 +307,8 @@ class Cells:
     def _times_at(self, positions: Callable[[], Offsets | slice]) -> Callable[[], Times] | None:
         """Return how to find the times of some of the cells, without keeping `self` alive."""
         source = self._times
-        return source and (lambda: source().take(positions()))
+        # Each part of these cells will ask for all of their times.
+        return source and cache(lambda: source().take(positions()))
 
     def _with(self, values: Floats, transpose: Callable[[], "Cells"]) -> "Cells":
         cells = Cells(self.indptr, self.indices, values, self.shape[1], transpose, self._times)
@@ -307,16 +317,19 @@ class Cells:
 
     @cached_property
     def _blocks(self) -> list[slice]:
+        return self._even_blocks(_ROW_COST, _SMALLEST_BLOCK)
+
+    def _even_blocks(self, row_cost: int, smallest: int) -> list[slice]:
         n_rows = self.shape[0]
-        work = self.size + 4 * n_rows  # A row costs about as much as four cells.
+        work = self.size + row_cost * n_rows
         largest = max(_LARGEST_BLOCK, _CELLS_A_COLUMN * self.shape[1])
-        per_block = min(max(work // _USUAL_BLOCKS, _SMALLEST_BLOCK), largest)
+        per_block = min(max(work // _USUAL_BLOCKS, smallest), largest)
         n_blocks = work // per_block
         if n_blocks <= 1:
             return [slice(0, n_rows)]
         if 2 < n_blocks < _USUAL_BLOCKS:  # An odd one out would leave the other threads idle.
             n_blocks = 1 << round(math.log2(n_blocks))
-        return self._split(n_blocks, self.indptr + 4 * np.arange(n_rows + 1))
+        return self._split(n_blocks, self.indptr + row_cost * np.arange(n_rows + 1))
 
     def _split(self, n_blocks: int, work: Offsets) -> list[slice]:
         if n_blocks <= 1:

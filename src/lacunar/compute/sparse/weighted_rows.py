@@ -3,7 +3,7 @@
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, kernel
-from lacunar.compute.simd import at, lanes, load, store
+from lacunar.compute.simd import at, lanes, load, prefetch, store
 from lacunar.compute.sparse.cells import Cells, Written
 
 _PANEL = 2048
@@ -74,7 +74,15 @@ def _add_sparse(
         line = out[i]
         for q in range(indptr[i], indptr[i + 1]):
             j, value = at(indices, q), at(values, q)
-            for p in range(weight_indptr[j], weight_indptr[j + 1]):
+            first, stop = at(weight_indptr, j), at(weight_indptr, j + 1)
+            ahead = at(weight_indptr, at(indices, min(q + 1, len(indices) - 1))) - first
+            while first + 16 <= stop:  # Each cache line of this row fetches one of the next.
+                prefetch(columns, first + ahead)
+                prefetch(weights, first + ahead)
+                for p in range(16):
+                    line[np.uint32(at(columns, first + p))] += value * at(weights, first + p)
+                first += 16
+            for p in range(first, stop):
                 line[np.uint32(at(columns, p))] += value * at(weights, p)
 
 

@@ -1,7 +1,7 @@
 """Matrix factorisation with every penalty learned, and with intervals."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -33,13 +33,14 @@ from lacunar.models.factor import gibbs
 from lacunar.runtime.memory import require_memory
 from lacunar.runtime.parameters import Count, Level, check_value
 from lacunar.runtime.progress import track
-from lacunar.runtime.threads import spans
+from lacunar.runtime.threads import parallel_map, spans
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BURN_IN = 0.2  # A judgement: a longer one forgets the start better, and leaves fewer sweeps.
 _NUMBERS_AT_ONCE = 1 << 23
+_FEW_USERS, _NUMBERS_KEPT = 256, 1 << 23  # They bound what is kept of users' means, to 32 MB.
 _STEPS_A_NOISE = 16  # Rounding then adds under 1 / (12 × 16²) of the noise's variance to a draw.
 
 
@@ -134,7 +135,7 @@ class BayesianMF(RatingModel):
         chain = islice(gibbs.sample(cells, rank, features, random, state), self.max_iter)
         sweeps = zip(track(range(self.max_iter), "Bayesian MF"), chain, strict=True)
         draws = [draw for number, draw in sweeps if number in kept]
-        self.item_draws_ = np.stack([_rounded(draw, rank + 1) for draw in draws], axis=1)
+        self.item_draws_ = np.stack(parallel_map(partial(_rounded, size=rank + 1), draws), axis=1)
         self.noises_ = np.array([draw.noise for draw in draws])
         self.user_precisions_ = np.array([draw.row_prior.precision for draw in draws])
         self.user_loadings_ = np.array([draw.row_prior.loadings for draw in draws])
@@ -158,15 +159,29 @@ class BayesianMF(RatingModel):
         features = gibbs.features_of(histories, self.basis_)
         return self._draws.means(self._centred(histories), features)
 
-    def _groups(self, rows: Indices) -> Iterator[tuple[Offsets, Cells, Indices]]:
-        """Yield pairs in groups: their positions, their users' histories, and each one's user."""
-        for group in by_user(rows, self._spans):
-            yield group.pairs, histories_of(self.table_, group.rows), group.owners
+    def _known_means(self, users: Users) -> Floats:
+        """As `_user_means`. Those of users who are asked for a few at a time are kept for later."""
+        if users.rows is None or len(users.rows) > _FEW_USERS:
+            return self._user_means(users.histories)
+        kept, rows = self._kept_means, users.rows.tolist()
+        found = [kept.get(row) for row in rows]
+        if lacking := [k for k, own in enumerate(found) if own is None]:
+            means = self._user_means(users.histories.take(np.array(lacking, np.int32)))
+            if len(kept) * means[0].size > _NUMBERS_KEPT:
+                kept.clear()
+            for k, own in zip(lacking, means, strict=True):
+                found[k] = kept[rows[k]] = own.copy()
+        return np.array(found)
+
+    def _groups(self, rows: Indices) -> Iterator[tuple[Offsets, Users, Indices]]:
+        """Yield pairs in groups: their positions, their users, and each one's user."""
+        for own, pairs, owners in by_user(rows, self._spans):
+            yield pairs, Users(histories_of(self.table_, own), own), owners
 
     def _predict(self, rows: Indices, columns: Indices) -> Floats:
         out = np.empty(len(rows))
-        for pairs, histories, owners in self._groups(rows):
-            out[pairs] = self._predict_pairs(histories, owners, columns[pairs])
+        for pairs, users, owners in self._groups(rows):
+            out[pairs] = self._predict_pairs(users, owners, columns[pairs])
         return out
 
     def predict_for(self, users: Users, owners: Offsets, columns: Indices) -> Floats:
@@ -176,11 +191,11 @@ class BayesianMF(RatingModel):
         out = np.empty(len(owners))
         for span, own in by_span(owners, self._spans(users.histories.shape[0])):
             rows = (owners[own] - span.start).astype(np.int32)
-            out[own] = self._predict_pairs(users.histories.part(span), rows, columns[own])
+            out[own] = self._predict_pairs(users.part(span), rows, columns[own])
         return out
 
-    def _predict_pairs(self, histories: Cells, rows: Indices, columns: Indices) -> Floats:
-        sums = self._draws.products(self._user_means(histories), rows, columns)
+    def _predict_pairs(self, users: Users, rows: Indices, columns: Indices) -> Floats:
+        sums = self._draws.products(self._known_means(users), rows, columns)
         return self._offsets[columns] + sums * (self.unit_ / len(self.noises_))
 
     def _spans(self, n_users: int) -> list[slice]:
@@ -210,7 +225,7 @@ class BayesianMF(RatingModel):
     def _spreads(self, rows: Indices, columns: Indices) -> Floats:
         variances, draws = np.ones(len(rows)), self._draws  # An unknown item is as wide as all.
         known = np.flatnonzero(columns != UNKNOWN)
-        for pairs, histories, owners in self._groups(rows[known]):
+        for pairs, (histories, *_), owners in self._groups(rows[known]):
             items, means = columns[known[pairs]], self._user_means(histories)
             wanted = assemble(owners, items, np.ones(len(items)), histories.shape, add=False)
             places = locate(wanted, owners, items)
@@ -246,6 +261,8 @@ class BayesianMF(RatingModel):
         return self._by_direction.most_alike(columns, n, allowed)
 
     def _absorb(self, rows: Indices, new_columns: Indices) -> None:
+        for row in rows.tolist():
+            self._kept_means.pop(row, None)
         self.effects_.put_rows(rows, self.effects_.refit_rows(self.table_.cells.take(rows)))
         if not len(new_columns):
             return
@@ -284,6 +301,10 @@ class BayesianMF(RatingModel):
     @cached_property
     def _draws(self) -> Draws:
         return self._as_draws(self.item_draws_, self.user_precisions_, self.user_loadings_)
+
+    @cached_property
+    def _kept_means(self) -> dict[int, Floats]:
+        return {}
 
     @cached_property
     def _flat_items(self) -> Floats:

@@ -6,8 +6,6 @@ A row's or column's vector is its factors followed by its bias.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg import dense
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import truncated_svd
-from lacunar.compute.row_solvers.posterior import draw_rows, squared_error
+from lacunar.compute.row_solvers.posterior import ROW_COST, Draws, squared_error
 from lacunar.compute.simd import aligned_zeros, padded
 from lacunar.compute.sparse.cells import Cells
 from lacunar.compute.sparse.weighted_rows import add_dense_rows
@@ -26,7 +24,6 @@ from lacunar.compute.sparse.weighted_rows import add_dense_rows
 _N_FEATURES = 48  # More describe a history better, and cost time in every sweep.
 _PRIOR_SCATTER = 0.3  # Less lets unused factors shrink further, and makes them slower to form.
 _SETTLING_SWEEPS = 5  # For so long the noise is capped, which favours fitting over shrinking.
-_N_QUANTILES = 1 << 16
 
 
 class Prior(NamedTuple):
@@ -85,13 +82,6 @@ def in_error_units(prior: Prior, noise: float, width: int) -> tuple[Floats, Floa
     return precision, padded(prior.loadings @ prior.precision * noise, np.float32)
 
 
-@cache
-def _normal_quantiles() -> Floats:
-    """Picking among these, out to 4.3 σ, is several times quicker than NumPy's normal draws."""
-    levels = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
-    return np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), np.float32)
-
-
 @dataclass
 class _Side:
     cells: Cells
@@ -100,6 +90,7 @@ class _Side:
     shrinkage: float = 10.0
 
     def __post_init__(self) -> None:
+        self.cells = self.cells.reblocked(row_cost=ROW_COST)
         self.active = np.flatnonzero(self.cells.counts)
         self.design = np.pad(self.features[self.active], [(0, 0), (1, 0)], constant_values=1)
         self.gram = dense.cross(self.design, self.design)
@@ -128,10 +119,8 @@ class _Side:
         """Draw every vector, given the other side's `as_regressors`."""
         size = len(prior.precision)
         precision, loadings = in_error_units(prior, noise, self.vectors.shape[1])
-        picks = random.integers(_N_QUANTILES, size=(len(self.vectors), size), dtype=np.uint16)
-        shocks = (_normal_quantiles() * np.float32(noise**0.5)).take(picks)
-        self.vectors = aligned_zeros(len(self.vectors), size, np.float32)
-        draw_rows(self.cells, self.features, *others, precision, loadings, shocks, self.vectors)
+        given = Draws(others[0][None], others[1][None], precision[None], loadings[None], size)
+        self.vectors = given.sample(self.cells, self.features, noise, random)
 
 
 def sample(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -60,20 +61,20 @@ class ByUsers:
 
     def add_scores(self, liked: Cells, out: Floats) -> None:
         """Add `liked @ W` to `out`."""
-        own = liked.row_indices(), liked.indices
-        x = np.zeros(out.shape[::-1], np.float32)
-        x[own[::-1]] = liked.values
-        projected = self._project(x)
-        projected[own[::-1]] -= liked.values * self.leverages[liked.indices]
-        projected /= 1 - self.leverages[:, None]
+        overlaps = np.zeros((len(out), len(self.inverse)), np.float32)
+        add_sparse_rows(liked, self.cells.T, overlaps)
+        projected = sparse_product(self._outward, self.inverse @ overlaps.T)
+        leverages = self.leverages[liked.indices]
+        projected[liked.indices, liked.row_indices()] -= liked.values * leverages / (1 - leverages)
         for items in spans(len(projected), 256):  # A strip stays in the cache while it is turned.
             out[:, items] += projected[items].T
 
     def towards(self, column: int) -> Floats:
         """Return a column of W."""
-        is_own = np.arange(len(self.leverages)) == column
-        projected = self._project(is_own[:, None].astype(np.float32))[:, 0]
-        return np.where(is_own, 0, projected / (1 - self.leverages[column]))
+        own = self._outward.part(slice(column, column + 1))
+        weights = sparse_product(self.cells.T, own.values @ self.inverse[own.indices])
+        weights[column] = 0
+        return weights
 
     def pruned(self, kept: int) -> "Local":
         """Return only the largest weights from each item."""
@@ -82,7 +83,7 @@ class ByUsers:
         def weights(items: slice) -> Floats:
             half = np.zeros((items.stop - items.start, len(self.inverse)), np.float32)
             add_dense_rows(by_item.part(items), self.inverse, half)
-            rows = np.divide(sparse_product(by_item, half.T).T, 1 - self.leverages, order="C")
+            rows = np.ascontiguousarray(sparse_product(self._outward, half.T).T)
             np.fill_diagonal(rows[:, items], 0)
             return rows
 
@@ -108,8 +109,12 @@ class ByUsers:
         leverages = np.where(cells.column_counts() > 0, self.leverages - lost, 0)
         return ByUsers(cells, inverse, leverages.astype(self.leverages.dtype))
 
-    def _project(self, x: Floats) -> Floats:
-        return sparse_product(self.cells.T, self.inverse @ sparse_product(self.cells, x))
+    @cached_property
+    def _outward(self) -> Cells:
+        """Xᵀ / (1 - leverages)."""
+        by_item = self.cells.T
+        values = by_item.values / (1 - self.leverages).repeat(by_item.counts)
+        return Cells(by_item.indptr, by_item.indices, values, by_item.shape[1])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Run as a program, with a kind and a size: cache the kernels that `Auto` reaches last."""
 
+import gc
 import sys
 
 import numpy as np
@@ -29,4 +30,5 @@ def compile_late_kernels(kind: Kind, is_small: bool) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Compiling makes many lasting objects, and this process is short-lived.
     compile_late_kernels("ratings" if "ratings" in sys.argv else "counts", "small" in sys.argv)

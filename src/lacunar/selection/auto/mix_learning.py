@@ -132,9 +132,7 @@ def learn_mix(pools: Sequence[Pool], start: Mix) -> Mix:
         sums[:, :_RANDOM] = np.inf
         places = _best(sums, _JUDGED + _RANDOM)
         taken = _weighed(pool.new_taken[rows, places], fades)
-        choices = Choices(
-            pool.traits, pool.new[rows, places], pool.new_offsets[rows, places], taken
-        )
+        choices = Choices(pool.traits, _at(pool.new, places), pool.new_offsets[rows, places], taken)
         ridges = np.repeat([_RIDGE] + [10 * _RIDGE] * (N_TRAITS - 1), N_SIGNALS)
         new = fit_softmax(choices, prior.new.ravel(), ridges, mix.new.ravel())
         mix = replace(mix, new=new.reshape(N_TRAITS, -1))
@@ -151,7 +149,8 @@ def learn_repeats(pool: Pool, mix: Mix, fades: Floats) -> Mix:
     for _ in range(2):
         added = np.pad(pool.seen @ mix.seen.astype(np.float32), [(0, 0), (0, new.shape[1])])
         places = _best(offsets + added, _JUDGED)
-        features = pool.seen[rows, np.minimum(places, n_seen - 1)] * (places < n_seen)[..., None]
+        features = _at(pool.seen, np.minimum(places, n_seen - 1))
+        features[places >= n_seen] = 0
         weighed = _weighed(taken[rows, places], fades)
         choices = Choices(pool.traits[:, :1], features, offsets[rows, places], weighed)
         ridges = np.full(len(mix.seen), _RIDGE / 3)
@@ -195,6 +194,12 @@ def _best(scores: Floats, n: int) -> Offsets:
     """Return the places of each row's `n` highest scores, in no order."""
     n = min(n, scores.shape[1])
     return np.argpartition(-scores, n - 1, axis=1)[:, :n]
+
+
+def _at(signals: Floats, places: Offsets) -> Floats:
+    """Return each user's signals at their `places`. Indexing by two arrays is far slower."""
+    n_users, n_places, n_signals = signals.shape
+    return signals.reshape(-1, n_signals).take(places + n_places * np.arange(n_users)[:, None], 0)
 
 
 def _weighed(taken: Floats, fades: Floats) -> Floats:

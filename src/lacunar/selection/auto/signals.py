@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from lacunar.compute.asinh import asinh_rows
 from lacunar.compute.kernel import Floats, Indices, Offsets
 from lacunar.compute.linalg.dense import reciprocal, spread
 from lacunar.compute.sparse.cells import Cells
@@ -18,7 +19,6 @@ from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import Term
 from lacunar.estimator.recommender import Recommender
 from lacunar.models.linear.base import LinearModel
-from lacunar.runtime.threads import spans
 
 
 class Signal(NamedTuple):
@@ -66,7 +66,6 @@ _PRIOR_BUYERS, _PRIOR_PAIRS = 0.3, 3.0  # Keep the logarithms of rare items and 
 _LATEST = 0.25  # The end of a history is what came within this many periods of its last line.
 _CHANCE_LULL = 3.0  # An item has stopped once more sales than this have failed to come.
 _USUAL_ITEMS = 20.0
-_CACHED = 1 << 15  # So many scores stay in the cache from one pass to the next.
 _PRIOR_ITEMS = 2.0  # A short history says little of a taste for what is new.
 
 
@@ -178,8 +177,8 @@ class UserSignals:
                 spreads = _spreads(scores)
             else:
                 scores, spreads = cast(LinearModel, model).with_spreads(view, columns)
-            scores *= reciprocal(spreads).astype(np.float32)[:, None]
-            models.append(_asinh(scores))
+            asinh_rows(scores := np.ascontiguousarray(scores), reciprocal(spreads))
+            models.append(scores)
 
         def by_user(terms: Floats) -> Floats:
             return np.bincount(seen.rows, terms, n_users).astype(np.float64)
@@ -261,14 +260,6 @@ def _spreads(scores: Floats) -> Floats:
     n = scores.shape[1]
     spreads: Floats = np.sqrt(np.maximum(squares / n - (sums / n) ** 2, 0))
     return spreads
-
-
-def _asinh(values: Floats) -> Floats:
-    """In place. NumPy's own is several times slower than its vectorised root and logarithm."""
-    for rows in spans(len(values), _CACHED // values.shape[1]):
-        own = values[rows].clip(-1000, None)  # Further down, the sum would cancel to 0.
-        np.log(own + np.sqrt(own * own + 1), out=values[rows])
-    return values
 
 
 def _ages(occasions: Occasions, clock: Clock | None) -> Floats:

@@ -24,7 +24,7 @@ def draw(stack: Stack, forecasts: Forecasts, random: np.random.Generator) -> lis
     values, columns = sheet.values.copy(), sheet.columns.copy()
     for j, rows, forecast in forecasts.holes:
         if forecast.domain.is_nominal:  # Classes come first, each given those before it.
-            own, chances = np.flatnonzero(encoding.fields == j), forecast.probabilities()
+            chances = forecast.probabilities()
             usual = chances.mean(axis=0)
             before = encoding.as_targets(j, expected[rows], usual)
             after = encoding.as_targets(j, redrawn.means(columns[rows]), usual)
@@ -34,13 +34,13 @@ def draw(stack: Stack, forecasts: Forecasts, random: np.random.Generator) -> lis
                 random.standard_normal(len(rows)), Holes(j, rows, forecast), forecasts
             )
             values[rows, j] = moved.draws(normals)
-            columns[np.ix_(rows, own)] = encoding.indicators(j, values[rows, j])
+            columns[rows, encoding.own(j)] = encoding.indicators(j, values[rows, j])
     doubts = redrawn.means(sheet.columns) - expected
     noise = redrawn.means(columns) + redrawn.noise(columns, random) - expected - doubts
     for holes in forecasts.holes:
         j, rows, forecast = holes
         if not forecast.domain.is_nominal:
-            k = np.flatnonzero(encoding.fields == j)[0]
+            k = encoding.own(j).start
             shift, own = (part[rows, k] / np.sqrt(variances[rows, k]) for part in (doubts, noise))
             shift = _MORE_DOUBT * shift
             # The forecast's spread was measured on held-out cells, so it holds this doubt already.

@@ -71,13 +71,16 @@ class Encoding:
         """Whether each of the fields' columns is a number's."""
         return self.classes < 0
 
+    def own(self, j: int) -> slice:
+        """Return the columns of field `j`."""
+        return slice(*np.searchsorted(self.fields, [j, j + 1]).tolist())
+
     def columns(self, values: Floats, timeline: Timeline) -> Floats:
         """Encode sorted rows. A class that was never seen counts as a hole."""
         out = np.empty((len(values), self.width))
         for j, domain in enumerate(self.domains):
-            own = np.flatnonzero(self.fields == j)
             field = values[:, j]
-            out[:, own] = (
+            out[:, self.own(j)] = (
                 self.indicators(j, field) if domain.is_nominal else domain.scores(field)[:, None]
             )
         angles = 2 * np.pi * np.outer(timeline.times, self.frequencies)
@@ -87,7 +90,7 @@ class Encoding:
 
     def indicators(self, j: int, values: Floats) -> Floats:
         """Return the columns of a field of classes."""
-        codes, own = self.domains[j].codes(values)[:, None], self.fields == j
+        codes, own = self.domains[j].codes(values)[:, None], self.own(j)
         shares = self.shares[own]
         return np.asarray(((codes == self.classes[own]) - shares + 0 * codes) / _spreads(shares))
 
@@ -101,7 +104,7 @@ class Encoding:
 
     def as_targets(self, j: int, columns: Floats, usual: Floats) -> Floats:
         """Read a field's targets off encoded rows. Classes with no column share what is left."""
-        own = np.flatnonzero(self.fields == j)
+        own = self.own(j)
         if not self.domains[j].is_nominal:
             return columns[:, own]
         shares = self.shares[own]

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
-from lacunar.compute.kernel import Flags, Floats, Offsets
+from lacunar.compute.kernel import Floats, Offsets
 from lacunar.models.completion.stack.cases import Cases
 from lacunar.models.completion.stack.forecast import Forecast
 from lacunar.models.completion.stack.forest import Forest
-from lacunar.models.completion.stack.guesses import Gaussians, Guesser, Guesses
+from lacunar.models.completion.stack.guesses import Clues, Gaussians, Guesser, Guesses
 from lacunar.models.completion.stack.held_out import HeldOut
 from lacunar.models.completion.stack.joint import N_FOLDS
 from lacunar.models.completion.stack.sheet import Sheet
@@ -53,17 +53,12 @@ class FieldModel:
 
     @classmethod
     def fit(
-        cls,
-        sheet: Sheet,
-        j: int,
-        gaussians: Gaussians,
-        blocks: Offsets,
-        most_cases: int,
-        random: np.random.Generator,
+        cls, clues: Clues, j: int, blocks: Offsets, most_cases: int, random: np.random.Generator
     ) -> Self:
         """Learn field `j`. The rows of one of the `blocks` are held out together."""
+        sheet = clues.sheet
         cases = Cases.held_out(sheet, j, most_cases, random)
-        guesser, known = Guesser.fit(sheet, j, gaussians, blocks % N_FOLDS, cases)
+        guesser, known = Guesser.fit(clues, j, cases)
         rows, domain = cases.gaps.rows, sheet.encoding.domains[j]
         truth, blocks = sheet.values[rows, j], blocks[rows]
         targets = sheet.encoding.targets(j, truth) - guesser.usual
@@ -78,7 +73,7 @@ class FieldModel:
                 stress = slope / spread.predict(_signs(known, mixed))
                 stress[cases.n_typical :] /= 2
                 stress /= stress.mean()
-        inputs, scales = _relevant(gaussians, sheet.encoding.fields == j)
+        inputs, scales = _relevant(clues.gaussians, sheet.encoding.own(j))
         model = cls(guesser, weights, inputs, None, None, np.zeros(2), spread, GRID, HeldOut())
         if cases.n_typical >= _LEAST_CASES:
             residuals = targets - mixed
@@ -112,26 +107,26 @@ class FieldModel:
         by_row = known.guesses[typical, :, 0] + guesser.usual
         return replace(model, held_out=HeldOut.of(sheet, j, gaps, forecast, by_row))
 
-    def predict(self, sheet: Sheet, gaussians: Gaussians, rows: Offsets) -> Forecast:
+    def predict(self, clues: Clues, rows: Offsets) -> Forecast:
         """Forecast this field's holes in some rows."""
-        known = self.guesser.guess(sheet, gaussians, Cases.of_holes(sheet, rows))
+        known = self.guesser.guess(clues, Cases.of_holes(clues.sheet, rows))
         mixed = _mixed(known, self.weights)
         if self.forest:
             mixed = mixed + self.shares[0] * self.forest.predict(self._table(known, mixed))
         if self.surface:
             mixed = mixed + self.shares[1] * self.surface.predict(known.columns[:, self.inputs])
-        return self._forecast(sheet, known, mixed)
+        return self._forecast(clues.sheet, known, mixed)
 
-    def is_coherent(self, sheet: Sheet, gaussians: Gaussians) -> bool:
+    def is_coherent(self, clues: Clues) -> bool:
         """Say whether a loaded model's trees are sound, and it can forecast a cell."""
         row = np.zeros(1, np.int64)
-        known = self.guesser.guess(sheet, gaussians, Cases.of_holes(sheet, row))
+        known = self.guesser.guess(clues, Cases.of_holes(clues.sheet, row))
         mixed = _mixed(known, self.weights)
         if self.forest and not self.forest.is_coherent(
             self._table(known, mixed).shape[1], mixed.shape[1]
         ):
             return False
-        forecast = self.predict(sheet, gaussians, row)
+        forecast = self.predict(clues, row)
         return self.quantiles.shape == GRID.shape and bool(np.isfinite(forecast.fills()).all())
 
     def _forecast(self, sheet: Sheet, known: Guesses, mixed: Floats) -> Forecast:
@@ -148,11 +143,11 @@ class FieldModel:
         return np.hstack(parts)
 
 
-def _relevant(gaussians: Gaussians, is_own: Flags) -> tuple[Offsets, Floats]:
+def _relevant(gaussians: Gaussians, own: slice) -> tuple[Offsets, Floats]:
     """Choose the columns that say most about a field, and weigh each by how much."""
-    covariance, own = gaussians.rows.covariance, np.flatnonzero(is_own)
-    others = np.setdiff1d(np.arange(len(covariance)), own)
-    towards = covariance[np.ix_(others, own)]
+    covariance = gaussians.rows.covariance
+    others = np.delete(np.arange(len(covariance)), own)
+    towards = covariance[others, own]
     slopes = np.linalg.solve(covariance[np.ix_(others, others)], towards)
     relevance = np.linalg.norm(slopes, axis=1) + np.linalg.norm(towards, axis=1) / 4 + 0.02
     best = np.argsort(-relevance, kind="stable")[:_MOST_INPUTS]

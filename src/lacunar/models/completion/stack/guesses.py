@@ -1,6 +1,7 @@
 """First guesses at a cell, from its row, its group and its neighbours. None has seen the cell."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,6 +60,24 @@ class Gaussians:
         return cls(rows, plain, scale, steps, spreads)
 
 
+@dataclass(frozen=True)
+class Clues:
+    """What the guesses at all fields draw on. With `folds`, a row's Gaussians never saw it."""
+
+    sheet: Sheet
+    gaussians: Gaussians
+    folds: Offsets | None = None
+
+    @cached_property
+    def surprises(self) -> Floats:
+        """Each observed cell of the encoded rows, less what the rest of its row suggests."""
+        return self.gaussians.rows.surprises(self.sheet.columns, self.folds)
+
+    def folds_of(self, rows: Offsets) -> Offsets | None:
+        """Return the folds of some rows."""
+        return None if self.folds is None else self.folds[rows]
+
+
 class Guesses(NamedTuple):
     """What is known of some cells of one field.
 
@@ -95,50 +114,39 @@ class Guesser:
     krigings: list[Kriging]
 
     @classmethod
-    def fit(
-        cls, sheet: Sheet, j: int, gaussians: Gaussians, folds: Offsets, cases: Cases
-    ) -> tuple[Self, Guesses]:
-        """Fit field `j`, and guess at `cases` with Gaussians that never saw their rows."""
-        targets, timeline = sheet.encoding.targets(j, sheet.values[:, j]), sheet.timeline
-        guesser = cls(j, np.nanmean(targets, axis=0), [])
+    def fit(cls, clues: Clues, j: int, cases: Cases) -> tuple[Self, Guesses]:
+        """Fit field `j`, and guess at `cases`."""
+        sheet, timeline, parts = clues.sheet, clues.sheet.timeline, None
+        guesser = cls(j, np.nanmean(sheet.encoding.targets(j, sheet.values[:, j]), axis=0), [])
         if len(timeline.follows) or timeline.groups[-1] > 0:
-            seen, *series = parts = guesser._series(sheet, gaussians, folds)
+            seen, *series = parts = guesser._series(clues)
             guesser = cls(j, guesser.usual, [Kriging.fit(part, seen, timeline) for part in series])
-            return guesser, guesser._guess(sheet, gaussians, cases, folds[cases.gaps.rows], parts)
-        return guesser, guesser._guess(sheet, gaussians, cases, folds[cases.gaps.rows], None)
+        return guesser, guesser._guess(clues, cases, parts)
 
-    def guess(self, sheet: Sheet, gaussians: Gaussians, cases: Cases) -> Guesses:
+    def guess(self, clues: Clues, cases: Cases) -> Guesses:
         """Guess at some holes."""
-        series = self._series(sheet, gaussians, None) if self.krigings else None
-        return self._guess(sheet, gaussians, cases, None, series)
+        return self._guess(clues, cases, self._series(clues) if self.krigings else None)
 
-    def _series(
-        self, sheet: Sheet, gaussians: Gaussians, folds: Offsets | None
-    ) -> tuple[Offsets, Floats, Floats]:
+    def _series(self, clues: Clues) -> tuple[Offsets, Floats, Floats]:
         """Return the observed rows, the centred targets, and what their rows leave unexplained."""
-        j, encoding = self.field, sheet.encoding
+        j, sheet, encoding = self.field, clues.sheet, clues.sheet.encoding
         targets = encoding.targets(j, sheet.values[:, j])
-        seen = np.flatnonzero(~np.isnan(targets[:, 0]))
-        own, residuals = np.flatnonzero(encoding.fields == j), np.zeros(targets.shape)
+        seen, residuals = np.flatnonzero(~np.isnan(targets[:, 0])), np.zeros(targets.shape)
         if not encoding.domains[j].is_nominal:
-            residuals[seen] = sheet.surprises(gaussians.rows, folds)[np.ix_(seen, own)]
+            residuals[seen] = clues.surprises[seen, encoding.own(j)]
         elif len(seen):  # A class has several columns, which must go together.
             columns = sheet.columns[seen]
-            columns[:, own] = np.nan
-            filled = gaussians.rows.means(columns, None if folds is None else folds[seen])
+            columns[:, encoding.own(j)] = np.nan
+            filled = clues.gaussians.rows.means(columns, clues.folds_of(seen))
             residuals[seen] = targets[seen] - encoding.as_targets(j, filled, self.usual)
         return seen, np.nan_to_num(targets - self.usual), residuals
 
     def _guess(
-        self,
-        sheet: Sheet,
-        gaussians: Gaussians,
-        cases: Cases,
-        folds: Offsets | None,
-        series: tuple[Offsets, Floats, Floats] | None,
+        self, clues: Clues, cases: Cases, series: tuple[Offsets, Floats, Floats] | None
     ) -> Guesses:
+        sheet, gaussians = clues.sheet, clues.gaussians
         j, encoding, rows = self.field, sheet.encoding, cases.gaps.rows
-        domain, own = encoding.domains[j], slice(*np.searchsorted(encoding.fields, [j, j + 1]))
+        domain, own, folds = encoding.domains[j], encoding.own(j), clues.folds_of(rows)
         columns = sheet.columns[rows]
         columns[:, : len(encoding.fields)][cases.hidden[:, encoding.fields]] = np.nan
         filled = gaussians.rows.means(columns, folds)

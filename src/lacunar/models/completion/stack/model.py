@@ -11,7 +11,7 @@ from lacunar.models.completion.stack.domain import Domain
 from lacunar.models.completion.stack.encoding import Encoding
 from lacunar.models.completion.stack.field_model import FieldModel
 from lacunar.models.completion.stack.forecast import Forecast
-from lacunar.models.completion.stack.guesses import Gaussians
+from lacunar.models.completion.stack.guesses import Clues, Gaussians
 from lacunar.models.completion.stack.joint import N_FOLDS
 from lacunar.models.completion.stack.sheet import Sheet
 from lacunar.models.completion.stack.structure import fingerprints, ranks_of
@@ -93,8 +93,9 @@ class Stack:
         fields = np.flatnonzero(has_holes | ~has_holes.any()).tolist()
         most = int(np.clip(_ALL_CASES // len(fields), _LEAST_CASES, _MOST_CASES))
         stack = cls(rows, encoding, gaussians, sheet.has_peers, blocks, most, seed, [])
+        clues = Clues(sheet, gaussians, blocks % N_FOLDS)
         for some in track(spans(len(fields), _FIELDS_AT_ONCE), "Learning each field"):
-            stack.models.extend(parallel_map(lambda j: stack._learn(sheet, j), fields[some]))
+            stack.models.extend(parallel_map(lambda j: stack._learn(clues, j), fields[some]))
         return stack
 
     def forecast(self, new: Rows, *, are_apart: bool) -> Forecasts:
@@ -110,7 +111,7 @@ class Stack:
         timeline, order = both.sorted(is_kept * float(are_apart))
         sheet = Sheet(both.values[order], timeline, self.encoding, self.has_peers)
         is_wanted = np.isnan(sheet.values) & ~is_kept[order, None]
-        jobs = []
+        clues, jobs = Clues(sheet, self.gaussians), []
         for j in np.flatnonzero(is_wanted.any(axis=0)).tolist():
             # A cell with no value in its series or group needs a model that knows such cells.
             units = timeline.series if self._is_one_series else timeline.groups
@@ -123,7 +124,7 @@ class Stack:
 
         def holes(job: tuple[int, bool, Flags]) -> Holes:
             j, alone, rows = *job[:2], np.flatnonzero(job[2])
-            return Holes(j, rows, self._model(j, alone).predict(sheet, self.gaussians, rows))
+            return Holes(j, rows, self._model(j, alone).predict(clues, rows))
 
         found = parallel_map(holes, [job for job in jobs if job[2].any()])
         return Forecasts(sheet, np.where(is_kept[order], -1, order), found)
@@ -131,6 +132,7 @@ class Stack:
     def is_coherent(self) -> bool:
         """Say whether loaded parts fit together. Kernels check no shapes, so those come first."""
         sheet, gaussians, n_rows = self.sheet, self.gaussians, len(self.blocks)
+        clues = Clues(sheet, gaussians)
         widths = self.encoding.width, len(sheet.number_fields), sheet.series.shape[1]
         joints = zip((gaussians.rows, gaussians.plain, gaussians.steps), widths, strict=True)
         return (
@@ -138,7 +140,7 @@ class Stack:
             and self.rows.groups.shape == self.rows.times.shape == self.blocks.shape
             and bool(((self.blocks >= 0) & (self.blocks < n_rows)).all())
             and all(joint.is_coherent(width) for joint, width in joints if joint)
-            and all(model.is_coherent(sheet, gaussians) for model in self.models)
+            and all(model.is_coherent(clues) for model in self.models)
         )
 
     @cached_property
@@ -147,19 +149,23 @@ class Stack:
         timeline = Timeline.sort(self.rows.groups, self.rows.times)[0]
         return Sheet(self.rows.values, timeline, self.encoding, self.has_peers)
 
-    def _learn(self, sheet: Sheet, j: int) -> FieldModel:
+    def _learn(self, clues: Clues, j: int) -> FieldModel:
         random = np.random.default_rng([self.seed, j])
         most = self.most_cases * 10 // max(len(self.encoding.domains[j].levels), 10)
-        return FieldModel.fit(sheet, j, self.gaussians, self.blocks, most, random)
+        return FieldModel.fit(clues, j, self.blocks, most, random)
 
     def _model(self, j: int, alone: bool) -> FieldModel:
         if (j, alone) not in self._models:
-            sheet = self.sheet
+            clues = self._held_out_clues
             if alone:
                 timeline = Timeline.sort(np.zeros(len(self.blocks)), self.rows.times * np.nan)[0]
-                sheet = replace(sheet, timeline=timeline)
-            self._models[j, alone] = self._learn(sheet, j)
+                clues = replace(clues, sheet=replace(self.sheet, timeline=timeline))
+            self._models[j, alone] = self._learn(clues, j)
         return self._models[j, alone]
+
+    @cached_property
+    def _held_out_clues(self) -> Clues:
+        return Clues(self.sheet, self.gaussians, self.blocks % N_FOLDS)
 
     @cached_property
     def _models(self) -> dict[tuple[int, bool], FieldModel]:

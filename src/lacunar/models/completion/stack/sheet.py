@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.models.completion.stack.encoding import Encoding
-from lacunar.models.completion.stack.joint import Joint
 from lacunar.models.completion.stack.timeline import Timeline, sums_by
 
 _MOST_WITH_PEERS = 30  # A judgement: the other groups' series double the columns.
@@ -81,19 +79,6 @@ class Sheet:
         """Where each field has no value, and then where its peers have none."""
         peers = self.series[:, len(self.number_fields) :]
         return np.hstack([np.isnan(self.values), np.isnan(peers)])
-
-    def surprises(self, joint: Joint, folds: Offsets | None) -> Floats:
-        """Return `joint.surprises` of the `columns`. Every field asks, so the last are kept."""
-        for known, known_folds, surprises in self._last_surprises:
-            if known is joint and np.array_equal(known_folds, np.asarray(folds)):
-                return surprises
-        surprises = joint.surprises(self.columns, folds)
-        self._last_surprises[:] = [(joint, folds, surprises)]
-        return surprises
-
-    @cached_property
-    def _last_surprises(self) -> list[tuple[Joint, Any, Floats]]:
-        return []
 
     def _group_means(self, values: Floats) -> Floats:
         groups = self.timeline.groups
