@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.times import Times
 from lacunar.validation.hold_out import pick
 
 SIDE = st.integers(0, 3)
@@ -71,3 +72,15 @@ def test_the_latest_time_is_each_cells_last(lines):
     latest = {(i, j): time for i, j, _, time in sorted(lines, key=lambda line: line[3])}
 
     assert cells_from(lines).times.latest.tolist() == [latest[pair] for pair in sorted(latest)]
+
+
+def test_parts_share_one_working_out_of_their_whole(monkeypatch):
+    rows, times = np.arange(100, dtype=np.int32), np.arange(100.0)
+    cells = assemble(rows, rows, np.ones(100), (100, 100), add=True, times=times).take(rows[::-1])
+    lengths, take = [], Times.take
+    monkeypatch.setattr(Times, "take", lambda *a: lengths.append(len((t := take(*a)).when)) or t)
+
+    found = [cells.part(slice(k, k + 10)).times.when for k in range(0, 100, 10)]
+
+    assert list(np.concatenate(found)) == list(times[::-1])
+    assert sum(lengths) == 200

@@ -8,11 +8,13 @@ from lacunar.estimator import held_out
 from lacunar.validation.hold_out import sample_rows
 
 
+@pytest.mark.parametrize("n_idle", [0, 50])
 @pytest.mark.parametrize("exponent", [0, 0.7])
-def test_ends_at_a_stationary_point_of_the_stated_objective(exponent):
+def test_ends_at_a_stationary_point_of_the_stated_objective(exponent, n_idle):
+    bought = lc.read(purchases()).to_scipy().toarray()
     model = lc.ImplicitALS(
         n_components=5, penalty=3, confidence=2, frequency_exponent=exponent, tol=0, max_iter=300
-    ).fit(purchases())
+    ).fit(np.pad(bought, [(n_idle, 0), (0, n_idle)]))
     counts = model.table_.to_scipy().toarray()
     x, y, liked = model.row_factors_, model.column_factors_, counts > 0
     weights, errors = 1 + 2 * np.log2(1 + counts), liked - x @ y.T

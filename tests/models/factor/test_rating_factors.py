@@ -8,6 +8,7 @@ from samples import cells_of, star_ratings
 import lacunar as lc
 from lacunar.compute.row_solvers.posterior import Draws, squared_error
 from lacunar.compute.simd import padded
+from lacunar.models.factor import bayesian_mf
 
 assert_close = np.testing.assert_allclose
 
@@ -132,3 +133,25 @@ def test_a_lists_predictions_are_those_of_the_whole_row(user):
     else:
         expected = model.predict(user, list(listed.item))
     assert_close(listed.prediction, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("room", [1, 1 << 23])
+def test_what_is_kept_of_a_user_never_outlives_an_event(room, monkeypatch):
+    monkeypatch.setattr(bayesian_mf, "_NUMBERS_KEPT", room)
+    model = lc.BayesianMF(max_iter=30).fit(star_ratings())
+    users = ["u003", "u001", "u002"]
+    item = min(set.intersection(*(set(model.recommend(u, 40).item) for u in users)))
+
+    def whole_rows():
+        return model.complete().loc[users, item].to_numpy()
+
+    before = model.predict(users, item, clip=False)
+    assert_close(before, whole_rows(), atol=1e-4)
+
+    model.record("u001", next(i for i in model.table_.columns if i != item), 1)
+    after = model.predict(users, item, clip=False)
+    assert_close(after, whole_rows(), atol=1e-4)
+    assert list(after == before) == [True, False, True]
+
+    model.forget(["u000"])  # The others move up a row.
+    assert_close(model.predict(users, item, clip=False), after, atol=1e-6)

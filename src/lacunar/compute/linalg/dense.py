@@ -81,14 +81,18 @@ def _add_rows(tall: Floats, sums: Floats) -> None:
             sums[f] += tall[i, f]
 
 
-def balance(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
+def balance(
+    left: Floats, right: Floats, left_squares: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
     """Find the SVD of `left @ right.T` from the two small Gram matrices.
 
     Returns (A, B, d), with d the singular values, falling. `left @ A` and `right @ B` are the
     singular vectors times √d: the same product, with the least sum of squares. Directions lost
-    to rounding get d = 0 and zero columns.
+    to rounding get d = 0 and zero columns. `left_squares` is the left Gram matrix's diagonal, if
+    that is known to be all of it.
     """
-    left_root, right_root = _root(cross(left, left)), _root(cross(right, right))
+    left_root = _root(cross(left, left) if left_squares is None else np.diag(left_squares))
+    right_root = _root(cross(right, right))
     u, d, vt = np.linalg.svd(left_root.T @ right_root)
     d[d <= d[:1] * 8 * np.finfo(left.dtype).eps] = 0
     inverse_roots = reciprocal(np.sqrt(d))

@@ -283,7 +283,7 @@ class BayesianMF(RatingModel):
     def _as_draws(self, vectors: Floats, precisions: Floats, loadings: Floats) -> Draws:
         size = vectors.shape[2]
         width = padded_width(size, np.float32)
-        others, offsets = gibbs.as_regressors(vectors.transpose(1, 0, 2), size)
+        others, offsets = gibbs.as_regressors(vectors.astype(np.float32).transpose(1, 0, 2), size)
         priors = zip(precisions, loadings, self.noises_, strict=True)
         pairs = [gibbs.in_error_units(gibbs.Prior(p, m), noise, width) for p, m, noise in priors]
         precisions, pulls = (np.array(part) for part in zip(*pairs, strict=True))

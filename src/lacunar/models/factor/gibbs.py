@@ -24,6 +24,8 @@ from lacunar.compute.sparse.weighted_rows import add_dense_rows
 _N_FEATURES = 48  # More describe a history better, and cost time in every sweep.
 _PRIOR_SCATTER = 0.3  # Less lets unused factors shrink further, and makes them slower to form.
 _SETTLING_SWEEPS = 5  # For so long the noise is capped, which favours fitting over shrinking.
+# The noise soon moves little, and drawing it costs a pass over the cells. A judgement.
+_EARLY_SWEEPS, _SWEEPS_A_NOISE = 20, 3
 
 
 class Prior(NamedTuple):
@@ -147,8 +149,9 @@ def sample(
         row_prior, column_prior = (side.draw_prior(size, random) for side in (rows, columns))
         rows.draw(as_regressors(columns.vectors, size), row_prior, noise, random)
         columns.draw(others := as_regressors(rows.vectors, size), column_prior, noise, random)
-        squares = squared_error(columns.cells, *others, columns.vectors)
+        if sweep <= _EARLY_SWEEPS or sweep % _SWEEPS_A_NOISE == 0:
+            squares = squared_error(columns.cells, *others, columns.vectors)
+            drawn = (1 + squares) / 2 / random.gamma(1 + cells.size / 2)
         # From a cold start, too large an error would shrink the factors before they have formed.
-        drawn = (1 + squares) / 2 / random.gamma(1 + cells.size / 2)
         noise, sweep = min(drawn, 0.5) if sweep < _SETTLING_SWEEPS else drawn, sweep + 1
         yield Draw(columns.vectors, row_prior, column_prior, float(drawn))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from lacunar.compute.kernel import Floats, Indices
+from lacunar.compute.kernel import Flags, Floats, Indices
 from lacunar.compute.linalg import dense
 from lacunar.compute.linalg.spectrum import noise_level, spectral_norm
 from lacunar.compute.ranking.top_n import ItemIndex
@@ -228,7 +228,9 @@ def _faded_grades(clock: Clock, liked: float | None, block: Cells, _: slice) -> 
     return occasions.with_values(np.log2(1 + occasions.sums(fades(occasions, clock))))
 
 
-def _diagonalised(factors: Factors, cells: Cells, weights: _Weights) -> tuple[Factors, Regression]:
+def _diagonalised(
+    factors: Factors, cells: Cells, weights: _Weights, row_squares: Floats | None = None
+) -> tuple[Factors, Regression]:
     """Return new factors with the same product, and the rows' regression on the columns'.
 
     Under an even penalty they are also balanced, which lowers that penalty for nothing.
@@ -238,7 +240,7 @@ def _diagonalised(factors: Factors, cells: Cells, weights: _Weights) -> tuple[Fa
         squares, to_rows = np.maximum(squares[::-1], 0), rotation[:, ::-1]
         to_columns = to_rows
     else:
-        to_rows, to_columns, squares = dense.balance(*factors)
+        to_rows, to_columns, squares = dense.balance(*factors, row_squares)
     factors = Factors(dense.times(factors.rows, to_rows), dense.times(factors.columns, to_columns))
     return factors, Regression(
         factors.columns, cells.T.counts, squares, confidence=weights.confidence
@@ -249,19 +251,36 @@ def _alternate(
     cells: Cells, weights: _Weights, factors: Factors, max_iter: int, tol: float
 ) -> tuple[Factors, Stop]:
     """Sweep both sides, and diagonalise before each."""
-    sides = [(side, weights.ridge(side)) for side in (cells, cells.T)]
+    ridges, used = [weights.ridge(side) for side in (cells, cells.T)], _worth_sweeping(cells)
+    if used:
+        cells, ridges = cells.restricted(*used), list(map(np.extract, used, ridges))
+        factors = Factors(*(padded(own[kept]) for own, kept in zip(factors, used, strict=True)))
+    squares = None
 
     def sweep(number: int) -> float:
-        nonlocal factors
+        nonlocal factors, squares
         relaxation = relaxation_of(number)
-        for side, ridge in sides:
-            factors, regression = _diagonalised(factors, side, weights)
+        for side, ridge in zip((cells, cells.T), ridges, strict=True):
+            factors, regression = _diagonalised(factors, side, weights, squares)
             objective = regression.improve(side, factors.rows, ridge, relaxation=relaxation)
-            factors = factors.T
-        return objective + _penalty(factors.rows, sides[0][1])
+            factors, squares = factors.T, np.asarray(regression.base)
+        return objective + _penalty(factors.rows, ridges[0])
 
     stop = converge(sweep, "ImplicitALS", max_iter, tol)
-    return factors, stop
+    return (Factors(*map(_among_zeros, factors, used)) if used else factors), stop
+
+
+def _worth_sweeping(cells: Cells) -> tuple[Flags, Flags] | None:
+    """Flag the rows and columns that have a cell, if many have none. Their factors are 0."""
+    rows, columns = cells.counts > 0, cells.T.counts > 0
+    is_worthwhile = 0 < rows.sum() + columns.sum() < 0.8 * sum(cells.shape)
+    return (rows, columns) if is_worthwhile and cells.is_local else None
+
+
+def _among_zeros(factors: Floats, places: Flags) -> Floats:
+    out = aligned_zeros(len(places), factors.shape[1], factors.dtype)
+    out[places] = factors
+    return out
 
 
 def _penalty(factors: Floats, ridge: Floats) -> float:

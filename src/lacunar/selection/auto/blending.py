@@ -20,7 +20,7 @@ from lacunar.validation.search import Search
 DEPTH = 30
 """How much of each list is judged. Ten places tell close candidates apart less surely."""
 
-POOLED, _PARTS = 40, 6  # Judgements: a deeper pool and finer shares cost time, and gain little.
+POOLED, _PARTS = 40, 12  # Judgements: a deeper pool and finer shares cost time, and gain little.
 USERS_AT_ONCE = 512
 
 MOST_SCORED = 20_000
@@ -39,7 +39,8 @@ class Blend(NamedTuple):
 def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Blend:
     """From the best model, move a sixth at a time while that helps, among up to `most` models.
 
-    Scores are first put on one scale, by how far each model's best stand above the rest.
+    Then move twelfths, with no more models. Scores are first put on one scale, by how far each
+    model's best stand above the rest.
     """
     rows = np.flatnonzero(relevant.counts).astype(np.int32)
     relevant, users = relevant.take(rows), Users(models[0].table_.cells.take(rows), rows)
@@ -52,12 +53,15 @@ def best_blend(models: Sequence[Recommender], relevant: Cells, most: int) -> Ble
 
     search, units = Search(ndcg), np.eye(len(models), dtype=int)
     singles = [tuple(_PARTS * unit) for unit in units]
-    best, moved = max(singles, key=search.score), True
-    while moved:
-        steps = (best - giver + taker for giver, taker in permutations(units, 2))
+
+    def climb(best: tuple[int, ...], stride: int, most: int) -> tuple[int, ...]:
+        steps = (best + stride * (taker - giver) for giver, taker in permutations(units, 2))
         options = [tuple(s) for s in steps if s.min() >= 0 and np.count_nonzero(s) <= most]
-        best, before = max([best, *options], key=search.score), best
-        moved = best != before
+        better = max([best, *options], key=search.score)
+        return best if better == best else climb(better, stride, most)
+
+    rough = climb(max(singles, key=search.score), 2, most)
+    best = climb(rough, 1, int(np.count_nonzero(rough)))
     shares = np.array(best) / _PARTS
     weights = shares * spreads[np.argmax(shares)] / spreads
     return Blend(list(map(search.score, singles)), shares, weights, search.score(best))

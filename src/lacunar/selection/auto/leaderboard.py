@@ -42,7 +42,10 @@ _FEW_HELD_OUT = 0.01  # With a smaller share of the cells held out, fitting agai
 _CHAIN_GAIN = 0.02
 _MOST_EXACT_WORK = 2e12  # An inverse over some 12,500 items or users.
 _DENSE = 3000  # Scoring every pair is cheap enough up to so many pairs for each cell.
-_FOR_LISTS = replace(FOR_LISTS, max_rows=2500)
+_WALK_NEIGHBOURS = 200  # On validation cells of Gowalla, 100 ranked worse and 300 no better.
+# A fifth of the users are judged, within these bounds. On validation cells of Gowalla, the upper
+# one gave lists that were about 1% better than the lower.
+_JUDGED_USERS = 2500, 6000
 _FOR_RATINGS = replace(FOR_ERRORS, max_folds=1, min_cells=100)
 
 
@@ -63,8 +66,9 @@ def for_lists(
     if not budget:
         return [Popular().fit_table(table)], np.ones(1), []
     is_liked = partial(is_interaction, threshold=liking_threshold(table))
-    folds = _FOR_LISTS.folds(table.cells, np.random.default_rng(seed))
-    if not folds or not _FOR_LISTS.is_enough(test := folds[0].test.where(is_liked)):
+    policy = replace(FOR_LISTS, max_rows=int(np.clip(table.shape[0] // 5, *_JUDGED_USERS)))
+    folds = policy.folds(table.cells, np.random.default_rng(seed))
+    if not folds or not policy.is_enough(test := folds[0].test.where(is_liked)):
         plain = EASE(random_state=seed) if table.shape[1] <= 30_000 else Popular()
         return [plain.fit_table(table)], np.ones(1), []
     liked = table.cells.where(is_liked)
@@ -139,7 +143,7 @@ def _rankers(liked: Cells, kind: str) -> list[_Entry]:
         als = _Entry(ImplicitALS(**usual), [tuned, *larger])
     models: list[Recommender]
     if side**3 > _MOST_EXACT_WORK or n_items > MOST_ITEMS:
-        models = [RP3beta()]
+        models = [RP3beta(max_neighbors=_WALK_NEIGHBOURS)]
     else:
         # These exponents are what EASE's own search most often chose on the tables of models.md.
         exponents = {"user_exponent": 0.25, "frequency_exponent": 0.5, "popularity_exponent": 0.1}

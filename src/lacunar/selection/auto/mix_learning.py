@@ -198,8 +198,9 @@ def _best(scores: Floats, n: int) -> Offsets:
 
 def _at(signals: Floats, places: Offsets) -> Floats:
     """Return each user's signals at their `places`. Indexing by two arrays is far slower."""
-    n_users, n_places, n_signals = signals.shape
-    return signals.reshape(-1, n_signals).take(places + n_places * np.arange(n_users)[:, None], 0)
+    firsts = signals.shape[1] * np.arange(len(signals))[:, None]
+    found: Floats = signals.reshape(-1, signals.shape[2]).take(firsts + places, 0)
+    return found
 
 
 def _weighed(taken: Floats, fades: Floats) -> Floats:
