@@ -143,6 +143,7 @@ class Remote:
             "shape",
             "size",
             "dtype",
+            "reblocked",
         ]:
             raise AssertionError(f"the fit reached for {name}")
         found = getattr(self._cells, name)

@@ -6,6 +6,7 @@ from pandas.testing import assert_frame_equal
 from samples import orders, purchases
 
 import lacunar as lc
+from lacunar.estimator.histories import Users
 from lacunar.selection.auto import candidates, leaderboard, mix_learning
 from lacunar.selection.auto.blending import Blend
 
@@ -68,3 +69,15 @@ def test_quotas_drawn_from_a_longer_list_are_those_drawn_from_every_item(monkeyp
     monkeypatch.setattr("lacunar.estimator.scorer._DEEPER", 1)
 
     assert_frame_equal(model.recommend(n=3, max_per={"shelf": 1}), expected)
+
+
+def test_tastes_count_in_proportion_to_an_items_appeal():
+    model = lc.RP3beta(beta=0.3).fit(purchases(n_items=200))
+    appeal = np.random.default_rng(0).normal(0, 2, model.table_.shape[1])
+    users, everything = Users(model.table_.cells), np.ones(len(appeal), np.bool_)
+    scores = model.score_rows(users) * np.exp(appeal) * (model.table_.to_scipy().toarray() == 0)
+
+    by_taste = candidates.Candidates.of(model, appeal, -appeal).by_taste
+
+    found = by_taste(users, 5, users.histories, everything).scores
+    np.testing.assert_allclose(found, -np.sort(-scores)[:, :5], rtol=1e-4)

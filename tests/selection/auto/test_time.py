@@ -1,6 +1,7 @@
 """`Auto` predicts what users take next."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 import lacunar as lc
+from lacunar.selection import baselines
+from lacunar.selection.auto import mix_learning
+from lacunar.selection.auto.mix import N_SIGNALS
 from lacunar.selection.auto.softmax import Choices, fit_logistic, fit_softmax
 
 ORDERS = orders()
@@ -137,6 +141,30 @@ def test_probabilities_add_up_to_what_followed():
     n_taken = len(audiences.merge(future[["user", "item"]].drop_duplicates()))
     assert audiences.probability.sum() == pytest.approx(n_taken, rel=0.25)
     assert audiences.groupby("item").probability.is_monotonic_decreasing.all()
+
+
+def test_repeats_and_new_items_are_each_calibrated_even_if_the_softmax_misjudges(monkeypatch):
+    learn = mix_learning.learn_repeats
+
+    def too_low(*arguments):
+        mix = learn(*arguments)
+        return replace(mix, seen=mix.seen - 2 * np.eye(len(mix.seen))[N_SIGNALS])
+
+    monkeypatch.setattr(mix_learning, "learn_repeats", too_low)
+    monkeypatch.setattr(baselines, "_is_clearly_behind", lambda *_: False)
+    cut = END - pd.Timedelta(days=28)
+    past, future = ORDERS[ORDERS.date <= cut], ORDERS[ORDERS.date > cut]
+    model = lc.Auto(horizon="28d").fit(past)
+
+    audiences = model.audience(list(model.table_.columns), 1000, keep_seen=True)
+
+    pairs = audiences.set_index(["user", "item"]).index
+    is_repeat, is_taken = (pairs.isin(f.set_index(["user", "item"]).index) for f in (past, future))
+    for kind in is_repeat, ~is_repeat:
+        assert audiences.probability[kind].sum() == pytest.approx(is_taken[kind].sum(), rel=0.25)
+    repeat = audiences[is_repeat].iloc[0]
+    reasons = model.explain(repeat.user, repeat["item"])
+    assert reasons.contribution.sum() == pytest.approx(repeat.score, abs=1e-4)
 
 
 def test_with_only_an_order_it_predicts_the_next_item():

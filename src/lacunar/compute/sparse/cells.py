@@ -43,9 +43,9 @@ class Cells:
     """Compressed sparse rows: row i has `indices[indptr[i]:indptr[i + 1]]`, in rising order.
 
     While fitting, use only `run`, `run_pairs`, `each`, `rewrite`, `map`, `apply`, `where`, `count`,
-    `restricted`, `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no assumption
-    about where the cells live: this class runs them on the thread pool, and `SparkCells` on a
-    cluster. No method changes the cells.
+    `restricted`, `reblocked`, `take`, `T`, the counts, `shape`, `size` and `dtype`. They make no
+    assumption about where the cells live: this class runs them on the thread pool, and
+    `SparkCells` on a cluster. No method changes the cells.
 
     Cells may have `times`, which every method carries along. They are worked out only when read.
     """

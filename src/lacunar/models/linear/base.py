@@ -1,6 +1,7 @@
 """Recommenders whose score is a sum of item-to-item weights over the user's interactions."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from lacunar.estimator.fading import Fading
 from lacunar.estimator.histories import Users
 from lacunar.estimator.lists import TIE_BREAK, Reasons
 from lacunar.estimator.recommender import Recommender
+
+Ranker = Callable[[Users, int, Cells, Flags], Top]
 
 
 @estimator
@@ -79,8 +82,16 @@ class LinearModel(Recommender):
     def _top(self, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         if not self.scores_sparsely:
             return super()._top(users, n, hidden, allowed)
+        return self._top_by(self._sparse, users, n, hidden, allowed)
+
+    def tilted(self, factors: Floats) -> Ranker:
+        """Return how a sparse model ranks if each item's score is multiplied by its factor."""
+        weights, factors = self._sparse, factors.astype(np.float32)
+        return partial(self._top_by, weights.apply(lambda own: own * factors[weights.indices]))
+
+    def _top_by(self, weights: Cells, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         liked = self._liked(users.histories)
-        return best_of_product(liked, self._sparse, self._floor, n, hidden, allowed)
+        return best_of_product(liked, weights, self._floor, n, hidden, allowed)
 
     def _scores_among(self, users: Users, columns: Indices) -> Floats:
         if not self.scores_sparsely:

@@ -11,7 +11,7 @@ from lacunar.compute.ranking.fixed_order import FixedOrder
 from lacunar.compute.ranking.sparse_product import distinct_columns, side_by_side
 from lacunar.compute.sparse.cells import Cells
 from lacunar.estimator.histories import Users
-from lacunar.estimator.recommender import Recommender
+from lacunar.models.linear.base import LinearModel, Ranker
 
 # Judgements. The benchmark `large-catalogue` measures what lists lose by them.
 _BY_TASTE, _BY_LATEST, _BY_SALES, _USUAL_LIST = 100, 30, 40, 20
@@ -19,15 +19,15 @@ _PLACES_AT_ONCE = 200_000
 
 
 class Candidates(NamedTuple):
-    """A user's own items, the best by a sparse `model` of tastes, and those that sell."""
+    """A user's own items, the best by a sparse model of tastes, and those that sell."""
 
-    model: Recommender
+    by_taste: Ranker
     sales: list[FixedOrder]
 
     @classmethod
-    def of(cls, model: Recommender, *sales: Floats) -> "Candidates":
-        """Take each of `sales` as a score for every item."""
-        return cls(model, list(map(FixedOrder, sales)))
+    def of(cls, model: LinearModel, appeal: Floats, sales: Floats) -> "Candidates":
+        """Take two scores of every item. A mix adds about `appeal` to the logarithm of a taste."""
+        return cls(model.tilted(np.exp(appeal)), [FixedOrder(appeal), FixedOrder(sales)])
 
     def usual(self, views: list[Users]) -> Indices:
         """Return each user's candidates, which depend on their history alone."""
@@ -48,8 +48,8 @@ class Candidates(NamedTuple):
 
         nobody = np.empty((hidden.shape[0], 0))
         tops = [
-            self.model.best_items(views[0], depth(_BY_TASTE), hidden, allowed),
-            self.model.best_items(views[-1], depth(_BY_LATEST), hidden, allowed),
+            self.by_taste(views[0], depth(_BY_TASTE), hidden, allowed),
+            self.by_taste(views[-1], depth(_BY_LATEST), hidden, allowed),
             *(index.top(nobody, depth(_BY_SALES), hidden, allowed) for index in self.sales),
         ]
         return distinct_columns(side_by_side(views[0].histories), *(top.indices for top in tops))

@@ -25,11 +25,11 @@ class Mix:
     """A pair's score, from its signals x.
 
         s = traitsᵀ new x + [x, repeats] · seen
-        score = slope (s - log Σ_items exp s) + activities · levels
+        score = slope (s - log Σ_items exp s) + activities · levels + repeat_level
 
-    In a large catalogue the sum is over the user's candidates. The term in `seen` is for items of
-    the history alone. Once `slope` and the levels are learned, `score + item's signals ·
-    item_levels` is the log-odds that the user takes it in the horizon.
+    In a large catalogue the sum is over the user's candidates. The term in `seen`, and
+    `repeat_level`, are for items of the history alone. Once `slope` and the levels are learned,
+    `score + item's signals · item_levels` is the log-odds that the user takes it in the horizon.
     """
 
     new: Floats = shaped(N_TRAITS, N_SIGNALS)
@@ -37,6 +37,7 @@ class Mix:
     levels: Floats = shaped(N_ACTIVITIES)
     item_levels: Floats = shaped(N_ITEM_SIGNALS)
     slope: float = 1.0
+    repeat_level: float = 0.0
 
     @classmethod
     def prior(cls) -> "Mix":
@@ -77,6 +78,7 @@ class Mix:
         shifts = self.shifts(users, sums) if shifts is None else shifts
         sums *= np.float32(self.slope)
         sums += shifts[:, None].astype(np.float32)
+        sums[users.seen[:2]] += self.repeat_level
         return sums
 
 

@@ -161,7 +161,9 @@ def learn_repeats(pool: Pool, mix: Mix, fades: Floats) -> Mix:
 def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
     """Fit the logistic curve that makes scores log-odds, on users who may have taken nothing.
 
-    It takes every pair that was taken, and a weighted sample of the others.
+    It takes every pair that was taken, and a weighted sample of the others. The softmax weighs
+    users alike, and can misjudge how likely repeats are beside new items, so they get a level of
+    their own. Those that are simply put first stay so.
     """
 
     def sample(span: slice) -> tuple[Floats, Floats]:
@@ -176,7 +178,9 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
         at = rows, places = np.nonzero(is_taken | (draws < chances))
         others = ~is_taken[at] / chances[at].clip(1e-7, 1)
         signals = users.of_pairs(outcome.items, rows, places)[:, :N_ITEM_SIGNALS]
-        inputs = np.column_stack([sums[at], users.activities[rows], signals])
+        is_repeat = np.zeros(sums.shape, np.bool_)
+        is_repeat[users.seen[:2]] = mix.seen is not MOST_FREQUENT
+        inputs = np.column_stack([sums[at], users.activities[rows], signals, is_repeat[at]])
         return inputs, np.column_stack([others, is_taken[at]])
 
     parts = parallel_map(sample, outcome.blocks)
@@ -186,8 +190,8 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
     start = prior + level * np.roll(prior, 1)
     ridges = np.array([10, 0.01, *np.ones(len(prior) - 2)])
     found = fit_logistic(inputs, weights, prior, ridges, start)
-    levels, item_levels = np.split(found[1:], [N_ACTIVITIES])
-    return replace(mix, slope=max(float(found[0]), 0.01), levels=levels, item_levels=item_levels)
+    levels, item_levels = np.split(found[1:-1], [N_ACTIVITIES])
+    return Mix(mix.new, mix.seen, levels, item_levels, max(float(found[0]), 0.01), float(found[-1]))
 
 
 def _best(scores: Floats, n: int) -> Offsets:

@@ -198,7 +198,7 @@ class TimeMix(Recommender):
         if horizon:
             everyone = last._outcome(folds[0], random.permutation(folds[0].asked)[:_USERS_FOR_ODDS])
             self.mix_, self.is_calibrated_ = calibrated(self.mix_, everyone, seed), True
-            last.mix_ = replace(self.mix_, new=last.mix_.new, seen=last.mix_.seen)
+            last.mix_ = replace(self.mix_, new=last.mix_.new, seen=last.mix_.seen, repeat_level=0.0)
         judged = stages[0][1][:_USERS_A_PERIOD]
         test = Backtest.of(last, folds[0], judged, bool(horizon))
         if test.loses_on_new or test.loses_on_repeats:
@@ -249,8 +249,8 @@ class TimeMix(Recommender):
     @cached_property
     def _candidates(self) -> Candidates:
         # They must not move with the mix, which is learned among them.
-        weights = Mix.prior().new[0], BESTSELLERS
-        return Candidates.of(self.model_, *(self.items_ @ own[:N_ITEM_SIGNALS] for own in weights))
+        scores = (self.items_ @ own[:N_ITEM_SIGNALS] for own in (Mix.prior().new[0], BESTSELLERS))
+        return Candidates.of(cast(LinearModel, self.model_), *scores)
 
     def _signals(
         self, histories: Cells, choose: Callable[[list[Users]], Indices] | None = None
@@ -319,7 +319,8 @@ class TimeMix(Recommender):
         weights, named = mix.weights(signals, self.items_)[0].astype(np.float64), dict[str, float]()
         for repeats in signals.repeats[user.histories.indices == column]:
             weights += mix.seen[:N_SIGNALS]
-            named[times_taken(user.histories, column, table.kind)] = repeats @ mix.seen[N_SIGNALS:]
+            habit = repeats @ mix.seen[N_SIGNALS:] + mix.repeat_level / mix.slope
+            named[times_taken(user.histories, column, table.kind)] = habit
         terms = weights * pair
         for signal, term in zip(ITEM_SIGNALS.values(), terms, strict=False):
             if term:
