@@ -84,3 +84,19 @@ def test_parts_share_one_working_out_of_their_whole(monkeypatch):
 
     assert list(np.concatenate(found)) == list(times[::-1])
     assert sum(lengths) == 200
+
+
+@pytest.mark.parametrize("add", [False, True])
+def test_merging_in_pieces_splits_no_cell(add, monkeypatch):
+    random = np.random.default_rng(0)
+    rows, columns = np.minimum(random.integers(0, [[12], [9]], (2, 500)), 5).astype(np.int32)
+    values, times = np.where(rows == 2, 0.1, 1.0) * random.integers(1, 9, 500), random.random(500)
+    whole = assemble(rows, columns, values, (6, 6), add=add, times=times)
+    monkeypatch.setattr("lacunar.compute.sparse.assemble._PIECE", 3)
+
+    pieced = assemble(rows, columns, values, (6, 6), add=add, times=times)
+
+    for found, expected in zip(
+        pieced.arrays + pieced.times, whole.arrays + whole.times, strict=True
+    ):
+        np.testing.assert_array_equal(found, expected, strict=True)

@@ -3,6 +3,8 @@
 These are NumPy passes and not kernels, so that reading a table never waits for the compiler.
 """
 
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,13 +43,12 @@ def assemble(
     is_first[1:] = (columns[1:] != columns[:-1]) | (rows[1:] != rows[:-1])
     occasions = None if times is None else Times(times)
     if not is_first.all():
+        merge = partial(_merged, is_first, values, times, add)
+        merged = np.concatenate(parallel_map(merge, _whole_cells(is_first)))
         rows, columns = rows[is_first], columns[is_first]
         if times is not None:
-            _order_repeats(is_first, values, times)
             occasions = Times(times, values, np.flatnonzero(np.append(is_first, True)))
-        values = narrowed(
-            _summed(is_first, values) if add else values[np.append(is_first[1:], True)]
-        )
+        values = merged
     indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
     return Cells(indptr, columns, values, shape[1], times=occasions)
 
@@ -126,6 +127,24 @@ def _taken(array: NDArray[Any], order: Offsets | None) -> NDArray[Any]:
     pieces = spans(len(order), _PIECE)
     parallel_map(lambda piece: array.take(order[piece], out=out[piece], mode="clip"), pieces)
     return out
+
+
+def _whole_cells(is_first: Flags) -> list[slice]:
+    """Cut the triples between cells, into pieces that stay in the cache."""
+    starts = (
+        piece.start + int(is_first[piece].argmax()) for piece in spans(len(is_first), 4 * _PIECE)
+    )
+    return [slice(*ends) for ends in pairwise([*filter(is_first.item, starts), len(is_first)])]
+
+
+def _merged(
+    is_first: Flags, values: Floats, times: Floats | None, add: bool, piece: slice
+) -> Floats:
+    """Return the value of each cell in a piece, having put its triples in order."""
+    is_first, values = is_first[piece], values[piece]
+    if times is not None:
+        _order_repeats(is_first, values, times[piece])
+    return narrowed(_summed(is_first, values) if add else values[np.append(is_first[1:], True)])
 
 
 def _order_repeats(is_first: Flags, values: Floats, times: Floats) -> None:
