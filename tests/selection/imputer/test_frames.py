@@ -7,6 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import lacunar as lc
+from lacunar.selection.imputer.schema import Schema
 
 
 def hide(frame, names, share=0.15, seed=0):
@@ -260,3 +261,13 @@ def test_a_wide_matrix_has_intervals_and_draws_too():
     assert np.array_equal(first != second, np.isnan(holed))
     truth = full[lines.row, lines.field]
     assert 0.8 < ((lines.lower <= truth) & (truth <= lines.upper)).mean() < 0.97
+
+
+def test_the_order_of_the_rows_is_no_time_just_because_groups_differ():
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        regions = random.integers(6, size=150)
+        numbers = (regions + random.normal(size=150))[:, None] + random.normal(0, 0.5, (150, 3))
+        frame = pd.DataFrame(numbers, columns=list("abc")).assign(region=[f"r{k}" for k in regions])
+
+        assert "time" not in Schema.of(frame, "auto", "auto", []).sources()

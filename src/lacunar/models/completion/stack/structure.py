@@ -54,18 +54,32 @@ class Likeness:
 
     def __call__(self, group: Key, time: Key | None, ignored: Sequence[int] = ()) -> float:
         """Return the mean information that a field gains, in nats. Chance counts as none."""
-        times = np.zeros(len(self._order)) if time is None else time.values[self._order]
-        timeline, order = Timeline.sort(group.values[self._order], times)
-        rows, later = self._order[order], timeline.follows
-        distances, counts = self._distances(rows[later], rows[later - 1])
-        ratios = np.where(self._chance > 0, distances / (self._chance + 1e-300), 1)
+        gains, share = self._gains(group, time, ignored, self._chance)
+        return float(gains * np.sqrt(share))
+
+    def is_timed(self, group: Key, time: Key, ignored: Sequence[int]) -> bool:
+        """Say whether neighbours in time are clearly more alike than any two rows of a group."""
+        return self._gains(group, time, ignored, self._neighbours(group, None)[0])[0] > 0
+
+    def _gains(
+        self, group: Key, time: Key | None, ignored: Sequence[int], chance: Floats
+    ) -> tuple[float, float]:
+        """Return the mean gain over the `chance` distances, and the share of rows that follow."""
+        distances, counts, share = self._neighbours(group, time)
+        ratios = np.where(chance > 0, distances / (chance + 1e-300), 1)
         is_evident = (1 - ratios) * np.sqrt(counts) > _SIGNIFICANT
         gains = np.where(is_evident, -np.log(np.maximum(ratios, _LEAST_RATIO)) / 2, 0)
         # Numbers are the better witnesses: a category may merely be another name for the groups.
         is_heard = ~np.isin(np.arange(len(gains)), ignored)
         is_heard &= ~self._is_category | self._is_category[is_heard].all()
         gains[[*group.fields, *(time.fields if time else ())]] = 0
-        return float(gains @ is_heard / max(is_heard.sum(), 1) * np.sqrt(len(later) / len(rows)))
+        return float(gains @ is_heard / max(is_heard.sum(), 1)), share
+
+    def _neighbours(self, group: Key, time: Key | None) -> tuple[Floats, Offsets, float]:
+        times = np.zeros(len(self._order)) if time is None else time.values[self._order]
+        timeline, order = Timeline.sort(group.values[self._order], times)
+        rows, later = self._order[order], timeline.follows
+        return *self._distances(rows[later], rows[later - 1]), len(later) / len(rows)
 
     def _distances(self, rows: Offsets, others: Offsets) -> tuple[Floats, Offsets]:
         spaced = slice(None, None, len(rows) // _MOST_PAIRS + 1)
@@ -95,7 +109,10 @@ def choose(
     for (k, time), (i, group) in product(enumerate(times), enumerate(groups)):
         if not set(group.fields) & set(time.fields):
             evidence = likeness(group, time, ignored)
-            if evidence > best * _PREFERENCE + _MARGIN:
+            # Within good groups any order looks like time, and by chance some look better.
+            if evidence > best * _PREFERENCE + _MARGIN and (
+                needs_time or is_panel(group, time) or likeness.is_timed(group, time, ignored)
+            ):
                 best, g, t = evidence, i, k
     alone = [likeness(group, None, ignored) for group in groups]
     if (
