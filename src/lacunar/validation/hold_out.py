@@ -37,7 +37,7 @@ class HoldOut:
     def asked(self) -> Indices:
         """The rows that have training cells, and whose test cells are here if they have any."""
         known = np.flatnonzero(self.train.counts).astype(np.int32)
-        return known if self.sample is None else np.intersect1d(known, self.sample)
+        return known if self.sample is None else known[np.isin(known, self.sample)]
 
     @cached_property
     def rows(self) -> Indices:

@@ -87,6 +87,18 @@ def test_the_walk_matches_numpy():
     assert np.count_nonzero(kept, axis=1).max() == 5
 
 
+def test_a_low_beta_weighs_the_neighbours_of_the_usual_one():
+    plain, usual = (
+        spread(lc.RP3beta(beta=beta, max_neighbors=5).fit(purchases()).weights_)
+        for beta in (0, 0.3)
+    )
+    whole = spread(lc.RP3beta(beta=0).fit(purchases()).weights_)
+    buyers = (lc.read(purchases()).to_scipy().toarray() > 0).sum(axis=0)
+
+    np.testing.assert_allclose(plain, usual * buyers**0.3, rtol=1e-5)
+    np.testing.assert_allclose(plain, whole * (usual > 0), rtol=1e-5)
+
+
 def test_pruned_ease_keeps_each_items_largest_weights():
     exact = lc.EASE(penalty=5, method="items").fit(purchases())
     weights = exact.by_items_.weights

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lacunar.compute.kernel import Floats, Indices, inlined, kernel
+from lacunar.runtime.threads import parallel_map, spans
 
 EMPTY = np.iinfo(np.int32).max
 """The index of a place that nothing has taken."""
@@ -39,6 +40,16 @@ class Top(NamedTuple):
         scores = np.hstack([self.scores, later.scores])
         best = np.argsort(-scores, axis=1, kind="stable")[:, : self.n]
         return Top(np.take_along_axis(indices, best, 1), np.take_along_axis(scores, best, 1))
+
+    def sort_by_index(self) -> None:
+        """Reorder each list in place, as a row of cells must be."""
+
+        def sort(rows: slice) -> None:
+            order = np.argsort(self.indices[rows])
+            for side in self.part(rows):
+                side[:] = np.take_along_axis(side, order, 1)
+
+        parallel_map(sort, spans(len(self.indices), (1 << 16) // max(self.n, 1)))
 
     @classmethod
     def stacked(cls, parts: Sequence["Top"]) -> "Top":

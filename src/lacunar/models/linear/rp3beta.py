@@ -45,7 +45,8 @@ class RP3beta(FadingLinearModel):
     beta
         How far popular items are held back. "auto" chooses by nDCG@10 on held-out cells.
     max_neighbors
-        How many of the largest weights from each item are kept.
+        How many of the largest weights from each item are kept. They are chosen with a β of at
+        least 0.3, or bestsellers would take every item's places.
     """
 
     alpha: NonNegative = 0.6
@@ -76,8 +77,8 @@ class RP3beta(FadingLinearModel):
         size = 24 * n_items * min(self.max_neighbors, n_items)
         require_memory(size, f"RP3beta over {n_items:,} items", "Lower max_neighbors.")
         self.beta_ = self._choose(cells) if self.beta == "auto" else self.beta
-        by_target = Cells(*self._walk(cells, self.beta_).T.arrays, n_items)
-        self.weights_ = Cells(*by_target.T.arrays, n_items)  # Transposing twice sorts each row.
+        strict = max(self.beta_, _USUAL_BETA)
+        self.weights_ = _eased(self._walk(cells, strict), _totals(cells.T), strict - self.beta_)
 
     def _choose(self, cells: Cells) -> float:
         """Try each β on the neighbours that the usual one gives."""
@@ -88,15 +89,14 @@ class RP3beta(FadingLinearModel):
         histories, floor = fold.train.take(fold.rows), Floor.of(np.zeros(cells.shape[1]))
 
         def ndcg(setting: tuple[float, ...]) -> float:
-            factors = (totals ** (_USUAL_BETA - setting[0])).astype(np.float32)
-            weights = usual.apply(lambda values: values * factors[usual.indices])
+            weights = _eased(usual, totals, _USUAL_BETA - setting[0])
             return fold.ndcg(partial(best_of_product, histories, weights, floor))
 
         betas = Axis([k / 10 for k in range(10)], round(10 * _USUAL_BETA))
         return float(Search(ndcg).climb(betas, min_gain=NDCG_GAIN)[0])
 
     def _walk(self, cells: Cells, beta: float) -> Cells:
-        """Return W, with each row's largest weight first."""
+        """Return W."""
         (n_users, n_items), of_items = cells.shape, _totals(cells.T)
         users = margin(n_users, factor=_totals(cells) ** -self.alpha)
         sources, targets = (margin(n_items, factor=of_items**-p) for p in (self.alpha, beta))
@@ -105,6 +105,7 @@ class RP3beta(FadingLinearModel):
         itself, kept = Cells.identity(n_items), min(self.max_neighbors, n_items)
         floor = Floor(np.zeros(n_items, np.float32), np.empty(0, np.int32))
         top = best_of_product(back, onward, floor, kept, itself, np.ones(n_items, np.bool_))
+        top.sort_by_index()
         return as_cells(top, n_items)
 
     @property
@@ -114,6 +115,14 @@ class RP3beta(FadingLinearModel):
 
     def _is_coherent(self) -> bool:
         return super()._is_coherent() and self.weights_.shape[0] == self.n_fitted_items_
+
+
+def _eased(weights: Cells, totals: Floats, by: float) -> Cells:
+    """Return the weights that the same neighbours have under a β that is lower `by` so much."""
+    if not by:
+        return weights
+    values = weights.values * (totals**by).astype(np.float32)[weights.indices]
+    return Cells(weights.indptr, weights.indices, values, weights.shape[1])
 
 
 def _totals(cells: Cells) -> Floats:

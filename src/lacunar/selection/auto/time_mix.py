@@ -221,9 +221,7 @@ class TimeMix(Recommender):
 
     def _judged(self, fold: HoldOut) -> Indices:
         """Return the users who have a history before the cut, and took something after it."""
-        return np.intersect1d(np.flatnonzero(self._taken(fold.test).counts), fold.asked).astype(
-            np.int32
-        )
+        return fold.asked[self._taken(fold.test).counts[fold.asked] > 0]
 
     def _taken(self, test: Cells) -> Cells:
         taken = test.where(lambda values: is_interaction(values, self.liked_))
