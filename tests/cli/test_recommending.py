@@ -4,8 +4,10 @@ import os
 import pty
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from samples import star_ratings
@@ -234,6 +236,27 @@ def test_a_terminal_gets_a_table_and_progress_bars():
     assert process.wait() == 0
     assert "────" in shown.decode()
     assert b"ImplicitALS" in shown
+
+
+def test_cached_kernels_need_neither_the_compiler_nor_scipy_s_linear_algebra(tmp_path):
+    """SciPy's BLAS is still held to one thread, in case a later step imports it."""
+    ratings = np.random.default_rng(0).choice([np.nan, 1, 5], (40, 40))
+    lc.BayesianMF(max_iter=4).fit(ratings).save(tmp_path / "m")
+    script = """
+import sys, lacunar, threadpoolctl
+from lacunar.runtime.threads import using_threads
+lacunar.load("m").recommend(0)
+print({"scipy.linalg", "numba.np.arraymath"} & set(sys.modules))
+with using_threads():
+    import scipy.linalg
+    pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    print({pool["num_threads"] for pool in pools} - {1})
+"""
+    run = partial(subprocess.check_output, [sys.executable, "-c", script], cwd=tmp_path, text=True)
+
+    run()  # It may compile.
+
+    assert run().split() == ["set()", "set()"]
 
 
 def test_help_imports_nothing_heavy():

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Offsets = NDArray[np.int64]
@@ -30,7 +31,7 @@ _OPTIONS = {
 
 
 def _source(entry: Traversable) -> bytes:
-    if entry.is_dir():
+    if entry.is_dir() and entry.name != "__pycache__":
         return b"".join(map(_source, sorted(entry.iterdir(), key=lambda child: child.name)))
     return entry.read_bytes() if entry.name.endswith(".py") else b""
 
@@ -44,8 +45,10 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's cache, in which a failure to read or to write costs only a compilation."""
 
     def load_overload(self, types: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler. Compiled code needs only its allocator.
+        rtsys.initialize(context)
         with self._emptied_on_failure():
-            found = super().load_overload(types, context)
+            found = self._load_overload(types, context)
             # Two processes that save at once can leave one's code under the other's signature.
             if found is not None and tuple(found.signature.args) != tuple(types):
                 raise LookupError("The cached code is for other types.")

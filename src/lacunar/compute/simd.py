@@ -108,6 +108,13 @@ def lanes(_: Any, array: Any) -> Any:
 
 
 @_intrinsic
+def epsilon(_: Any, array: Any) -> Any:
+    """Return `np.finfo(array.dtype).eps`. A kernel that called that would import SciPy to load."""
+    value = np.finfo(array.dtype.name).eps
+    return array.dtype(array), lambda context, *_: context.get_constant(array.dtype, float(value))
+
+
+@_intrinsic
 def at(_: Any, array: Any, position: Any) -> Any:
     """Return one element, without the test for a negative position that indexing makes."""
 

@@ -8,7 +8,7 @@ from lacunar.compute.kernel import Floats
 from lacunar.compute.linalg.operator import SparsePlusLowRank, sparse_product
 from lacunar.compute.linalg.svd import truncated_svd
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.compute.sparse.margins import scaled
 from lacunar.estimator.state import shaped
 
 # Chosen on validation splits of the tables of ratings in the benchmark `model-choice`.
@@ -35,8 +35,7 @@ class Evidence:
         # Without these additions, a few users who share a few rare items would take each axis.
         rows = (by_user + by_user.mean()) ** -0.5
         columns = (by_item + _TAIL * (by_item @ by_item) / total) ** -0.5
-        sides = (margin(len(side), factor=side) for side in (rows, columns))
-        cells = standardised(rated.apply(np.ones_like), next(sides), next(sides), np.float32)
+        cells = scaled(rated.apply(np.ones_like), rows, columns, np.float32)
         left, right = by_user * rows / total, by_item * columns
         residuals = SparsePlusLowRank(cells, -left[:, None], right[:, None])
         _, values, vectors = truncated_svd(residuals, _RANK, tol=0.02, dtype=np.float32, seed=seed)

@@ -4,6 +4,7 @@ Work is cut into pieces by the data alone, and BLAS runs on one thread inside ea
 A result therefore never depends on the number of threads.
 """
 
+import ctypes
 import os
 import sys
 import threading
@@ -12,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -140,8 +143,11 @@ class _SingleThreadedBlas:
 
 @cache
 def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy has its own BLAS, found only once it is loaded.
+    import scipy
 
+    # SciPy has its own BLAS, found only once it is loaded. Importing `scipy.linalg` takes 0.2 s.
+    linked = PathFinder.find_spec("cython_blas", [str(Path(scipy.__path__[0], "linalg"))])
+    ctypes.CDLL(linked and linked.origin)
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

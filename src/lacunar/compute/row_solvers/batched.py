@@ -8,7 +8,7 @@ row and its shocks as one more column. Lanes never mix, so an unused one may hol
 import numpy as np
 
 from lacunar.compute.kernel import Floats, inlined, kernel
-from lacunar.compute.simd import at, at_least, lanes, load, root, store
+from lacunar.compute.simd import at, at_least, epsilon, lanes, load, root, store
 
 SPARE_ROWS = 4
 """`systems` is `size + SPARE_ROWS` by `size + 1` by lanes, since rows are taken four at a time."""
@@ -39,7 +39,7 @@ def solve_systems(systems: Floats) -> None:
     step = (size + 1) * n_lanes
     for j in range(size):  # The row of b becomes L⁻¹ b on the way, and the diagonal its inverse.
         own, column = j * step, j * n_lanes
-        inverse = least = 4 * np.finfo(systems.dtype).eps * load(systems, own + column)
+        inverse = least = 4 * epsilon(systems) * load(systems, own + column)
         for p in range(own, (size + 1) * step, 4 * step):
             q, r, s = p + step, p + 2 * step, p + 3 * step
             a, b = load(systems, p + column), load(systems, q + column)

@@ -9,7 +9,7 @@ import numpy as np
 from lacunar.compute import simd
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.row_solvers.nonnegative import ALS, PG, ROWS_AT_ONCE, Shared
-from lacunar.compute.simd import at, four, lane, lanes, load, store, total, zeros
+from lacunar.compute.simd import at, epsilon, four, lane, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.runtime.threads import parallel_map, spans
 
@@ -175,7 +175,7 @@ def _descend(
             move[a] = x[a]
         _combine(lines, n, rank, move, (rank + 1) * n, floor)
 
-        rounding = mass * (64 * np.finfo(x.dtype).eps) ** 1.5
+        rounding = mass * (64 * epsilon(x)) ** 1.5
         for _ in range(_MOST_PASSES if solver == ALS else _GRADIENT_STEPS if solver == PG else 1):
             if solver == PG:
                 more = _follow_gradient(

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, inlined, kernel
-from lacunar.compute.simd import HAS_WIDE_REGISTERS, at, lanes, load, prefetch, store, total, zeros
+from lacunar.compute.simd import (
+    HAS_WIDE_REGISTERS,
+    at,
+    epsilon,
+    lanes,
+    load,
+    prefetch,
+    store,
+    total,
+    zeros,
+)
 
 BATCH = 64
 """How many cells `add_cells` gathers at a time, and so the rows of its scratch array."""
@@ -103,7 +113,7 @@ def factorise(matrix: Floats, size: int, inverses: Floats) -> None:
             if f == first:
                 store(matrix, j * width + f, even + odd)
                 pivot = at(matrix, j * width + j)
-                is_sound = pivot > 4 * np.finfo(matrix.dtype).eps * before
+                is_sound = pivot > 4 * epsilon(matrix) * before
                 inverse = inverses[j] = 1 / np.sqrt(pivot) if is_sound else 0.0
             store(matrix, j * width + f, (even + odd) * inverse)
 

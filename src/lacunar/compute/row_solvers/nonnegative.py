@@ -11,7 +11,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Floats, Indices, Offsets, inlined, kernel
 from lacunar.compute.row_solvers.gram import BATCH, add_cells, factorise, solve_lower, solve_upper
-from lacunar.compute.simd import at, at_least, lanes, load, store, total, zeros
+from lacunar.compute.simd import at, at_least, epsilon, lanes, load, store, total, zeros
 from lacunar.compute.sparse.cells import Cells, PerRow, Written
 from lacunar.runtime.threads import parallel_map, spans
 
@@ -202,7 +202,7 @@ def _step(
         for _ in range(_GRADIENT_STEPS):
             gain += _follow_gradient(x, slope, gram, n_free, work[1], work[2])
         return gain
-    rounding = size * (8 * np.finfo(x.dtype).eps) ** 2
+    rounding = size * (8 * epsilon(x)) ** 2
     for attempt in range(_OWN_PASSES if solver == CD else 3 * n_free + 10):
         more = _pass_over_coordinates(x, slope, gram, n_free)
         gain += more
@@ -231,7 +231,7 @@ def _solve_on_support(
 ) -> float:
     """Take Newton steps on the positive entries, dropping each that reaches 0 (Lawson, Hanson)."""
     inverses, target, half, move = work[1], work[2], work[3], work[4]
-    damping, gain = 1 + 16 * np.finfo(x.dtype).eps, 0.0  # G may be singular.
+    damping, gain = 1 + 16 * epsilon(x), 0.0  # G may be singular.
     for _ in range(n_free):
         size = 0
         for a in range(n_free):

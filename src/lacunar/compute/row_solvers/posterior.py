@@ -149,7 +149,10 @@ def _solve_rows(
     spread: float,
     out: Floats,
 ) -> None:
-    """Draw follows draw, so that each stays in the cache. A lone row fills the lanes with them."""
+    """Draw follows draw, so that each stays in the cache. A lone row fills the lanes with them.
+
+    A row's shocks are the `quantiles` that it `picks`. With no picks, it gets its mean.
+    """
     n_rows, n_draws, width = out.shape
     n_lanes, work = lanes(out), np.empty((width + BATCH, width), out.dtype)
     systems = np.zeros((size + SPARE_ROWS, size + 1, n_lanes), out.dtype)

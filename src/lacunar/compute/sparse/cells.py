@@ -205,8 +205,6 @@ class Cells:
 
     def reblocked(self, *, row_cost: int = _ROW_COST, smallest: int = _SMALLEST_BLOCK) -> "Cells":
         """Return the same cells in other blocks: for a task whose rows are dear, or cells cheap."""
-        if not self.is_local:
-            return self
         cells = Cells(*self.arrays, self.shape[1], times=self._times)
         cells._blocks = self._even_blocks(row_cost, smallest)
         return cells

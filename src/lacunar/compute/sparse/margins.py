@@ -20,6 +20,18 @@ def standardised(cells: Cells, rows: Floats, columns: Floats, dtype: DTypeLike) 
     return cells.map(_standardise, rows, columns, dtype=dtype)
 
 
+def scaled(
+    cells: Cells,
+    rows: Floats | float = 1.0,
+    columns: Floats | float = 1.0,
+    dtype: DTypeLike | None = None,
+) -> Cells:
+    """Return `value * row factor * column factor` for each cell, in its precision or `dtype`."""
+    n_rows, n_columns = cells.shape
+    margins = margin(n_rows, factor=rows), margin(n_columns, factor=columns)
+    return standardised(cells, *margins, cells.dtype if dtype is None else dtype)
+
+
 def in_units(cells: Cells, origin: float, unit: float) -> Cells:
     """Return `(value - origin) / unit` for each cell, in float32."""
     return cells.apply(lambda values: ((values - np.float64(origin)) / unit).astype(np.float32))

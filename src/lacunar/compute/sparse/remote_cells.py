@@ -18,6 +18,10 @@ class RemoteCells(Cells):
         """Raise the error."""
         raise NotImplementedError
 
+    def reblocked(self, **sizes: int) -> Cells:
+        """Return the cells as they are: their blocks are not ours to cut."""
+        return self
+
     def __getattr__(self, name: str) -> Any:
         if name in ("indptr", "indices", "values"):
             self.refuse()

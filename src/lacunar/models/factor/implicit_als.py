@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -49,6 +49,21 @@ class _Weights:
         weight = cells.shape[1] + self.confidence * cells.counts
         ridge: Floats = self.penalty * (weight / math.sqrt(math.prod(self.shape))) ** self.exponent
         return ridge
+
+
+class _Swept(NamedTuple):
+    """The cells, and those that a sweep visits: if many rows and columns are empty, not those."""
+
+    whole: Cells
+    visited: Cells
+    used: tuple[Flags, Flags] | None
+
+    @classmethod
+    def of(cls, cells: Cells) -> "_Swept":
+        used = cells.counts > 0, cells.T.counts > 0
+        if cells.is_local and 0 < used[0].sum() + used[1].sum() < 0.8 * sum(cells.shape):
+            return cls(cells, cells.restricted(*used), used)
+        return cls(cells, cells, None)
 
 
 @estimator
@@ -126,7 +141,7 @@ class ImplicitALS(FactorModel, Fading):
         weights = self._choose_weights(cells, factors, random)
         self.penalty_, self.confidence_ = weights.penalty, weights.confidence
 
-        factors, stop = _alternate(cells, weights, factors, self.max_iter, self.tol)
+        factors, stop = _alternate(_Swept.of(cells), weights, factors, self.max_iter, self.tol)
         stop.warn_if_short(self.tol)
         self.n_iter_ = stop.n_iter
         # A user's factors end exactly as those that the same history would be given.
@@ -151,10 +166,11 @@ class ImplicitALS(FactorModel, Fading):
         if not (folds := FOR_LISTS.folds(sample, random)):
             return on_table(1.5**-2, 1)  # Err low: the usual penalty can erase a tiny table.
         (fold,) = folds
-        warm = _alternate(fold.train, on_sample(1, 1), start, 4, 0.0)[0]
+        train = _Swept.of(fold.train)
+        warm = _alternate(train, on_sample(1, 1), start, 4, 0.0)[0]
 
         def ndcg(multiples: tuple[float, ...]) -> float:
-            rows, columns = _alternate(fold.train, on_sample(*multiples), warm, 3, 0.0)[0]
+            rows, columns = _alternate(train, on_sample(*multiples), warm, 3, 0.0)[0]
             items = ItemIndex(columns, np.zeros(len(columns)), 1.0)
             return fold.ndcg(partial(items.top, rows[fold.rows]))
 
@@ -248,12 +264,13 @@ def _diagonalised(
 
 
 def _alternate(
-    cells: Cells, weights: _Weights, factors: Factors, max_iter: int, tol: float
+    swept: _Swept, weights: _Weights, factors: Factors, max_iter: int, tol: float
 ) -> tuple[Factors, Stop]:
     """Sweep both sides, and diagonalise before each."""
-    ridges, used = [weights.ridge(side) for side in (cells, cells.T)], _worth_sweeping(cells)
+    whole, cells, used = swept
+    ridges = [weights.ridge(side) for side in (whole, whole.T)]
     if used:
-        cells, ridges = cells.restricted(*used), list(map(np.extract, used, ridges))
+        ridges = list(map(np.extract, used, ridges))
         factors = Factors(*(padded(own[kept]) for own, kept in zip(factors, used, strict=True)))
     squares = None
 
@@ -268,13 +285,6 @@ def _alternate(
 
     stop = converge(sweep, "ImplicitALS", max_iter, tol)
     return (Factors(*map(_among_zeros, factors, used)) if used else factors), stop
-
-
-def _worth_sweeping(cells: Cells) -> tuple[Flags, Flags] | None:
-    """Flag the rows and columns that have a cell, if many have none. Their factors are 0."""
-    rows, columns = cells.counts > 0, cells.T.counts > 0
-    is_worthwhile = 0 < rows.sum() + columns.sum() < 0.8 * sum(cells.shape)
-    return (rows, columns) if is_worthwhile and cells.is_local else None
 
 
 def _among_zeros(factors: Floats, places: Flags) -> Floats:

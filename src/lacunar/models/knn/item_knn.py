@@ -11,6 +11,7 @@ from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.knn_scoring import as_cells, vote_of_items, vote_on_pairs
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import scaled
 from lacunar.data.interactions import interactions, without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
@@ -171,6 +172,5 @@ class ItemKNN(Neighbourhood):
 
     @cached_property
     def _as_product(self) -> tuple[Cells, Floor]:
-        weights, factors = self._listed_by, self.centring_.column_spreads.astype(np.float32)
-        scaled = weights.apply(lambda values: values * factors[weights.indices])
-        return scaled, Floor.of(self.centring_.columns)
+        weights = scaled(self._listed_by, columns=self.centring_.column_spreads)
+        return weights, Floor.of(self.centring_.columns)

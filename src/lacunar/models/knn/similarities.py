@@ -11,7 +11,7 @@ from lacunar.compute.ranking.cooccurrence import Cooccurrence, Form, Queries
 from lacunar.compute.ranking.heap import EMPTY, Top
 from lacunar.compute.ranking.symmetric_knn import is_worth_mirroring, nearest_each_other
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, row_moments, standardised
+from lacunar.compute.sparse.margins import margin, row_moments, scaled
 
 Name = Literal["pearson", "spearman", "cosine", "centered-cosine", "conditional", "jaccard", "bm25"]
 CENTRED = ("pearson", "centered-cosine")
@@ -95,8 +95,7 @@ class Similarity:
                 length = _moments(cells)[0] / (_moments(self.entities)[0].mean() or 1)
                 half = _K1 * (1 - _B + _B * length)
                 saturated = cells.rewrite(lambda block, rows: _saturated(block, half[rows]))
-                margins = margin(cells.shape[0]), margin(len(rarity), factor=rarity)
-                return standardised(saturated, *margins, dtype)
+                return scaled(saturated, columns=rarity, dtype=dtype)
 
     def _scales(self, weights: Cells, exponent: float) -> Floats:
         """`exponent` is the power of its popularity by which "conditional" divides this side."""

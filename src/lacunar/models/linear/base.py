@@ -11,6 +11,7 @@ from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product, product_among
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import scaled
 from lacunar.compute.sparse.weighted_rows import add_sparse_rows, dense_column
 from lacunar.data.interactions import interactions
 from lacunar.data.table import Table
@@ -86,8 +87,7 @@ class LinearModel(Recommender):
 
     def tilted(self, factors: Floats) -> Ranker:
         """Return how a sparse model ranks if each item's score is multiplied by its factor."""
-        weights, factors = self._sparse, factors.astype(np.float32)
-        return partial(self._top_by, weights.apply(lambda own: own * factors[weights.indices]))
+        return partial(self._top_by, scaled(self._sparse, columns=factors[: self.n_fitted_items_]))
 
     def _top_by(self, weights: Cells, users: Users, n: int, hidden: Cells, allowed: Flags) -> Top:
         liked = self._liked(users.histories)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Indices, Offsets
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.compute.sparse.margins import scaled
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.state import learned
@@ -48,8 +48,7 @@ class _Setting(NamedTuple):
             return cells
         rows = _relative(cells.counts, -self.user_exponent) ** 0.5
         columns = _relative(cells.T.counts, self.frequency_exponent) ** -0.5
-        by_row, by_column = (margin(len(side), factor=side) for side in (rows, columns))
-        return standardised(cells, by_row, by_column, np.float32)
+        return scaled(cells, rows, columns, np.float32)
 
     def scales(self, cells: Cells) -> Floats:
         """Return the s for which `W[i, j] s[j] / s[i]` are the weights on the table of ones."""
@@ -280,10 +279,8 @@ def _usual_penalty(cells: Cells) -> float:
 def _trimmed(cells: Cells) -> tuple[Cells, Indices]:
     """Return the cells without empty rows and columns, and the columns that are left."""
     is_used = cells.column_counts() > 0
-    indptr = cells.indptr[np.append(True, cells.counts > 0)]
-    positions = np.cumsum(is_used, dtype=np.int32) - 1
-    used = np.flatnonzero(is_used).astype(np.int32)
-    return Cells(indptr, positions[cells.indices], cells.values, len(used)), used
+    trimmed = cells.without_times().restricted(cells.counts > 0, is_used)
+    return trimmed, np.flatnonzero(is_used).astype(np.int32)
 
 
 def _relative(counts: Offsets, exponent: float) -> Floats:

@@ -14,6 +14,7 @@ from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.heap import Top
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import scaled
 from lacunar.compute.sparse.weighted_rows import (
     add_dense_rows,
     add_sparse_rows,
@@ -112,9 +113,7 @@ class ByUsers:
     @cached_property
     def _outward(self) -> Cells:
         """Xᵀ / (1 - leverages)."""
-        by_item = self.cells.T
-        values = by_item.values / (1 - self.leverages).repeat(by_item.counts)
-        return Cells(by_item.indptr, by_item.indices, values, by_item.shape[1])
+        return scaled(self.cells.T, rows=1 / (1 - self.leverages))
 
 
 @dataclass(frozen=True)

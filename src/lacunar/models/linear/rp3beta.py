@@ -11,7 +11,7 @@ from lacunar.compute.linalg.operator import sparse_product
 from lacunar.compute.ranking.knn_scoring import as_cells
 from lacunar.compute.ranking.sparse_product import Floor, best_of_product
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.compute.sparse.margins import scaled
 from lacunar.data.interactions import without_robots
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
@@ -78,18 +78,18 @@ class RP3beta(FadingLinearModel):
         require_memory(size, f"RP3beta over {n_items:,} items", "Lower max_neighbors.")
         self.beta_ = self._choose(cells) if self.beta == "auto" else self.beta
         strict = max(self.beta_, _USUAL_BETA)
-        self.weights_ = _eased(self._walk(cells, strict), _totals(cells.T), strict - self.beta_)
+        self.weights_ = _eased(self._walk(cells, strict), cells, strict - self.beta_)
 
     def _choose(self, cells: Cells) -> float:
         """Try each β on the neighbours that the usual one gives."""
         if not (folds := _POLICY.folds(cells, np.random.default_rng(self.random_state))):
             return _USUAL_BETA
         (fold,) = folds
-        usual, totals = self._walk(fold.train, _USUAL_BETA), _totals(fold.train.T)
+        usual = self._walk(fold.train, _USUAL_BETA)
         histories, floor = fold.train.take(fold.rows), Floor.of(np.zeros(cells.shape[1]))
 
         def ndcg(setting: tuple[float, ...]) -> float:
-            weights = _eased(usual, totals, _USUAL_BETA - setting[0])
+            weights = _eased(usual, fold.train, _USUAL_BETA - setting[0])
             return fold.ndcg(partial(best_of_product, histories, weights, floor))
 
         betas = Axis([k / 10 for k in range(10)], round(10 * _USUAL_BETA))
@@ -97,11 +97,9 @@ class RP3beta(FadingLinearModel):
 
     def _walk(self, cells: Cells, beta: float) -> Cells:
         """Return W."""
-        (n_users, n_items), of_items = cells.shape, _totals(cells.T)
-        users = margin(n_users, factor=_totals(cells) ** -self.alpha)
-        sources, targets = (margin(n_items, factor=of_items**-p) for p in (self.alpha, beta))
-        back = standardised(cells.T, sources, margin(n_users), np.float32)
-        onward = standardised(cells, users, targets, np.float32)
+        n_items, of_users, of_items = cells.shape[1], _totals(cells), _totals(cells.T)
+        back = scaled(cells.T, of_items**-self.alpha, dtype=np.float32)
+        onward = scaled(cells, of_users**-self.alpha, of_items**-beta, np.float32)
         itself, kept = Cells.identity(n_items), min(self.max_neighbors, n_items)
         floor = Floor(np.zeros(n_items, np.float32), np.empty(0, np.int32))
         top = best_of_product(back, onward, floor, kept, itself, np.ones(n_items, np.bool_))
@@ -117,12 +115,11 @@ class RP3beta(FadingLinearModel):
         return super()._is_coherent() and self.weights_.shape[0] == self.n_fitted_items_
 
 
-def _eased(weights: Cells, totals: Floats, by: float) -> Cells:
+def _eased(weights: Cells, cells: Cells, by: float) -> Cells:
     """Return the weights that the same neighbours have under a β that is lower `by` so much."""
     if not by:
         return weights
-    values = weights.values * (totals**by).astype(np.float32)[weights.indices]
-    return Cells(weights.indptr, weights.indices, values, weights.shape[1])
+    return Cells(*scaled(weights, columns=_totals(cells.T) ** by).arrays, weights.shape[1])
 
 
 def _totals(cells: Cells) -> Floats:

@@ -12,7 +12,7 @@ from lacunar.compute.linalg.svd import truncated_svd
 from lacunar.compute.ranking.cooccurrence import Cooccurrence, Queries
 from lacunar.compute.ranking.knn_scoring import as_cells
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, standardised
+from lacunar.compute.sparse.margins import scaled
 from lacunar.compute.sparse.weighted_rows import add_sparse_rows
 from lacunar.data.interactions import without_robots
 from lacunar.data.table import Table
@@ -42,8 +42,7 @@ class Spectrum:
     def of(cls, cells: Cells, rank: int, kept: int, seed: int) -> "Spectrum":
         """Decompose a table of ones."""
         n_items, counts = cells.shape[1], np.maximum(cells.T.counts, 1.0)
-        rows = margin(cells.shape[0], factor=np.maximum(cells.counts, 1.0) ** -0.5)
-        normalised = standardised(cells, rows, margin(n_items, factor=counts**-0.5), np.float32)
+        normalised = scaled(cells, np.maximum(cells.counts, 1.0) ** -0.5, counts**-0.5, np.float32)
         matrix = SparsePlusLowRank(normalised)
         _, values, vectors = truncated_svd(
             matrix, rank, tol=3e-3 if n_items > 500 else 1e-6, dtype=np.float32, seed=seed
@@ -53,9 +52,7 @@ class Spectrum:
         queries = Queries(normalised.T, np.ones(n_items), np.full(n_items, -1, np.int32))
         largest = Cooccurrence(normalised, counts**0.4).nearest(queries, min(kept, n_items))
         by_target = as_cells(largest, n_items).T
-        gram = standardised(
-            by_target, margin(n_items, factor=counts**-0.4), margin(n_items), np.float32
-        )
+        gram = scaled(by_target, counts**-0.4, dtype=np.float32)
         by_source = Cells(*Cells(*gram.arrays, n_items).T.arrays, n_items)
         return cls(
             by_source, np.ascontiguousarray(vectors[:, is_real]), values[is_real] ** 2, counts

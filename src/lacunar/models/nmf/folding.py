@@ -5,13 +5,14 @@ import numpy as np
 from lacunar.compute.kernel import Floats, Indices
 from lacunar.compute.simd import padded
 from lacunar.compute.sparse.cells import Cells
+from lacunar.compute.sparse.margins import scaled
 from lacunar.data.labels import UNKNOWN
 from lacunar.data.table import Table
 from lacunar.estimator.base import estimator
 from lacunar.estimator.rating_model import RatingFactors
 from lacunar.estimator.state import learned
 from lacunar.models.nmf.engine import Objective
-from lacunar.models.nmf.inputs import refuse_negative, with_scales
+from lacunar.models.nmf.inputs import refuse_negative
 from lacunar.models.nmf.parameters import Variant
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.target import Target
@@ -46,7 +47,7 @@ class NonNegativeFactors(Variant, RatingFactors):
         cells, used = histories.compacted()
         scales = self.column_scales_[used]
         other = self._smoothed(self.column_factors_[used]) * scales[:, None]
-        cells = cells if self.column_groups is None else with_scales(cells, scales, cells.dtype)
+        cells = cells if self.column_groups is None else scaled(cells, columns=scales)
         return self._regress(self.row_problem_, cells, other)
 
     def _fold_in_columns(self, columns: Indices, cells: Cells) -> None:

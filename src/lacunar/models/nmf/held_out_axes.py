@@ -13,7 +13,7 @@ from lacunar.compute.linalg import dense
 from lacunar.compute.linalg.operator import SparsePlusLowRank
 from lacunar.compute.linalg.svd import truncated_svd
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, row_moments, standardised
+from lacunar.compute.sparse.margins import margin, row_moments, scaled
 from lacunar.runtime.progress import track
 from lacunar.validation.hold_out import HoldOut, HoldOutPolicy
 
@@ -69,12 +69,10 @@ class HeldOutAxes:
 
 def _balanced(cells: Cells) -> Cells:
     """Scale rows and columns to about one length, but leave the nearly empty ones short."""
-    n_rows, n_columns = cells.shape
-    columns: Floats = np.ones(n_columns)
+    columns: Floats = np.ones(cells.shape[1])
     for _ in range(2):
         columns = _evening(cells.T, _evening(cells, columns))
-    rows = _evening(cells, columns)
-    return standardised(cells, margin(n_rows, 0, rows), margin(n_columns, 0, columns), np.float64)
+    return scaled(cells, _evening(cells, columns), columns, np.float64)
 
 
 def _evening(cells: Cells, scales: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from lacunar.compute.kernel import Floats
 from lacunar.compute.sparse.assemble import assemble
 from lacunar.compute.sparse.cells import Cells
-from lacunar.compute.sparse.margins import margin, row_moments, standardised
+from lacunar.compute.sparse.margins import margin, row_moments
 from lacunar.compute.sparse.pairs import ABSENT, locate
 from lacunar.data.kinds import as_kind, is_bare_sparse, sparse_as_counts
 from lacunar.data.labels import UNKNOWN
@@ -105,11 +105,6 @@ def group_scales(table: Table, names: Sequence[Any] | None, weight: float, loss:
     weights = np.where(groups == groups[0], 1, weight * sizes[0] / sizes)
     scales: Floats = weights ** (1 / power)
     return scales
-
-
-def with_scales(cells: Cells, scales: Floats, dtype: Any) -> Cells:
-    """Multiply each column by its scale."""
-    return standardised(cells, margin(cells.shape[0]), margin(len(scales), 0, scales), dtype)
 
 
 def with_weights(table: Table, source: Any) -> tuple[Cells, Cells]:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats
+from lacunar.compute.sparse.margins import scaled
 from lacunar.data.table import Table
 from lacunar.models.convergence import Factors
 from lacunar.models.nmf.diagnostics import stability
 from lacunar.models.nmf.engine import Fit, Objective
 from lacunar.models.nmf.held_out_axes import HeldOutAxes
-from lacunar.models.nmf.inputs import with_scales, with_weights
+from lacunar.models.nmf.inputs import with_weights
 from lacunar.models.nmf.parameters import Variant
 from lacunar.models.nmf.rank_selection import RANKS, HeldOutFits, warn_of_highest_rank
 from lacunar.models.nmf.starts import Starts
@@ -54,7 +55,7 @@ class Problem:
         is_rough = cells.size > _SMALL_TABLE and not 0 < self.tol < 1e-6
         dtype = np.float32 if is_ordinary and is_rough else np.float64
         is_grouped = variant.column_groups is not None
-        cells = with_scales(cells, scales, dtype) if is_grouped else cells.astype(dtype)
+        cells = scaled(cells, columns=scales, dtype=dtype) if is_grouped else cells.astype(dtype)
         self.target = Target.of(cells, has_zeros=has_zeros, weights=weighing)
         size = table.scale.mean or 1.0
         if not 1e-60 < size < 1e60:

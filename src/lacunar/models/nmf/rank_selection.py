@@ -8,7 +8,7 @@ import numpy as np
 
 from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.compute.simd import padded
-from lacunar.compute.sparse.margins import margin, row_moments, standardised
+from lacunar.compute.sparse.margins import margin, row_moments, scaled
 from lacunar.models.nmf.engine import Objective, Solver
 from lacunar.models.nmf.rows import RowProblem
 from lacunar.models.nmf.starts import Starts
@@ -146,6 +146,5 @@ def clip_row_norms(rows: Target) -> Target:
     cells, (n_rows, n_columns) = rows.cells, rows.shape
     lengths = np.sqrt(row_moments(cells, np.zeros(n_rows), margin(n_columns))[2])
     longest = _LONGEST * np.median(lengths[lengths > 0]) if lengths.any() else 1.0
-    factors = margin(n_rows, factor=longest / np.maximum(lengths, longest))
-    cells = standardised(cells, factors, margin(n_columns), cells.dtype)
+    cells = scaled(cells, longest / np.maximum(lengths, longest))
     return Target.of(cells, has_zeros=True, weights=rows.weights)

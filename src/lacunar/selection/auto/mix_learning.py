@@ -158,12 +158,12 @@ def learn_repeats(pool: Pool, mix: Mix, fades: Floats) -> Mix:
     return mix
 
 
-def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
+def calibrated(mix: Mix, outcome: Outcome, seed: int, *, keeps_repeats: bool = False) -> Mix:
     """Fit the logistic curve that makes scores log-odds, on users who may have taken nothing.
 
     It takes every pair that was taken, and a weighted sample of the others. The softmax weighs
     users alike, and can misjudge how likely repeats are beside new items, so they get a level of
-    their own. Those that are simply put first stay so.
+    their own, unless the mix `keeps_repeats` where they are.
     """
 
     def sample(span: slice) -> tuple[Floats, Floats]:
@@ -179,7 +179,7 @@ def calibrated(mix: Mix, outcome: Outcome, seed: int) -> Mix:
         others = ~is_taken[at] / chances[at].clip(1e-7, 1)
         signals = users.of_pairs(outcome.items, rows, places)[:, :N_ITEM_SIGNALS]
         is_repeat = np.zeros(sums.shape, np.bool_)
-        is_repeat[users.seen[:2]] = mix.seen is not MOST_FREQUENT
+        is_repeat[users.seen[:2]] = not keeps_repeats
         inputs = np.column_stack([sums[at], users.activities[rows], signals, is_repeat[at]])
         return inputs, np.column_stack([others, is_taken[at]])
 

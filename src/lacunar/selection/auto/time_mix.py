@@ -217,7 +217,7 @@ class TimeMix(Recommender):
         if test.loses_on_repeats:
             self.mix_ = replace(self.mix_, seen=MOST_FREQUENT)
         if horizon and (test.loses_on_new or test.loses_on_repeats):
-            self.mix_ = calibrated(self.mix_, everyone, seed)
+            self.mix_ = calibrated(self.mix_, everyone, seed, keeps_repeats=test.loses_on_repeats)
 
     def _judged(self, fold: HoldOut) -> Indices:
         """Return the users who have a history before the cut, and took something after it."""
