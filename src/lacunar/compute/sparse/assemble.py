@@ -41,15 +41,15 @@ def assemble(
     del order
     is_first = np.ones(len(rows), np.bool_)
     is_first[1:] = (columns[1:] != columns[:-1]) | (rows[1:] != rows[:-1])
+    indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
     occasions = None if times is None else Times(times)
     if not is_first.all():
         merge = partial(_merged, is_first, values, times, add)
         merged = np.concatenate(parallel_map(merge, _whole_cells(is_first)))
-        rows, columns = rows[is_first], columns[is_first]
-        if times is not None:
-            occasions = Times(times, values, np.flatnonzero(np.append(is_first, True)))
+        starts = np.flatnonzero(np.append(is_first, True))
+        indptr, columns = np.searchsorted(starts, indptr), _taken(columns, starts[:-1])
+        occasions = None if times is None else Times(times, values, starts)
         values = merged
-    indptr = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int64)
     return Cells(indptr, columns, values, shape[1], times=occasions)
 
 
@@ -123,7 +123,7 @@ def _sorted_at_once(
 def _taken(array: NDArray[Any], order: Offsets | None) -> NDArray[Any]:
     if order is None:
         return array.copy()
-    array, out = np.ascontiguousarray(array), np.empty(len(array), array.dtype)
+    array, out = np.ascontiguousarray(array), np.empty(len(order), array.dtype)
     pieces = spans(len(order), _PIECE)
     parallel_map(lambda piece: array.take(order[piece], out=out[piece], mode="clip"), pieces)
     return out
