@@ -3,8 +3,10 @@
 import os
 import random
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import httpx2
 import psutil
@@ -168,6 +170,24 @@ def test_what_one_worker_acknowledges_the_other_serves_at_once(shop, tmp_path):
     assert not any(map(is_running, last))
     assert [path.name for path in tmp_path.glob("*.db*")] == [log.name]
     assert files_that_hold("u001", tmp_path) == []
+
+
+def test_workers_are_renewed_in_time_only_once_they_have_stopped_sharing(shop, tmp_path):
+    (tmp_path / "hurry.py").write_text("import lacunar.server.workers as w; w.RENEW_SECONDS = 0.1")
+    path = os.pathsep.join([str(Path(lc.__file__).parents[1]), str(tmp_path)])
+    with (
+        serving(shop, *OPTIONS, PYTHONPATH=path, LACUNAR_PLUGINS="hurry") as server,
+        connect(server) as client,
+    ):
+        first = workers(server)
+        time.sleep(1)
+        assert workers(server) == first
+
+        ok(client.post("/events", json={"user": "newcomer", "item": "novelty"}))
+        eventually(lambda: ok(client.get("/ready")) and not any(map(is_running, first)))
+
+        assert ok(client.get("/users/newcomer"))["history"][0]["item"] == "novelty"
+        assert metrics(client)["lacunar_workers_replaced_total"] == 0
 
 
 def test_workers_do_not_outlive_their_parent(shop):

@@ -222,6 +222,12 @@ def test_a_model_and_its_lists_match_the_local_ones(tables, model, kind):
     assert len(spread.table_.cells.blocks.starts) == 2
 
 
+def test_nmf_chooses_the_rank_that_it_does_locally(tables):
+    local, spread = (lc.NMF(max_iter=2, tol=0).fit(table) for table in tables["counts"])
+
+    assert spread.n_components_ == local.n_components_ > 1
+
+
 @pytest.mark.parametrize(
     "analysis",
     [lc.CA(), lc.SparseCA(n_components=1, sparse="columns", n_nonzero_columns=5, start="leading")],
