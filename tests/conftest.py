@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -21,6 +22,9 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+# The libraries and the compiler make millions of lasting objects, which each collection would walk.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
