@@ -34,7 +34,7 @@ def test_titles(read_text, saved, titles):
     source = saved(titles, "titles") if isinstance(titles, str | bytes) else titles
     table = read_text(RATINGS, titles=source)
     assert table.titles.to_pylist() == ["Léon", "Up, up", None]
-    assert "no title for 1 column" in table.notes[-1]
+    assert "no title for 1 id" in table.notes[-1]
 
 
 def test_titles_of_other_items_are_refused(read_text, saved):

@@ -222,6 +222,26 @@ def test_every_command_takes_a_query(sqlite, command):
         assert run.status == 0, run.err
 
 
+def test_the_table_that_was_read_is_not_replaced_and_lists_can_be_fed_back(sqlite, command):
+    before, address = sqlite.run("select * from orders"), f"sqlite:///{sqlite.address}"
+    writing = "--model", "popular", "-n", 1, "-o", sqlite.address, "--if-exists", "replace"
+    sources = [f"{address}?table=orders"], [sqlite.address, "--query", 'SELECT * FROM "Orders"']
+
+    for source in sources:
+        assert (
+            "comes from the table"
+            in command("recommend", *source, *writing, "--table", "orders").err
+        )
+        assert command("recommend", *source, *writing, "--table", "picks").status == 0
+    denied = "--deny-pairs", f"{address}?table=picks"
+    later = command("recommend", *sources[0], "--model", "popular", *denied).frame
+
+    assert sqlite.run("select * from orders") == before
+    pairs = set(later[["user", "item"]].itertuples(index=False))
+    assert pairs
+    assert pairs.isdisjoint(sqlite.run('select "user", item from picks'))
+
+
 def test_lists_go_to_a_table_and_replace_it_only_when_told(shop, command):
     words = "recommend", shop.address, "--query", "select * from orders", "--model", "popular"
     to_table = *words, "-o", shop.address, "--table", "picks"

@@ -52,6 +52,22 @@ def test_silence_is_zero_alike_live_after_a_restart_and_in_the_log(
         np.testing.assert_allclose(live.moments_[:, :2], [[20, 0.05], [20, 0.5]])
 
 
+def test_a_log_says_when_its_first_window_closes_and_keeps_items_apart(start, path, wait):
+    log = path.with_suffix(".events.db")
+    with start(path, policy=lc.Thompson(["a", "b"])) as client:
+        for number in range(4):
+            choose(client, number)
+        click(client, 0)
+    with start(path) as client:
+        choose(client, "film", context="ann")
+        click(client, "film", 4)
+
+    with pytest.raises(lc.TableError, match=r"3 rounds of 4 may still .* closes in \d+ seconds"):
+        lc.read_log(log)
+    wait(600)
+    assert lc.read_log(log).rewards.tolist() == [1, 0, 0, 0]
+
+
 def test_rounds_that_are_still_open_do_not_flatter_the_log(start, path, wait):
     with start(path, policy=lc.Thompson(["a", "b"]), reward_window=5) as client:
         for number in range(8):

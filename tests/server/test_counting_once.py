@@ -118,6 +118,19 @@ def test_a_log_that_leaves_its_path_takes_nothing_and_loses_nothing(start, shop,
     assert logged(log) == ["first", "second"]
 
 
+def test_no_empty_log_is_begun_beside_a_rescued_one(start, shop, log):
+    with start(shop, policy=None) as client:
+        ok(client.delete("/users/u001"))
+        log.unlink()
+        assert buy(client, "first").status_code == 503
+
+    with pytest.raises(LogError, match="Give that copy the log's name"):
+        create_app(shop)
+    next(log.parent.glob("*.rescued-*.db")).rename(log)
+    with start(shop, policy=None) as client:
+        assert client.get("/users/u001").status_code == 404
+
+
 def test_a_log_that_is_put_back_is_used_again(start, shop, log):
     with start(shop) as client:
         moved = log.rename(log.with_name("moved.db"))

@@ -1,6 +1,7 @@
 """Rules in requests, standing rules, and changes of stock."""
 
 import pytest
+from samples import purchases
 from serving import eventually, ok
 
 import lacunar as lc
@@ -129,6 +130,42 @@ def test_a_mistake_is_refused_and_stores_nothing(start, shop, model):
 def test_a_mistaken_standing_rule_stops_the_start(shop, model, rule):
     with pytest.raises(lc.LacunarError, match=r"'colour'|'z'"):
         create_app(shop, policy=None, rules=lc.Rules.of(**rule))
+
+
+def test_a_fresh_export_cannot_leave_only_the_logged_attributes(start, shop, model, command):
+    log = shop.with_suffix(".events.db")
+    purchases()[:-3].to_csv("fresh.csv", index=False)
+    with start(shop, policy=None, rules=IN_STOCK) as client:
+        ok(stock(client, "i004", in_stock=True))
+        words = "fit", "fresh.csv", "--events", log, "--model", "popular", "-o", shop
+        assert "Kept the attributes of 40 items" in command(*words).err
+        eventually(lambda: ok(client.get("/health"))["model"] == "popular")
+        listed = items(client.get("/recommend?user=new&n=40"))
+
+        lc.fit_with_events(lc.BuyAgain(), log, purchases()).save(shop)
+        eventually(lambda: "have 'in_stock'" in str(ok(client.get("/health"))["problems"]))
+        assert items(client.get("/recommend?user=new&n=40")) == listed
+
+    assert set(listed) == {"i004", *(item for item, own in ITEMS.items() if own["in_stock"])}
+
+
+def test_new_items_and_new_titles_are_shown_found_and_kept_by_a_fit(start, shop):
+    def titles(client, query):
+        return [line["title"] for line in ok(client.get(f"/items?q={query}"))["items"]]
+
+    lc.load(shop).set_items({item: {"title": f"Tea {item}"} for item in ITEMS}).save(shop)
+    with start(shop, policy=None) as client:
+        assert titles(client, "gold") == []
+        ok(stock(client, "i001", title="Assam Gold"))
+        ok(stock(client, "N1", title="Golden mug"))
+        assert titles(client, "gold") == ["Assam Gold"]
+        ok(client.post("/events", json={"user": "ann", "item": "N1"}))
+        assert titles(client, "gold") == ["Assam Gold", "Golden mug"]
+        assert (titles(client, "n1"), titles(client, "i002")) == (["Golden mug"], ["Tea i002"])
+        assert items(client.get("/recommend?user=new&allow=Assam Gold")) == ["i001"]
+
+    refitted = lc.fit_with_events(lc.Popular(), shop.with_suffix(".events.db"), purchases())
+    assert refitted.recommend("new", allow=["N1"])["title"].tolist() == ["Golden mug"]
 
 
 def test_a_model_that_the_standing_rules_cannot_judge_is_not_swapped_in(start, shop, model):

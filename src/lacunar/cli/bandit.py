@@ -231,10 +231,12 @@ def evaluate(
                 refusals[""] = refusal
             else:
                 frames |= _difference_lines(pairs)
+    reasons = [f"{start}{reason}" for start, reason in refusals.items()]
     if not frames:
-        raise next(iter(refusals.values()))
-    for start, reason in refusals.items():
-        warn(f"{start}{reason}")
+        running.tell(f"The logged rounds earned {rounds.rewards.mean():.4g} on average.")
+        raise UnsupportedError(reasons[0])
+    for reason in reasons:
+        warn(reason)
     own = weighted_mean(rounds, np.ones(len(rounds)))
     frames = {"logged": pd.DataFrame([{"estimator": "mean", **own._asdict()}]), **frames}
     result = pd.concat(frames, names=["policy"]).reset_index("policy")
@@ -275,7 +277,10 @@ def apply_settings(policies: Sequence["Policy"], settings: dict[str, Any]) -> No
     """Give each setting to the policies that have such a parameter."""
     known = {name for policy in policies for name in policy.get_params()}
     for name in settings.keys() - known:
-        raise ParameterError(f"--set {name} applies to no policy here.{suggestion(name, known)}")
+        here = ", ".join(dict.fromkeys(type(policy).__name__ for policy in policies)) or "uniform"
+        raise ParameterError(
+            f"--set {name} applies to no policy here ({here}).{suggestion(name, known)}"
+        )
     for policy in policies:
         own = policy.get_params()
         policy.set_params(**{name: value for name, value in settings.items() if name in own})

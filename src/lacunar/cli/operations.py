@@ -35,7 +35,7 @@ def embed(
     n_components
         The number of factors, where the vectors imitate a mix of models. By default, 128.
     """
-    writing.check(source, reading.titles, modelling.items)
+    writing.check(source, reading, modelling.items)
     with modelling.working():
         model = modelling.obtain(source, reading, "lists")
         vectors = model.embeddings(side, n_components=n_components)

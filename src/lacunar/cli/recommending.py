@@ -1,11 +1,11 @@
 """The commands that fit a recommender and ask it questions."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
-from cyclopts.types import ExistingPath
 
 from lacunar.cli.modelling import Flag, ModelOptions, Repeated
 from lacunar.cli.output import check_destination
@@ -13,12 +13,23 @@ from lacunar.cli.reading import ReadOptions
 from lacunar.cli.rules import RuleOptions
 from lacunar.cli.table_output import TableOutputOptions
 from lacunar.data.notes import topic_of
-from lacunar.runtime.errors import ParameterError, counted, listed
+from lacunar.runtime.errors import LacunarError, ParameterError, counted, listed
 
 if TYPE_CHECKING:
+    from lacunar.data.attributes import Attributes
     from lacunar.estimator.recommender import Recommender
 
 
+def _check_exists(_: object, path: Path | None) -> None:
+    """A wrong name should cost no fit."""
+    if path is not None and not path.exists():
+        from lacunar.io.formats.databases import database_at
+
+        if database_at(path) is None:
+            raise ValueError(f'"{path}" does not exist.')
+
+
+PairsPath = Annotated[Path | None, Parameter(validator=_check_exists)]
 Source = Annotated[
     str,
     Parameter(
@@ -64,9 +75,9 @@ def fit(
     check_destination(output, None if is_refit else data, events, reading.titles, modelling.items)
     with modelling.working():
         if events is not None:
-            model = _fit_with_events(data, events, holds, modelling, reading)
+            model = _fit_with_events(data, events, holds, modelling, reading, output)
         elif reading.query is None and is_event_log(data):
-            model = _fit_with_events(None, Path(data), None, modelling, reading)
+            model = _fit_with_events(None, Path(data), None, modelling, reading, output)
         else:
             model = modelling.fit(data, reading)
         model.save(output)
@@ -74,7 +85,12 @@ def fit(
 
 
 def _fit_with_events(
-    data: str | None, log: Path, holds: str | None, modelling: ModelOptions, reading: ReadOptions
+    data: str | None,
+    log: Path,
+    holds: str | None,
+    modelling: ModelOptions,
+    reading: ReadOptions,
+    output: Path,
 ) -> "Recommender":
     """Fit to a server's log, and to any `data`: a table, or the histories in a model file."""
     from lacunar.estimator.persistence.model_file import is_model_file
@@ -97,10 +113,23 @@ def _fit_with_events(
     modelling.tell(*[line for line in model.table_.notes if topic_of(line) == "log"][-1:])
     modelling.tell(*model.summary().splitlines())
     modelling.described(model, reading)
-    if modelling.items is not None:  # What a server was told of stock stands over a product file.
+    is_fresh = modelling.items is None and not isinstance(base, Recommender)
+    if kept := is_fresh and _attributes_in(output):
+        model.set_items(kept)
+        modelling.tell(f"Kept the attributes of {counted(len(kept.items), 'item')} from {output}.")
+    if kept or modelling.items is not None:  # What a server was told of stock stands over those.
         with EventLog(log) as opened:
             change_items(model, opened.item_changes()[0])
     return model
+
+
+def _attributes_in(path: Path) -> "Attributes | None":
+    """Return those of the model that a fit replaces, if there is one that still opens."""
+    from lacunar.estimator.persistence.model_file import load
+
+    with suppress(LacunarError, OSError):
+        return getattr(load(path), "attributes_", None)
+    return None
 
 
 def recommend(
@@ -110,7 +139,7 @@ def recommend(
     user: Repeated = (),
     history: Repeated = (),
     n: Length = 10,
-    deny_pairs: ExistingPath | None = None,
+    deny_pairs: PairsPath = None,
     keep_seen: Flag = False,
     only_seen: Flag = False,
     ruling: RuleOptions = RuleOptions(),
@@ -138,7 +167,7 @@ def recommend(
 
     if history and len(user) > 1:
         raise ParameterError(f"--history goes with one --user, not {len(user)}.")
-    writing.check(source, reading.titles, modelling.items, deny_pairs, *ruling.files)
+    writing.check(source, reading, modelling.items, deny_pairs, *ruling.files)
     is_spread = reading.spark is not None and not user and not history
     if is_spread and (writing.output is None or writing.output.suffix != ".parquet"):
         raise ParameterError("On Spark, everyone's lists go to a folder: give -o NAME.parquet.")
@@ -187,7 +216,7 @@ def predict(
     from lacunar.data.labels import UNKNOWN, to_frame
     from lacunar.io.pairs import read_pairs
 
-    writing.check(source, pairs, reading.titles, modelling.items)
+    writing.check(source, reading, pairs, modelling.items)
     with modelling.working():
         users, items = read_pairs(pairs)
         model = modelling.obtain(source, reading, "ratings")
@@ -226,7 +255,7 @@ def similar(
     item
         The same, as an option.
     """
-    writing.check(source, reading.titles, modelling.items, *ruling.files)
+    writing.check(source, reading, modelling.items, *ruling.files)
     with modelling.working():
         rules, model = ruling.read(), modelling.obtain(source, reading, "lists")
         lists = model.similar([*items, *item] or None, n, **rules.keywords(model))
@@ -243,7 +272,7 @@ def audience(
     deny: Repeated = (),
     allow_file: Path | None = None,
     deny_file: Path | None = None,
-    deny_pairs: ExistingPath | None = None,
+    deny_pairs: PairsPath = None,
     keep_seen: Flag = False,
     modelling: ModelOptions = ModelOptions(),
     reading: ReadOptions = ReadOptions(),
@@ -273,7 +302,7 @@ def audience(
     from lacunar.estimator.rules.exclusions import allowed_users
     from lacunar.io.pairs import read_labels
 
-    writing.check(source, reading.titles, modelling.items, allow_file, deny_file, deny_pairs)
+    writing.check(source, reading, modelling.items, allow_file, deny_file, deny_pairs)
     with modelling.working():
         allowed = [*allow, *read_labels(allow_file)] if allow_file else list(allow) or None
         denied = [*deny, *read_labels(deny_file)] if deny_file else list(deny)
@@ -308,7 +337,7 @@ def explain(
     """
     if item is None or (user is None and not history):
         raise ParameterError("explain needs --item, and --user or --history, or both.")
-    writing.check(source, reading.titles, modelling.items)
+    writing.check(source, reading, modelling.items)
     with modelling.working():
         model = modelling.obtain(source, reading, "lists")
         reasons = model.explain(user, item, history=_parse_history(history, model))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from lacunar.cli.output import Format, OutputOptions
+from lacunar.cli.reading import ReadOptions
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -47,9 +48,10 @@ class TableOutputOptions:
         """The place as a path."""
         return None if self.place is None else Path(self.place)
 
-    def check(self, *inputs: str | Path | None) -> None:
+    def check(self, source: str, reading: ReadOptions, *others: str | Path | None) -> None:
         """Refuse a destination that cannot work, before any time is spent."""
         if destination := self._destination():
+            destination.check_is_not(source, reading.query)
             destination.check()
         elif self.table or self.schema or self.if_exists:
             raise ParameterError(
@@ -57,7 +59,9 @@ class TableOutputOptions:
                 "or -o NAME.db for SQLite."
             )
         else:
-            OutputOptions(output=self.output, format=self.format).check(*inputs)
+            OutputOptions(output=self.output, format=self.format).check(
+                source, reading.titles, *others
+            )
 
     def write(self, frame: "pd.DataFrame") -> None:
         """Write a result, without its index."""

@@ -41,7 +41,7 @@ def with_titles(table: Table, source: Any, field: FieldName | None = None) -> Ta
         decided(f"The titles come from {origin}", "titles" if field is None else "title")
     ]
     if titles.null_count:
-        notes.append(f"There is no title for {counted(titles.null_count, 'column')} in {origin}.")
+        notes.append(f"There is no title for {counted(titles.null_count, 'id')} in {origin}.")
     kept = [note for note in table.notes if topic_of(note) not in ("title", "titles")]
     return replace(table, titles=titles, notes=(*kept, *notes))
 

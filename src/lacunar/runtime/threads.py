@@ -147,7 +147,8 @@ def _blas_libraries() -> Any:
 
     # SciPy has its own BLAS, found only once it is loaded. Importing `scipy.linalg` takes 0.2 s.
     linked = PathFinder.find_spec("cython_blas", [str(Path(scipy.__path__[0], "linalg"))])
-    ctypes.CDLL(linked and linked.origin)
+    assert linked is not None
+    ctypes.CDLL(linked.origin)
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

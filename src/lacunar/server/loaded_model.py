@@ -73,11 +73,25 @@ class LoadedModel:
         if was_fault and (fault := _fault_of(rules, model)):
             raise fault
         self._rules, self._barred = rules.lenient(), (object(), frozenset[str]())
+        names = [*(c.attribute for c in rules.conditions), *(name for name, _ in rules.limits)]
+        self._coverage = {name: model.terms(show=name).shown[0].coverage() for name in names}
         self._search = TitleSearch(model.table_, model.popularity_)
         twin_of(model).record(model.table_.rows[0], "\0")  # Compiles what an event needs.
         self._start_answering()
         self._ready.fill()
         self.loaded_at = time.time()
+
+    def check_replaces(self, served: "LoadedModel") -> None:
+        """Refuse to take over without the attributes that the standing rules go by.
+
+        A few logged changes would meet the rules, and be all that is listed. Half is a judgement.
+        """
+        for name, share in self._coverage.items():
+            if share < (before := served._coverage[name]) / 2:
+                raise ParameterError(
+                    f"Only {share:.0%} of its items have {listed([name])}, against {before:.0%} in "
+                    "the served one. Fit it with the product file, as --items."
+                )
 
     def catch_up(self, log: EventLog) -> None:
         """Take in all that came since."""
@@ -165,6 +179,7 @@ class LoadedModel:
 
     def search(self, query: str, n: int, offset: int) -> Json:
         """Return a page of the items that match `query`, and how many there are."""
+        self._search = self._search.following(self.model.table_)
         found = self._search.find(query)
         page = found[offset : offset + n].tolist()
         return {"items": [item_of(self.model, k) for k in page], "total": len(found)}

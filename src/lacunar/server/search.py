@@ -1,5 +1,6 @@
 """Finding items by a few words of their titles, or by their ids."""
 
+import copy
 import re
 
 import numpy as np
@@ -11,15 +12,37 @@ from lacunar.data.labels import spelling
 from lacunar.data.table import Table
 from lacunar.io.grid import flags
 
+_NO_TEXT = pa.array([], pa.large_string())
+
 
 class TitleSearch:
     """Ignores letter case, accents, punctuation and word order. With no title, the id serves."""
 
     def __init__(self, table: Table, popularity: Floats) -> None:
         self._order = np.argsort(-popularity, kind="stable")
-        ids = pa.array(map(spelling, table.columns), pa.large_string()).take(self._order)
-        titles = ids if table.titles is None else table.titles.take(self._order).cast(ids.type)
-        self._ids, self._titles = pc.utf8_lower(ids), _folded(pc.coalesce(titles, ids))
+        self._spelled = self._names = self._titles = _NO_TEXT
+        self._source: pa.Array | None = None
+        self._take_in(table)
+
+    def following(self, table: Table) -> "TitleSearch":
+        """Return the search of a later table, in which items may be new or have other titles."""
+        search = copy.copy(self)  # A twin of the model may share this one.
+        if table.titles is not self._source or table.shape[1] > len(self._order):
+            search._take_in(table)
+        return search
+
+    def _take_in(self, table: Table) -> None:
+        """Fold only the names that are new, since folding is slow."""
+        n_before, self._source = len(self._names), table.titles
+        self._order = order = np.append(self._order, np.arange(len(self._order), table.shape[1]))
+        added = pa.array(map(spelling, table.columns.take(order[n_before:])), _NO_TEXT.type)
+        self._spelled = ids = pa.concat_arrays([self._spelled, added])
+        titles = ids if table.titles is None else table.titles.take(order).cast(ids.type)
+        names, gap = pc.coalesce(titles, ids), pa.nulls(len(added), ids.type)
+        is_new = pc.not_equal(names, pa.concat_arrays([self._names, gap])).fill_null(True)
+        folded = pa.concat_arrays([self._titles, gap])
+        self._titles = pc.replace_with_mask(folded, is_new, _folded(names.filter(is_new)))
+        self._ids, self._names = pc.utf8_lower(ids), names
 
     def find(self, query: str) -> Offsets:
         """Return the matching columns: the closest kind of match first, and then the most popular.

@@ -305,7 +305,8 @@ class ServerState:
             copy = self._log.rescue()
         except (LogError, OSError) as error:
             return f" No copy of it could be saved: {error}"
-        return f" All that was acknowledged is saved in {copy}." if copy else ""
+        advice = "To go on with that copy, stop the server and give it the log's name."
+        return f" All that was acknowledged is saved in {copy}. {advice}" if copy else ""
 
     def _require_log(self) -> None:
         if not self._check_path():
@@ -322,7 +323,9 @@ class ServerState:
         """Load the model file, sharing nothing with the model in use."""
         model = load_recommender(self._path, self._assortment)
         with self._opened_log() as log:
-            return self._prepare(model, log, self._bandit)
+            prepared = self._prepare(model, log, self._bandit)
+        prepared[0].check_replaces(self.loaded)
+        return prepared
 
     def _prepare(self, model: Recommender, log: EventLog, bandit: LivePolicy | None) -> Prepared:
         policy, is_new_log = self._policy, not log.bases()

@@ -72,6 +72,8 @@ class Catalogue(Scorer):
     def update_items(self, changes: Mapping[Any, Any], *, add: bool = False) -> Self:
         """Change some attributes of some items, such as their stock, and keep all the rest.
 
+        Titles that came from an attribute follow it.
+
         Parameters
         ----------
         changes
@@ -79,8 +81,15 @@ class Catalogue(Scorer):
         add
             Let an attribute be new. Otherwise an unknown name is taken for a mistake.
         """
-        attributes = self.changed_items(changes, add=add)
+        from lacunar.io.attributes import titles_in
+
+        attributes, old = self.changed_items(changes, add=add), self.attributes_
         self._rulebook, self.attributes_ = self._rulebook.changed(attributes), attributes
+        if titles_in(attributes) is not (old and titles_in(old)):
+            table = titled(self.table_, attributes, old)
+            if table.titles != self.table_.titles:
+                self.table_ = table
+                self._forget_caches()
         self.epoch = object()
         return self
 

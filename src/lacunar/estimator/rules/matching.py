@@ -54,6 +54,10 @@ class Attribute:
         """Return one item's value."""
         return self._values[self._codes[column]]
 
+    def coverage(self) -> float:
+        """Return the share of the items that have a value."""
+        return float(np.mean(self._codes != self._none))
+
     def range(self) -> str:
         """Say in a sentence which values the model's items have."""
         used = np.flatnonzero(np.bincount(self._codes, minlength=self._none + 1)[:-1])

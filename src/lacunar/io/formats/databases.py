@@ -36,6 +36,12 @@ class Database:
     def __str__(self) -> str:
         return str(self.path or self.address)
 
+    def is_same(self, other: "Database") -> bool:
+        """Say whether both name one file, or one server's database in the same words."""
+        if self.path and other.path:
+            return self.path.resolve() == other.path.resolve()
+        return str(self) == str(other)
+
     @contextmanager
     def cursor(self, *, writing: bool = False) -> Iterator[Any]:
         """Yield a cursor in one transaction, which is read-only or else committed at the end."""

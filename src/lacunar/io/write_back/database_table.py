@@ -1,6 +1,7 @@
 """Writing a result to a table of a database, whole or not at all."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -25,6 +26,7 @@ IfExists = Literal["fail", "replace", "append"]
 
 _LONGEST_NAME = 63  # In bytes. PostgreSQL cuts a longer one, which may then name another table.
 _STAGE = "lacunar_new_rows"
+_FROM = re.compile(r'\bfrom\s+(?:"?\w+"?\.)?"?(\w+)', re.IGNORECASE)
 _TEXTS = {"text", "character", "character varying"}
 
 
@@ -99,6 +101,14 @@ class Destination:
         if not self.database.path or self.database.path.exists():
             with self.database.cursor(writing=True) as cursor:
                 self._existing(cursor)
+
+    def check_is_not(self, source: str, query: str | None) -> None:
+        """Refuse to change the table that the data comes from. A query may join any other."""
+        if (origin := database_at(source)) is None or not origin.is_same(self.database):
+            return
+        first = _FROM.search(query or "")
+        if (origin.table or (first[1] if first else "")).lower() == self.table.lower():
+            raise ParameterError(f"The data comes from the table {self.table!r}. Write to another.")
 
     def write(self, frame: Any) -> None:
         """Make the table, or fill the one that is there, which keeps its indexes and grants."""

@@ -406,7 +406,7 @@ class EventLog(LogFile):
         if (earlier := run(query, [event.id]).fetchone()) is not None:
             when = earlier[-1] if event.time is None else event.time
             if earlier != (event.user, event.item, posted.quantity, posted.kind, when):
-                raise _conflict(event.id, [part for part in earlier if part is not None])
+                raise _conflict(event.id, ("user", "item", "value", "event", "time"), earlier)
             return False
         if self._value("SELECT 1 FROM erased WHERE digest = ?", self.digest(event.user, event.id)):
             return False
@@ -442,7 +442,7 @@ class EventLog(LogFile):
             self._database.execute(statement, (now, *entry))
             return True
         if cls is not LoggedChoice and earlier != entry:
-            raise _conflict(entry.id, earlier[1:])
+            raise _conflict(entry.id, cls._fields[1:], earlier[1:])
         return False
 
     def _find(self, cls: type[Row], entry_id: str) -> tuple[Any, ...] | None:
@@ -451,9 +451,11 @@ class EventLog(LogFile):
         return rows[0] if rows else None
 
 
-def _conflict(entry_id: str, content: Sequence[Any]) -> ConflictError:
+def _conflict(entry_id: str, names: Sequence[str], content: Sequence[Any]) -> ConflictError:
+    pairs = zip(names, content, strict=True)
+    said = ", ".join(f"{name} {listed([part])}" for name, part in pairs if part is not None)
     return ConflictError(
-        f"The id {listed([entry_id])} is already in the log, with {listed(content, 5)}. "
+        f"The id {listed([entry_id])} is already in the log, with {said}. "
         "A retry must repeat the request, and a new request needs a new id."
     )
 

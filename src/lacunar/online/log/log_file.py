@@ -214,6 +214,11 @@ class LogFile:
                 f"{wal} may hold events of a log that is no longer at {self.path}. Put that log "
                 "back, or move this file beside it, or delete it to start afresh."
             )
+        for copy in self.rescued_copies():  # A new log would bring its deleted users back.
+            raise LogError(
+                f"{self.path} is gone, and {copy} was saved from it. Give that copy the log's "
+                "name, or move it away to start afresh."
+            )
         if not log.exists():
             for file in wal, shm:  # A server whose log was moved may still have them open.
                 file.unlink(missing_ok=True)

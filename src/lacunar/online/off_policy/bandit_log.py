@@ -15,6 +15,7 @@ from lacunar.compute.kernel import Floats, Indices
 from lacunar.data.labels import UNKNOWN, Labels
 from lacunar.data.notes import Place
 from lacunar.estimator.items import as_list
+from lacunar.estimator.persistence.registry import command_name
 from lacunar.io.fields.dates import DateOrderError, to_times
 from lacunar.io.fields.ids import Ids, field_ids, to_ids
 from lacunar.io.fields.names import key_of
@@ -27,6 +28,7 @@ from lacunar.io.options import NO_FIELD, FieldName, Options, option
 from lacunar.online.log.event_log import EventLog
 from lacunar.online.log.log_file import is_event_log
 from lacunar.online.off_policy.visitors import PerVisitor, keep_arms, merged, returns_of
+from lacunar.online.policies.collaborative import CollaborativeBandit
 from lacunar.online.policies.linear import MOST_FEATURES
 from lacunar.online.policies.policy import LARGEST_REWARD
 from lacunar.runtime.errors import TableError, counted, listed
@@ -52,6 +54,7 @@ _TIME_NAMES = ("timestamp", "time", "datetime", "createdat", "date")
 _VISITOR_NAMES = ("visitor", "visitorid", "user", "userid", "customer", "customerid")
 # A judgement: skipping up to this share of rounds spares a question, and biases the mean little.
 _FEW_UNREWARDED = 0.05
+_AMONG_ITEMS = command_name(CollaborativeBandit.__name__)
 _FEWEST_VISITORS = 10  # A judgement: fewer say too little of how visitors differ.
 
 
@@ -346,12 +349,12 @@ def _features(grid: Grid, field: int, options: Options) -> Floats:
 
 def _server_grid(path: Any, by_window: bool) -> Grid:
     with EventLog(path) as log:
-        now, windows, rounds = time.time(), log.windows() if by_window else {}, list(log.rounds())
+        now, windows, logged = time.time(), log.windows() if by_window else {}, list(log.rounds())
+    # Choices among a catalogue's items are another problem than those among arms.
+    rounds = [r for r in logged if r.choice.policy != _AMONG_ITEMS] or logged
     choices, rewards = [r.choice for r in rounds], np.array([r.reward for r in rounds], np.float64)
-    is_over = np.array(
-        [r.time + windows.get(r.choice.policy, math.inf) <= now for r in rounds], bool
-    )
-    is_silent = np.isnan(rewards)
+    waits = np.array([r.time + windows.get(r.choice.policy, math.inf) - now for r in rounds])
+    is_over, is_silent = waits <= 0, np.isnan(rewards)
     fields = {
         "arm": pa.array([choice.arm for choice in choices], pa.large_string()),
         "probability": pa.array([choice.probability for choice in choices], pa.float64()),
@@ -370,6 +373,14 @@ def _server_grid(path: Any, by_window: bool) -> Grid:
         lambda line: Place("choice", line + 1),
         is_typed=True,
     )
+    if n_others := len(logged) - len(rounds):
+        grid = grid.noting(f"Skipped {counted(n_others, 'round')} of the collaborative policy.")
+    if len(rounds) and 0 < waits.min() < math.inf and is_silent.mean() > _FEW_UNREWARDED:
+        raise TableError(
+            f"In {path}, {counted(int(is_silent.sum()), 'round')} of {len(rounds):,} may still get "
+            f"a reward. The first window closes in {counted(math.ceil(waits.min()), 'second')}. "
+            f"Wait, or count them as 0 now with {option('unrewarded', 'zero')}."
+        )
     if n_zeros := int((is_silent & is_over).sum()):
         grid = grid.noting(f"Took {counted(n_zeros, 'round')} with no reward in the window as 0.")
     # A click is known at once and a 0 only after the window, so open rounds bias the mean upward.

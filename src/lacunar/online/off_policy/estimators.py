@@ -149,7 +149,7 @@ def _require_support(log: BanditLog, weights: Floats) -> None:
         )
     if (size := effective_size(weights)) < FEWEST_ROUNDS:
         raise UnsupportedError(
-            f"For this policy, the {len(log):,} rounds of {source} are worth {size:.1f}, and an "
+            f"For this policy, the rounds of {source} ({len(log):,}) are worth {size:.1f}, and an "
             f"estimate needs {FEWEST_ROUNDS}. Log more rounds, or explore more."
         )
     variance = weights.var() / len(weights) + max(1 - mean, 0) * mean / size  # If it were 1.
