@@ -257,3 +257,22 @@ def test_the_report_names_its_data_and_cells_and_reads_on_a_phone(command, brows
         assert words in client_text("report.html")
     assert "<b>Ely" not in Path("report.html").read_text()
     assert_reads_on_a_phone(browser, Path("report.html").resolve())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "value\n{0}\n{1}{0}\n{1}{0}\n\n".format('""', "7\n7\n7\n"),
+        '""\r\n7\r\n7\r\n""\r\n7\r\n',
+        "# Notes\n\nvalue\n<>\n7\n7\n<>\n<>\n7\n\n\n",
+        'value\n\n7\n\n""\n\n7\n\n7\n',
+    ],
+    ids=["pandas", "headless", "blank lines", "double-spaced"],
+)
+def test_the_holes_of_a_lone_field(command, text):
+    Path("in.csv").write_bytes(text.replace("<>", "").encode())
+
+    run = command("complete", "in.csv", "-o", "out.csv")
+
+    assert run.status == 0, run.err
+    assert Path("out.csv").read_bytes().decode() == re.sub('""|<>', "7", text)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -84,9 +84,25 @@ def read_delimited(data: bytes, source: str, options: Options, *, numbers: bool)
     def as_text() -> Grid:
         return filled(_read_fields(text, start, stop, width))
 
+    if width == 1 and options.layout == "wide" and start < stop:
+        _read_fields(text, start, stop, width)  # It refuses a line with more fields.
+        return _as_series(text, start, grid)
     if numbers and (plain := _read_plain(text, start, stop, lines[outline.first :], grid)):
         return filled(plain[0], respelled=plain[1], as_text=as_text)
     return as_text()
+
+
+def _as_series(text: Text, start: int, grid: Grid) -> Grid:
+    """Keep the empty lines of a lone field, since its holes look like nothing else."""
+    first = text.line_number(start)
+    if not grid.has_header:  # Holes may come before the first value.
+        first -= len(list(takewhile(b'""'.__eq__, reversed(text.data[:start].splitlines()))))
+    records = text.series(first)
+    return replace(
+        grid,
+        fields=[pa.chunked_array([[cells[0] or None for _, cells in records]], pa.string())],
+        place=lambda line: Place("line", text.line_number(records[line].start)),
+    )
 
 
 def _read_plain(

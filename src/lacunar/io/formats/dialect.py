@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, repeat
+from itertools import compress, islice, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +94,18 @@ class Text:
                 raise too_long(f"{self.source}, line {self.line_number(start):,},")
             yield Record(start, list(map(str.strip, cells)))
             start = max(stop, line.end())
+
+    def series(self, first_line: int) -> list[Record]:
+        """Return the entries of a file of one field, holes included, from that line on.
+
+        A hole is `""`, or a blank line. Blank lines that end the file or double-space it are none.
+        """
+        start = next(islice(_LINE.finditer(self.data), first_line - 1, None)).start()
+        records = [record for record in self.records(start) if len(record.cells) == 1]
+        is_typed = [bool(cells[0]) or self.data[at] == ord('"') for at, cells in records]
+        if not any(a and b for a, b in pairwise(is_typed)):
+            return list(compress(records, is_typed))
+        return records[: len(records) - is_typed[::-1].index(True)]
 
     def raw_cells(self, start: int) -> list[bytes]:
         """Return the cells of the record at byte `start` as they were typed, quotes and all."""

@@ -67,6 +67,8 @@ def patch_text(
 
 def _line_starts(text: Text, grid: Grid) -> tuple[list[int], int]:
     """Find the grid's lines in the text, by their cells. Also count the blank rows among them."""
+    if len(grid.fields) == 1:  # Its holes would match any blank line.
+        return [record.start for record in text.series(grid.place(0).number or 1)], 0
     starts: list[int] = []
     records, n_blank = text.records(), 0
     for wanted in _lines(grid):
@@ -78,7 +80,7 @@ def _line_starts(text: Text, grid: Grid) -> tuple[list[int], int]:
             ):
                 starts.append(record.start)
                 break
-            n_blank += bool(starts) and len(wanted) > 1 and not any(record.cells)
+            n_blank += bool(starts) and not any(record.cells)
         else:
             raise TableError(
                 f"{grid.source}, {grid.place(len(starts))}, cannot be written back as it is. "
