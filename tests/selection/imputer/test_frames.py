@@ -271,3 +271,58 @@ def test_the_order_of_the_rows_is_no_time_just_because_groups_differ():
         frame = pd.DataFrame(numbers, columns=list("abc")).assign(region=[f"r{k}" for k in regions])
 
         assert "time" not in Schema.of(frame, "auto", "auto", []).sources()
+
+
+def test_a_series_comes_back_as_one():
+    days = pd.date_range("2024", periods=30)
+    full = pd.Series(np.arange(30) / 2, days)
+    holed = full.mask(full == 5)
+
+    imputer = lc.Imputer().fit(holed)
+
+    pd.testing.assert_series_equal(imputer.transform(holed), full, atol=0.05)
+    assert imputer.standard_errors(holed).shape == (30,)
+    assert "other fields" not in imputer.summary()
+    filled = lc.Imputer().fit_transform(pl.Series("depth", holed.to_numpy(), nan_to_null=True))
+    assert (filled.name, filled[10]) == ("depth", pytest.approx(5, abs=0.05))
+
+
+@pytest.mark.parametrize("unit", [1, 0.25, -1])
+def test_a_field_that_never_reaches_zero_is_not_filled_with_it(unit):
+    x = np.arange(-10.0, 40)
+    holed = pd.DataFrame({"x": x, "rank": np.where(x > 0, x * unit, np.nan)})
+
+    assert (lc.Imputer(time=None).fit_transform(holed)["rank"] / unit).min() == 1
+
+
+def test_the_summary_shows_the_errors_that_are_known():
+    values = np.random.default_rng(0).normal(size=(40, 18))
+    values[3:, 2:] = values[:4, 1] = np.nan
+
+    lines = lc.Imputer().fit(pd.DataFrame(values).add_prefix("x")).summary().splitlines()
+
+    assert [line.split()[0] for line in lines if line.startswith("  ")] == ["Field", "x1"]
+    assert lines[4].startswith("Too few values to measure the error: 'x2', ")
+
+
+def test_a_hole_is_not_said_to_go_by_its_own_field(towns):
+    schema = towns[2].frame_fit_.schema
+
+    assert schema.sources(["town"]) == "the other fields in its row"
+    assert schema.sources(["town", "sales"]).endswith("lacks 'town' has no group or neighbours")
+
+
+def test_a_category_is_a_simple_guess_and_keeps_its_type():
+    random = np.random.default_rng(0)
+    codes = random.integers(3, size=90)
+    kind = pd.Categorical.from_codes(codes, pd.Index([*"abc"], dtype="string"))
+    holed = hide(pd.DataFrame({"kind": kind, "mass": random.normal(10 * codes)}), ["mass"])
+    holed.loc[(holed.mass - 10).abs().idxmin(), "kind"] = None
+
+    imputer = lc.Imputer().fit(holed)
+
+    mass = imputer.errors_.set_index("field").loc["mass"]
+    assert (mass.simple_guess, mass.simple_error) == ("a category's mean", pytest.approx(1, 0.25))
+    lacking = holed.assign(kind=holed.kind.cat.remove_categories("a")).dropna(how="all")
+    for frame in holed, lacking:
+        assert imputer.transform(frame).kind.cat.categories.dtype == kind.categories.dtype

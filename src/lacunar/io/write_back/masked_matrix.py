@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,8 @@ class MaskedMatrix:
         Returns the source with other values in place of these.
     frame
         All the fields, if the source has any besides a matrix.
+    series
+        The source, if it was a lone field.
     """
 
     values: Floats
@@ -38,19 +40,22 @@ class MaskedMatrix:
     fields: Labels | None
     rebuilt: Callable[[Floats], Any]
     frame: Any = None
+    series: Any = None
 
     @classmethod
     def of(cls, source: Any, numeric: Labels | None = None) -> Self:
-        """Take an array, a frame, or anything that `read` takes.
+        """Take an array, a frame, a series, or anything that `read` takes.
 
         A frame's fields that `numeric` names count as numbers even if they hold only None.
         """
         if isinstance(source, cls):
             return source
-        if hasattr(source, "iloc") and source.ndim == 2:
+        if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "iloc"):
+            source = _to_pandas(source)
+        if hasattr(source, "iloc"):
+            if source.ndim == 1:
+                return replace(cls._of_pandas(source.to_frame(), numeric), series=source)
             return cls._of_pandas(source, numeric)
-        if hasattr(source, "__arrow_c_stream__"):
-            return cls._of_pandas(pa.table(source).to_pandas(), numeric)
         table = as_table(source, "ratings")
         if table.kind != "ratings":
             raise TableError("This table holds counts, so it has no holes: an absent cell is zero.")
@@ -142,12 +147,23 @@ def with_values(field: Any, rows: Offsets, values: Sequence[Any]) -> Any:
     own = {spelling(value): value for value in known}
     new = [own.get(spelling(value), value) for value in values]
     if is_categorical:
-        field = field.cat.add_categories([v for v in dict.fromkeys(new) if v not in known])
+        if unknown := [value for value in dict.fromkeys(new) if value not in known]:
+            field = field.cat.add_categories(unknown)
+            if isinstance(known.dtype, pd.StringDtype):  # Adding infers their type afresh.
+                field = field.cat.rename_categories(field.cat.categories.astype(known.dtype))
     elif field.isna().all() and field.dtype.kind == "f":  # Its type only says that it is empty.
         field = field.astype(object)
     field = field.copy()
     field.iloc[rows] = new
     return field
+
+
+def _to_pandas(stream: Any) -> Any:
+    """Return an Arrow stream as a frame, or as a series if it has no fields."""
+    try:
+        return pa.table(stream).to_pandas()
+    except pa.ArrowInvalid:
+        return pa.chunked_array(stream).to_pandas().rename(getattr(stream, "name", None))
 
 
 def _in_type(field: Any, filled: Floats) -> Any:

@@ -113,7 +113,7 @@ class Imputer(Transformer, Estimator):
     n_held_out_: int = learned()
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from an array, a frame or a `Table`. NaN, null and masked cells are holes.
+        """Learn from an array, a frame, a series or a `Table`. NaN, null and masks mark holes.
 
         Parameters
         ----------
@@ -223,7 +223,7 @@ class Imputer(Transformer, Estimator):
         """A line for each field with holes: its held-out `error` and the `simple_error` to beat.
 
         The `measure` is the RMSE in the field's own units, or the share of its classes that were
-        wrong. `simple_guess` names the best of a mean, a group's mean and a straight line.
+        wrong. `simple_guess` names the best of a line and the mean of all, a group or a category.
         """
         if self.frame_fit_ is not None:
             return results.frame_errors(self.frame_fit_)
@@ -552,6 +552,8 @@ class Imputer(Transformer, Estimator):
         return result
 
     def _in_fitted_order(self, result: Any, matrix: MaskedMatrix) -> Any:
+        if matrix.series is not None and result.shape[1] == 1:
+            return result.iloc[:, 0].rename(matrix.series.name)
         if matrix.fields is None or self.fields_ is None:
             return result
         places = self.fields_.find(list(result.columns))

@@ -84,22 +84,23 @@ def pooled_errors(fit: FrameFit) -> tuple[Floats, int]:
 
 def summary(fit: FrameFit) -> str:
     """Say what the fills go by, and give each field's error beside the simple guess's."""
-    errors, lines = frame_errors(fit), [f"Each hole is filled from {fit.schema.sources()}."]
+    errors, lines = frame_errors(fit), [f"Each hole is filled from {_sources(fit)}."]
     if passed := listed(fit.schema.passed, 8):
         lines.append(f"Not used or filled, as ids, dates or free text: {passed}.")
     if errors.error.isna().all():
         return "\n".join(
             [*lines, "The table is too small to hold cells out, so the error is unknown."]
         )
-    shown = errors.loc[sorted(errors.nlargest(_MOST_LINES, "holes").index)]
+    unknown, errors = list(errors.field[errors.error.isna()]), errors.dropna(subset="error")
+    # An error matters by the field's holes, and is as sure as its values are many.
+    weights = errors.holes.clip(upper=len(fit.positions) - errors.holes)
+    shown = errors.loc[sorted(weights.nlargest(_MOST_LINES).index)]
     cells = [("Field", "Holes", "Error", "Simple guess")] + [
         (
             str(line.field)[:40],
             f"{line.holes:,}",
             error_text(line.error, line.measure),
-            ""
-            if pd.isna(line.error)
-            else f"{error_text(line.simple_error, line.measure)}, by {line.simple_guess}",
+            f"{error_text(line.simple_error, line.measure)}, by {line.simple_guess}",
         )
         for line in _lines(shown)
     ]
@@ -112,7 +113,9 @@ def summary(fit: FrameFit) -> str:
         for name, n, error, simple in cells
     ]
     if len(errors) > len(shown):
-        lines.append(f"  and {counted(len(errors) - len(shown), 'field')} with fewer holes")
+        lines.append(f"  and {counted(len(errors) - len(shown), 'more field')}")
+    if unknown:
+        lines.append(f"Too few values to measure the error: {listed(unknown, 8)}.")
     if weak := barely_helped(errors):
         lines.append(f"Barely better than the simple guess, or no better: {listed(weak, 8)}.")
     return "\n".join(lines)
@@ -142,7 +145,7 @@ def of_frame(fit: FrameFit, cautions: list[str], printed: str, level: float) -> 
         timing,
         intervals(fit.fills(rows), level),
         frame_errors(fit),
-        schema.sources(),
+        _sources(fit),
         [*cautions, *empty_rows(rows, Labels.of(labels))],
         printed,
     )
@@ -179,6 +182,11 @@ def of_matrix(
         ],
         printed,
     )
+
+
+def _sources(fit: FrameFit) -> str:
+    holed = np.flatnonzero(np.isnan(fit.stack.rows.values).any(axis=0))
+    return fit.schema.sources([fit.schema.fields[j] for j in holed])
 
 
 def _lines(frame: pd.DataFrame) -> list[Any]:

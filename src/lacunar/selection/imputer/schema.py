@@ -122,15 +122,22 @@ class Schema:
             times = order.values if evidence >= self.order_evidence / 3 else times
         return Rows(values, groups, times)
 
-    def sources(self) -> str:
-        """Say what a hole is filled from."""
-        parts = ["the other fields in its row"]
-        if self.group:
+    def sources(self, holed: Sequence[str] = ()) -> str:
+        """Say what the holes of some fields are filled from. None can go by its own field."""
+        parts, keys = ["the other fields in its row"] * (len(self.fields) > 1), {*self.group}
+        if self.group and not (holed and keys.issuperset(holed)):
             parts.append(f"its group (one of {len(self.group_labels):,}, by {listed(self.group)})")
-        if self.time or self.order_evidence:
+        keys |= {*self.time}
+        if (self.time or self.order_evidence) and not (holed and keys.issuperset(holed)):
             source = listed(self.time) if self.time else "the order of the rows"
             parts.append(f"its neighbours in time (by {source})")
-        return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        parts = parts or ["its field's typical value"]
+        words = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        own = [name for name in holed if name in keys]
+        if 0 < len(own) < len(holed):
+            lacks = "group or neighbours" if set(own) <= {*self.group} else "neighbours"
+            words += f". A row that lacks {listed(own)} has no {lacks}"
+        return words
 
     def _with_structure(
         self, fields: dict[str, Any], times: list[Self], time: Any, group: Any

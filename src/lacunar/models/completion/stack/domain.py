@@ -126,8 +126,11 @@ def _skewness(values: Floats) -> Floats:
 def _limits(distinct: Floats, counts: Offsets, side: int) -> tuple[float, float]:
     """Keep a field's sign, its share or percentage, and any end at which its values pile up."""
     least, most = float(distinct[0]), float(distinct[-1])
-    floor, ceiling = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 else np.inf
-    if least > 0 and side > 0:  # A price or a size is never 0.
+    # A field that never reaches 0, as a rank, stays one of its own steps away from it.
+    step = float(np.diff(distinct).min()) if (distinct % 1).any() else 1.0
+    floor = min(least, step) if least >= 0 else -np.inf
+    ceiling = max(most, -step) if most <= 0 else np.inf
+    if least > 0 and side > 0:  # A price or a size is never near 0.
         floor = float(np.ceil(least / 2)) if not (distinct % 1).any() else least / 2
     for whole in 1.0, 100.0:
         if least >= 0 and whole / 2 < most <= whole:

@@ -16,7 +16,6 @@ from lacunar.models.completion.stack.joint import N_FOLDS
 from lacunar.models.completion.stack.sheet import Sheet
 from lacunar.models.completion.stack.spread import GRID, Spread
 from lacunar.models.completion.stack.surface import Surface
-from lacunar.models.completion.stack.timeline import Gaps
 
 # Judgements. Trees read this many columns, need this many cells, and see this many classes.
 _MOST_INPUTS, _LEAST_CASES, _MOST_CLASSES = 24, 30, 10
@@ -103,9 +102,8 @@ class FieldModel:
             model, spread=spread, quantiles=np.quantile(ratios[typical], GRID, method="weibull")
         )
         forecast = model._forecast(sheet, known, mixed).take(typical)
-        gaps = Gaps(*(part[typical] for part in cases.gaps))
         by_row = known.guesses[typical, :, 0] + guesser.usual
-        return replace(model, held_out=HeldOut.of(sheet, j, gaps, forecast, by_row))
+        return replace(model, held_out=HeldOut.of(sheet, j, cases, forecast, by_row))
 
     def predict(self, clues: Clues, rows: Offsets) -> Forecast:
         """Forecast this field's holes in some rows."""
