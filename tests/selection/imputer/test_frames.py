@@ -326,3 +326,18 @@ def test_a_category_is_a_simple_guess_and_keeps_its_type():
     lacking = holed.assign(kind=holed.kind.cat.remove_categories("a")).dropna(how="all")
     for frame in holed, lacking:
         assert imputer.transform(frame).kind.cat.categories.dtype == kind.categories.dtype
+
+
+def test_an_exact_relation_holds_among_other_fields(tmp_path):
+    random = np.random.default_rng(0)
+    full = pd.DataFrame(random.lognormal(size=(60, 5)), columns=[*"abcde"])
+    full = full.assign(rest=24 - full.a - 2 * full.b, kind=random.choice([*"uvwxyz"], 60))
+    holed = hide(full, ["rest", "a", "c", "d"])
+    lc.Imputer().fit(holed).save(tmp_path / "imputer.lacunar")
+
+    imputer = lc.load(tmp_path / "imputer.lacunar")
+
+    is_settled = holed.a.notna()
+    for filled in imputer.transform(holed), *imputer.sample(holed, 1):
+        np.testing.assert_allclose(filled.rest[is_settled], full.rest[is_settled], atol=1e-4)
+        assert filled.notna().all(axis=None)

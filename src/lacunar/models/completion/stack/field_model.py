@@ -13,6 +13,7 @@ from lacunar.models.completion.stack.forest import Forest
 from lacunar.models.completion.stack.guesses import Clues, Gaussians, Guesser, Guesses
 from lacunar.models.completion.stack.held_out import HeldOut
 from lacunar.models.completion.stack.joint import N_FOLDS
+from lacunar.models.completion.stack.relations import Relation
 from lacunar.models.completion.stack.sheet import Sheet
 from lacunar.models.completion.stack.spread import GRID, Spread
 from lacunar.models.completion.stack.surface import Surface
@@ -52,7 +53,13 @@ class FieldModel:
 
     @classmethod
     def fit(
-        cls, clues: Clues, j: int, blocks: Offsets, most_cases: int, random: np.random.Generator
+        cls,
+        clues: Clues,
+        j: int,
+        relation: Relation | None,
+        blocks: Offsets,
+        most_cases: int,
+        random: np.random.Generator,
     ) -> Self:
         """Learn field `j`. The rows of one of the `blocks` are held out together."""
         sheet = clues.sheet
@@ -101,11 +108,13 @@ class FieldModel:
         model = replace(
             model, spread=spread, quantiles=np.quantile(ratios[typical], GRID, method="weibull")
         )
-        forecast = model._forecast(sheet, known, mixed).take(typical)
+        forecast = model._forecast(sheet, known, mixed)
+        if relation:
+            forecast = relation.settle(forecast, sheet.values[rows], cases.hidden)
         by_row = known.guesses[typical, :, 0] + guesser.usual
-        return replace(model, held_out=HeldOut.of(sheet, j, cases, forecast, by_row))
+        return replace(model, held_out=HeldOut.of(sheet, j, cases, forecast.take(typical), by_row))
 
-    def predict(self, clues: Clues, rows: Offsets) -> Forecast:
+    def predict(self, clues: Clues, rows: Offsets, relation: Relation | None = None) -> Forecast:
         """Forecast this field's holes in some rows."""
         known = self.guesser.guess(clues, Cases.of_holes(clues.sheet, rows))
         mixed = _mixed(known, self.weights)
@@ -113,7 +122,11 @@ class FieldModel:
             mixed = mixed + self.shares[0] * self.forest.predict(self._table(known, mixed))
         if self.surface:
             mixed = mixed + self.shares[1] * self.surface.predict(known.columns[:, self.inputs])
-        return self._forecast(clues.sheet, known, mixed)
+        sheet = clues.sheet
+        forecast = self._forecast(sheet, known, mixed)
+        if relation:
+            return relation.settle(forecast, sheet.values[rows], sheet.holes[rows])
+        return forecast
 
     def is_coherent(self, clues: Clues) -> bool:
         """Say whether a loaded model's trees are sound, and it can forecast a cell."""

@@ -13,6 +13,7 @@ from lacunar.models.completion.stack.field_model import FieldModel
 from lacunar.models.completion.stack.forecast import Forecast
 from lacunar.models.completion.stack.guesses import Clues, Gaussians
 from lacunar.models.completion.stack.joint import N_FOLDS
+from lacunar.models.completion.stack.relations import Relation
 from lacunar.models.completion.stack.sheet import Sheet
 from lacunar.models.completion.stack.structure import fingerprints, ranks_of
 from lacunar.models.completion.stack.timeline import Timeline
@@ -124,7 +125,7 @@ class Stack:
 
         def holes(job: tuple[int, bool, Flags]) -> Holes:
             j, alone, rows = *job[:2], np.flatnonzero(job[2])
-            return Holes(j, rows, self._model(j, alone).predict(clues, rows))
+            return Holes(j, rows, self._model(j, alone).predict(clues, rows, self._relation(j)))
 
         found = parallel_map(holes, [job for job in jobs if job[2].any()])
         return Forecasts(sheet, np.where(is_kept[order], -1, order), found)
@@ -152,7 +153,13 @@ class Stack:
     def _learn(self, clues: Clues, j: int) -> FieldModel:
         random = np.random.default_rng([self.seed, j])
         most = self.most_cases * 10 // max(len(self.encoding.domains[j].levels), 10)
-        return FieldModel.fit(clues, j, self.blocks, most, random)
+        return FieldModel.fit(clues, j, self._relation(j), self.blocks, most, random)
+
+    def _relation(self, j: int) -> Relation | None:
+        """Relations are not stored, since the fitted rows soon give them again."""
+        if j not in self._relations:
+            self._relations[j] = Relation.find(self._held_out_clues, j)
+        return self._relations[j]
 
     def _model(self, j: int, alone: bool) -> FieldModel:
         if (j, alone) not in self._models:
@@ -170,6 +177,10 @@ class Stack:
     @cached_property
     def _models(self) -> dict[tuple[int, bool], FieldModel]:
         return {(model.guesser.field, False): model for model in self.models}
+
+    @cached_property
+    def _relations(self) -> dict[int, Relation | None]:
+        return {}
 
     @cached_property
     def _is_one_series(self) -> bool:
