@@ -121,6 +121,8 @@ def test_texts_and_their_counts_give_topics_of_the_words_that_ca_reads(command, 
     ]
     assert list(run.frame.column) == list(mapped.query("side == 'column'").label)
     assert "Stop words: english" in run.err
+    model = eval(re.findall(r"In Python this is (.*)\.", run.err)[0])
+    np.testing.assert_allclose(model.view().to_frame("columns").iloc[:, 1:], run.frame.iloc[:, 1:])
 
 
 @pytest.mark.parametrize("name", ["texts.csv", "counts.csv"])

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lacunar.analysis.base import axes, axis_names
-from lacunar.analysis.survey.base import Survey
 from lacunar.analysis.survey.significance import by_exact_test, by_likelihood_ratio
 from lacunar.analysis.ward_cut import WardCut
 from lacunar.compute.kernel import Floats, Offsets
@@ -42,6 +41,11 @@ class Clusters(WardCut):
 
         index = self.points.labels.take(self.positions).to_pandas(self.points.side[:-1])
         return pd.Series(self.numbers, index, name="cluster", copy=True)
+
+    @property
+    def sizes(self) -> Offsets:
+        """How many each cluster holds. A line with a frequency counts as that many."""
+        return self._sum(self.headcounts).astype(np.int64)
 
     @property
     def explained(self) -> float:
@@ -118,7 +122,7 @@ class Clusters(WardCut):
 
         frame = pd.DataFrame(self.centres, columns=axis_names(self.centres.shape[1]))
         frame.index = pd.RangeIndex(1, self.n_clusters + 1, name="cluster")
-        frame.insert(0, "size", np.bincount(self.numbers)[1:])
+        frame.insert(0, "size", self.sizes)
         frame.insert(1, "mass", self._sum(self.points.margin.masses[self.positions]))
         for name, points, lines in (
             ("typical", self.points, self.typical_rows(n)),
@@ -160,12 +164,6 @@ class Clusters(WardCut):
 
     def __repr__(self) -> str:
         return f"<{self.n_clusters:,} Ward clusters of {len(self.numbers):,} {self.points.side}>"
-
-    @property
-    def _survey(self) -> Survey | None:
-        """The analysis, if these are clusters of a survey's respondents."""
-        is_of_rows = self.points.side == "rows"
-        return self.analysis if isinstance(self.analysis, Survey) and is_of_rows else None
 
     @cached_property
     def _distances(self) -> Floats:

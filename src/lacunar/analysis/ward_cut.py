@@ -11,6 +11,7 @@ from lacunar.analysis.ca.correspondence import Correspondence
 from lacunar.analysis.ca.points import Points
 from lacunar.analysis.k_means import centres_of, consolidated
 from lacunar.analysis.sparse.sparsity import Sparsity
+from lacunar.analysis.survey.base import Survey
 from lacunar.compute.kernel import Floats, Offsets
 from lacunar.compute.ward import cut, ward
 from lacunar.runtime.errors import ParameterError
@@ -113,6 +114,19 @@ class WardCut:
     def positions(self) -> Offsets:
         """Where the active rows lie among the table's."""
         return np.flatnonzero(self.points.margin.active)
+
+    @property
+    def headcounts(self) -> Floats:
+        """How many each active row stands for: one, or its frequency if it has one."""
+        if (survey := self._survey) and survey.has_frequencies:
+            return survey.frequencies[self.positions]
+        return np.ones(len(self.positions))
+
+    @property
+    def _survey(self) -> Survey | None:
+        """The analysis, if these are clusters of a survey's respondents."""
+        is_of_rows = self.points.side == "rows"
+        return self.analysis if isinstance(self.analysis, Survey) and is_of_rows else None
 
 
 def _coordinates(analysis: Correspondence, side: Side, n_axes: int | None) -> Floats:

@@ -9,7 +9,7 @@ from lacunar.cli.modelling import Flag, RunOptions
 from lacunar.cli.output import FIGURES, MODELS, PAGES, DrawnOutputOptions
 from lacunar.cli.reading import DataPath, ReadOptions
 from lacunar.cli.texts import TextOptions
-from lacunar.data.notes import Decision
+from lacunar.data.notes import Decision, topic_of
 from lacunar.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -94,8 +94,11 @@ class MethodOptions:
 
     def fit(
         self, data: str, texts: TextOptions, reading: ReadOptions, running: RunOptions
-    ) -> "Factorisation":
-        """Read `data`, settle the defaults that depend on it, and fit."""
+    ) -> tuple["Factorisation", str]:
+        """Read `data`, settle the defaults that depend on it, and fit.
+
+        For texts, also return the step in Python that must follow the model's.
+        """
         from lacunar import NMF, SVD, SparsePCA, SparseSVD
         from lacunar.analysis.pca.components import Components
         from lacunar.io.text.corpus import TEXT_OPTIONS
@@ -112,7 +115,7 @@ class MethodOptions:
             most = min(table.shape[0] - isinstance(model, Components), table.shape[1])
             model.set_params(n_components=max(min(_USUAL_AXES, most), 1))
         if isinstance(model, Components) and self.covariance:
-            return model.fit_covariance(table)
+            return model.fit_covariance(table), ""
         is_full = table.n_cells == table.shape[0] * table.shape[1]
         is_open = self.scale is None and "scale" not in settings and table.kind == "ratings"
         if isinstance(model, SparsePCA) and is_open and is_full and needs_scaling(table):
@@ -130,7 +133,9 @@ class MethodOptions:
                 model.loss = "kl"
             else:
                 running.tell("On counts, --loss kl usually gives parts that are easier to read.")
-        return model.fit(table)
+        return model.fit(
+            table
+        ), f".fit({_texts_call(data, table, texts, reading)})" if is_texts else ""
 
     def _read(self, data: str, texts: TextOptions, reading: ReadOptions) -> tuple["Table", bool]:
         """Return the table, and whether it counts the words of texts."""
@@ -214,10 +219,26 @@ def factorize(
     """Break a table or texts into a few factors: non-negative, singular, sparse or simple."""
     writing.check(data, reading.titles)
     with running.working():
-        model = factorising.fit(data, texts, reading, running)
+        model, fitting = factorising.fit(data, texts, reading, running)
         running.tell_summary(model)
-        running.tell(f"In Python this is lc.{model.clone(n_threads=None, progress=False)}.")
+        running.tell(
+            f"In Python this is lc.{model.clone(n_threads=None, progress=False)}{fitting}."
+        )
         writing.deliver(model, running)
+
+
+def _texts_call(data: str, table: "Table", texts: TextOptions, reading: ReadOptions) -> str:
+    """Spell the Python that counts the words as the command did."""
+    from lacunar.io.text.corpus import usual_wording
+
+    def call(name: str, source: str, options: dict[str, Any]) -> str:
+        return f"lc.{name}({', '.join([source, *(f'{k}={v!r}' for k, v in options.items())])})"
+
+    wording, options = usual_wording(**texts.keywords()), replace(reading, spark=None).keywords()
+    if "kind" not in map(topic_of, table.notes) and not data.startswith("example:"):
+        return call("read_texts", repr(data), wording | options)
+    counted = call("read", repr(data), options | {"kind": "counts"})  # They came as a table.
+    return call("read_texts", counted, wording)
 
 
 def _view_of(model: "Factorisation") -> "FactorView":

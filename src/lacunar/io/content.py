@@ -10,17 +10,21 @@ import numpy as np
 from lacunar.data.notes import decided
 from lacunar.data.table import Table
 from lacunar.io.corner import read_counts
+from lacunar.io.fields.frequencies import is_frequency_name
 from lacunar.io.fields.numbers import is_number
+from lacunar.io.fields.profile import MOST_ANSWERS
 from lacunar.io.formats.files import data_name, rereadable
 from lacunar.io.formats.header_footer import named_by_first_line
 from lacunar.io.formats.sources import peek_grid
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.detection import Fields
+from lacunar.io.layouts.totals import without_total_line
 from lacunar.io.options import LayoutError, Options, UndecidedError, option
 from lacunar.io.read import read
 from lacunar.io.surveys.answers import Responses
 from lacunar.io.surveys.crossing import crossed
 from lacunar.io.surveys.field_lists import find_fields
+from lacunar.io.surveys.weights import find_weights
 from lacunar.io.text.corpus import FORMAT_OPTIONS, TEXT_OPTIONS, as_corpus, read_corpus
 from lacunar.io.text.documents import is_folder_of_texts
 from lacunar.runtime.errors import ParameterError, TableError
@@ -78,6 +82,9 @@ def _as_survey(
 ) -> Responses | Table | None:
     """Return a survey's lines, or a cross-table if two questions are named or stand alone."""
     grid = named_by_first_line(grid) if header is None else grid
+    if any(map(is_frequency_name, grid.names)):  # A line of totals lacks some answers.
+        ends = [field[-1].is_valid for field in grid.fields if len(field)]
+        grid = without_total_line(grid, grid.usable(()), lambda: not all(ends))
     row, column = options.get("row"), options.get("column")
     skip = find_fields(grid, Options.of(skip=options.get("skip")).skip, "skip")
     given = {"skip": [j + 1 for j in skip], "missing": options.get("missing"), "header": True}
@@ -89,7 +96,7 @@ def _as_survey(
         and all(p.is_text and p.is_question for p in others.values())
     ):
         pair = list(others)
-    elif not fields.holds_answers():
+    elif not (_counts_answers(fields, given) if fields.frequencies else fields.holds_answers()):
         return None
     elif column is None:
         note = decided("The fields hold answers to questions, so this is an MCA", "layout")
@@ -101,6 +108,18 @@ def _as_survey(
     elif row is not None or column is not None:
         return None
     return crossed(Responses.of(grid, **given), pair[0], pair[1])
+
+
+def _counts_answers(fields: Fields, given: dict[str, Any]) -> bool:
+    """Say whether a table of frequencies crosses three or more questions, as a survey does."""
+    if not (found := fields.frequencies) or len(found.factors) < 3:
+        return False
+    if fields.holds_answers():
+        return True
+    questions = [q for q in Responses.of(fields.grid, **given).questions().values() if q]
+    asked = [q for q in questions if q.field in found.labels and not q.is_measure]
+    is_few = all(fields.free[j].n_values <= MOST_ANSWERS for j in found.factors)
+    return is_few and len(asked) > 2 and find_weights(questions) is not None
 
 
 def _has_fields(source: Any) -> bool:

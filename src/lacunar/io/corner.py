@@ -13,6 +13,7 @@ from lacunar.data.labels import spelling
 from lacunar.data.notes import Note
 from lacunar.data.table import Kind, Table
 from lacunar.io.formats.files import rereadable
+from lacunar.io.layouts.blanks import is_wide, noting_blanks
 from lacunar.io.options import LayoutError
 from lacunar.io.read import as_table
 from lacunar.runtime.errors import TableError, listed
@@ -45,10 +46,9 @@ def read_counts(source: Any, is_expected: bool = False, **options: Any) -> Table
         raise
     if table.kind == "ratings":
         return _cornered(table, is_expected) or table
-    is_wide = any(
-        isinstance(n, Note) and (n.topic, n.value) == ("layout", "wide") for n in table.notes
-    )
-    if is_wide and table.cells.is_local and _ends_empty(table):  # They may be blanks, or zeros.
+    if (
+        is_wide(table) and table.cells.is_local and _ends_empty(table)
+    ):  # They may be blanks, or zeros.
         with suppress(TableError):
             return _cornered(read("ratings"), False) or table
     return table
@@ -79,6 +79,6 @@ def _cornered(table: Table, is_expected: bool) -> Table | None:
         f"{listed(named[1])}, so all of these are supplementary."
     )
     counts = as_kind(replace(table, guess=None), "counts", "as the job expects")
-    return counts.noting(
+    return noting_blanks(counts, 0).noting(
         Note(text, CORNER, [*(list(map(spelling, labels)) for labels in named), is_evident])
     )

@@ -15,6 +15,7 @@ from lacunar.io.formats.labelled import with_events_in_words
 from lacunar.io.formats.sources import Matrix, open_source, within_memory
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.baskets import basket_triples
+from lacunar.io.layouts.blanks import count_blanks, noting_blanks, refuse_holes
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.long import Triples, to_table, to_triples
 from lacunar.io.layouts.matrix import from_matrix
@@ -132,18 +133,24 @@ def as_table(
 
     A bare matrix takes that kind, and so do long values that could be either. A table whose kind
     is known keeps it. With `net_returns`, a pair of long counts that totals 0 or less is dropped;
-    without it, negative totals stay. `options` are those of `read`.
+    without it, negative totals stay, and blanks that look like holes are refused. `options` are
+    those of `read`.
     """
     chosen = Options.of(**options)
     with within_memory(source):
-        table = _load(source, chosen, expected, strict=expected == "counts" and not net_returns)
+        strict = expected == "counts" and not net_returns
+        table = _load(source, chosen, expected, strict=strict)
         if isinstance(table, Triples):
             pa.default_memory_pool().release_unused()  # The text is gone: make room for sorting.
             table = to_table(table, net_returns=net_returns)
+        if (n_blank := count_blanks(table)) and strict and not chosen.kind:
+            refuse_holes(table)
         if chosen.kind and (table.kind_assumed or table.kind != chosen.kind):
             table = as_kind(table, chosen.kind, "as given")
         elif expected and table.kind_assumed:
             table = as_kind(table, expected, "as the job expects")
+        if n_blank:
+            table = noting_blanks(table, n_blank)
         if name := data_name(source):
             table = replace(table, name=name)
         return with_names(table, chosen)
@@ -181,7 +188,7 @@ def _interpret(
     match fields.layout():
         case "long":
             roles = fields.roles()
-            grid = grid.spelled({roles.row, roles.column})
+            grid = grid.spelled({roles.row, roles.column}).noting(*fields.left_out(roles))
             return to_triples(grid, roles, options, expected, strict=strict)
         case "wide":
             options = replace(options, kind=options.kind or expected)

@@ -303,6 +303,9 @@ class Correspondence(Analysis):
     def _new_counts(self, new: Any, side: Side) -> Any:
         return new
 
+    def _weightless_rows(self) -> Flags | bool:
+        return False
+
     def _fitted_rows(self) -> "pd.DataFrame":
         rows = self._points.rows
         return by_axis(np.where(rows.placed[:, None], rows.principal, 0.0), rows.labels, "rows")
@@ -426,6 +429,6 @@ class Correspondence(Analysis):
         by_row = self._row_vectors, self._row_projections, self._row_squares
         by_column = self._column_vectors, self._column_projections, self._column_squares
         return Sides(
-            Points("rows", table.rows, rows, values, *by_row),
+            Points("rows", table.rows, rows, values, *by_row, self._weightless_rows()),
             Points("columns", table.columns, columns, values, *by_column),
         )

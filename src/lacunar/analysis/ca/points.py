@@ -38,6 +38,8 @@ class Points:
         The points' products with the other side's unit vectors.
     squares
         The points' squared distances from the centre.
+    is_weightless
+        The points that stand for nobody, and have totals only so as to be placed.
     """
 
     side: Side
@@ -47,6 +49,12 @@ class Points:
     vectors: Floats
     projections: Floats
     squares: Floats
+    is_weightless: Flags | bool = False
+
+    @property
+    def masses(self) -> Floats:
+        """Each point's total, as a share of the table's. Supplementary ones have theirs too."""
+        return np.where(self.is_weightless, 0, self.margin.totals / self.margin.grand_total)
 
     @cached_property
     def stretch(self) -> Floats:
@@ -120,7 +128,7 @@ class Points:
         margin = self.margin
         fields: dict[str, Any] = {
             "role": self.roles,
-            "mass": margin.totals / margin.grand_total,
+            "mass": self.masses,
             "distance": np.sqrt(self.squares),
         }
         by_name = {"axis": self.principal, "contribution": self.vectors**2, "cos2": self.cos2}

@@ -33,7 +33,11 @@ def method_name(analysis: Correspondence) -> str:
 
 def describe_size(analysis: Correspondence) -> str:
     """Say how many rows and columns are active."""
-    return " by ".join(f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES)
+    rows, columns = (f"{analysis.points(s).margin.size:,} {analysis.noun(s)}" for s in SIDES)
+    if isinstance(analysis, Survey) and analysis.has_frequencies:
+        lines = counted(analysis.points("rows").margin.size, "line")
+        rows = f"{analysis.n_respondents_:,.0f} {analysis.noun('rows')} (on {lines})"
+    return f"{rows} by {columns}"
 
 
 def describe_test(analysis: Correspondence) -> str | None:

@@ -58,7 +58,7 @@ def cluster_section(clusters: Clusters, *, interactive: bool) -> Section:
         f"Every member is listed, the most typical first.{numbering}",
     ]
     for number, names in clusters.members().items():
-        heading = f"Cluster {number}: {len(names):,} of the {own}"
+        heading = f"Cluster {number}: {clusters.sizes[number - 1]:,} of the {own}"
         is_open = len(clusters.numbers) <= _MOST_IN_VIEW
         blocks.append(Folded(heading, joined(names, 300), colour_of(number), is_open))
     return Section("Clusters", blocks)

@@ -17,7 +17,8 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     check_value("n_leaves", n_leaves, Count)
     linkage, n = clusters.linkage, len(clusters.numbers)
     n_leaves = min(max(n_leaves, 2), n)
-    leaves, firsts, sizes = np.unique(cut(linkage, n_leaves), return_index=True, return_counts=True)
+    leaves, firsts, own = np.unique(cut(linkage, n_leaves), return_index=True, return_inverse=True)
+    sizes = np.bincount(own, clusters.headcounts).astype(np.int64)
     first = dict(zip(leaves.tolist(), firsts.tolist(), strict=True))  # A node's first member.
     size = dict(zip(leaves.tolist(), sizes.tolist(), strict=True))
     children = {}
@@ -56,7 +57,7 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     names = clusters.analysis.names(clusters.points.side, members)
     limit = (16 if n_leaves < n else 22) if style.on_phone() else 30
     texts = [
-        f"{name} +{size[leaf] - 1:,}" if size[leaf] > 1 else name
+        f"{name} +{size[leaf] - 1:,}" if n_leaves < n and size[leaf] > 1 else name
         for name, leaf in zip(shortened(names, limit), order, strict=True)
     ]
     side, key = clusters.points.side, " +3 means 3 more."
@@ -67,5 +68,5 @@ def dendrogram(clusters: WardCut, *, n_leaves: int = 60, title: str = "") -> Fig
     style.name_lines(ax, texts, list(map(colour, order)), limit=48)
     if n_leaves < n:
         noun = clusters.analysis.noun(side)
-        style.footnote(figure, f"The top {n_leaves} branches of {n:,} {noun}.{key}")
+        style.footnote(figure, f"The top {n_leaves} branches of {sizes.sum():,} {noun}.{key}")
     return figure

@@ -53,7 +53,7 @@ def _cloud(analysis: Correspondence, layer: Layer) -> Cloud:
     is_named = side in labelled_sides(analysis)
     lines = kept(len(layer.positions), is_named=is_named)
     positions = layer.positions[lines]
-    mass: Floats | None = points.margin.totals[positions] / points.margin.grand_total
+    mass: Floats | None = points.masses[positions]
     mass_of = "of all counts" + ", once damped" * analysis.robust_
     if isinstance(analysis, Survey):
         mass = analysis.category_shares_.to_numpy()[positions] if side == "columns" else None

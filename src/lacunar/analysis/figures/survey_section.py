@@ -26,9 +26,9 @@ def survey_size(survey: Survey) -> str:
     """Say how many answered how many questions, and whether they are weighted."""
     lines, questions = survey.points("rows").margin.size, len(survey.active_variables_)
     size = f"the answers of {lines:,} {survey.nouns[0]} to {questions:,} questions"
-    if (weights := survey.weights_) is None:
+    if survey.weights_ is None:
         return size
-    if not (weights % 1).any():
+    if survey.has_frequencies:
         size = f"{lines:,} lines of answers to {questions:,} questions, which stand for "
         size += f"{survey.n_respondents_:,.0f} {survey.nouns[0]}"
     return f"{size}, weighted" + f" by {survey.weights_name_}" * bool(survey.weights_name_)

@@ -126,6 +126,11 @@ class Survey(Correspondence):
         return float(self.frequencies.sum())
 
     @property
+    def has_frequencies(self) -> bool:
+        """Whether the weights are whole, so that a line stands for so many respondents."""
+        return self._line_weights is not None and not np.any(self._line_weights % 1)
+
+    @property
     def category_shares_(self) -> "pd.Series[float]":
         """The share of the respondents who chose each category."""
         import pandas as pd
@@ -324,6 +329,9 @@ class Survey(Correspondence):
             finding = f"{what} passive{why} and kept out of the axes"
             listing = named(self.table_.columns, self._passive_columns)
             self._note(decided(f"{finding}: {listing}", "passive_categories"))
+
+    def _weightless_rows(self) -> Flags | bool:
+        return self._line_weights is not None and self._line_weights == 0
 
     def _choices(self) -> Cells:
         cells = self.table_.cells

@@ -15,6 +15,7 @@ from lacunar.io.fields.numbers import is_missing, is_number
 
 # These sizes and the shares below are judgements: larger samples are misled less, and are slower.
 TELLING = 20  # In fewer lines, a field may be constant or distinct by chance.
+MOST_ANSWERS = 20  # More different words are names, sooner than the answers to a question.
 _RUNS, _RUN = 8, 1000
 _WHOLE = re.compile(r"[0-9]+(\.0)?").fullmatch
 _EPOCH = re.compile(r"([89]|1[1-8])\d{8}(\d{3})*(\.\d+)?").fullmatch  # 1995-2001, 2004-30.
@@ -57,7 +58,7 @@ class Profile:
         self.is_flag = self.is_telling and self.n_values == 2 and all(map(_BINARY, cells))
         # Codes of answers. Counts would have zeros, or a long tail.
         is_coded = self.is_telling and self.is_whole and min(steps) > 0 and max(steps) < 10
-        most_answers = 20 * self.is_text + 9 * is_coded
+        most_answers = MOST_ANSWERS * self.is_text + 9 * is_coded
         self.is_question = 2 <= self.n_values <= most_answers and self.variety <= 0.5
         self.is_long = self.n_words >= (2 if self.key == "text" else 40)
         self.is_prose = self.is_long or (self.n_words >= 8 and self.variety > 0.5)

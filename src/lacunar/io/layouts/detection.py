@@ -28,6 +28,8 @@ class Fields(RoleFinder):
         """Return the layout of a two-way table, or refuse with the choices."""
         if layout := self.evident():
             return layout
+        if self.frequencies:
+            return "long"
         best = _ahead(points := self.table_points())
         if not (best == "long" and min(next(iter(self.pairs.values()))) > 3):  # Unnamed ids.
             is_ample = best == "wide" and 3 * len(self._measures) > len(self.proper)

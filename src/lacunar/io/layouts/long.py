@@ -18,6 +18,7 @@ from lacunar.data.notes import Note, decided, option
 from lacunar.data.table import Kind, Table
 from lacunar.io.fields.codes import missing_code
 from lacunar.io.fields.dates import DateOrderError, evident_order, from_serials, to_times
+from lacunar.io.fields.frequencies import is_frequency_name
 from lacunar.io.fields.ids import Ids, field_ids, tidy_text
 from lacunar.io.fields.names import CANCELLED, meaning_of
 from lacunar.io.fields.numbers import Numbers, to_numbers
@@ -342,6 +343,8 @@ def _kind(
         return "counts", "each line counts once"
     if (meaning := meaning_of(grid.names[roles.value])).kind:
         return meaning.kind, "by the field's name"
+    if is_frequency_name(grid.names[roles.value]):
+        return "counts", "by the field's name"
     if kind := kind_of_values(values):
         return kind, "a short scale" if kind == "ratings" else "by their distribution"
     if expected:

@@ -34,8 +34,13 @@ def from_matrix(matrix: Any, source: str, options: Options) -> Table:
     return dense_table(values, rows, columns, unknown)
 
 
-def dense_table(values: Floats, rows: Labels, columns: Labels, first_unknown: str | None) -> Table:
-    """Make a table of the cells that are not NaN, as the kind that they look like."""
+def dense_table(
+    values: Floats, rows: Labels, columns: Labels, first_unknown: str | None, holed: bool = False
+) -> Table:
+    """Make a table of the cells that are not NaN, as the kind that they look like.
+
+    If `holed`, the others are known to be no zeros.
+    """
     stored = ~np.isnan(values)
     table = Table(from_dense(values, stored), rows, columns, "ratings")
     is_full, present = table.n_cells == values.size, table.cells.values
@@ -43,7 +48,7 @@ def dense_table(values: Floats, rows: Labels, columns: Labels, first_unknown: st
         is_counts = _are_counts(present)
     else:  # Blanks may be a pivot table's zeros, unless zeros are written out too.
         is_counts = bool(present.all()) and kind_of_values(present) == "counts"
-    if not is_counts or first_unknown:
+    if not is_counts or first_unknown or holed:
         return _assumed(table, "ratings", Guess(first_unknown))
     table = table.without_zeros()
     return _assumed(table, "counts", Guess(n_nonzero=table.n_cells if is_full else None))

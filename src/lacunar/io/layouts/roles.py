@@ -3,16 +3,19 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, product
+from itertools import combinations, islice, product
 
 import numpy as np
 
 from lacunar.data.event_kinds import share_of_kinds
+from lacunar.data.notes import omitted
+from lacunar.io.fields.frequencies import Frequencies, find_frequencies
 from lacunar.io.fields.names import CANCELLED, LATER, step_points
-from lacunar.io.fields.profile import TELLING, Profile
+from lacunar.io.fields.profile import MOST_ANSWERS, TELLING, Profile
 from lacunar.io.grid import Grid
 from lacunar.io.layouts.refusal import undecided
-from lacunar.io.options import Options
+from lacunar.io.options import ROLES, Options
+from lacunar.runtime.errors import listed
 
 _SURE = 0.95  # One field determines another on this share of the lines: exports have slips.
 _NEAR = 60  # A long table has its ids among so many fields, unless it names them.
@@ -45,10 +48,19 @@ class RoleFinder:
         self.free = {j: p for j, p in self.proper.items() if j not in self.given.values()}
         self.weight = min(1, (len(grid) - 1) / TELLING)  # That of evidence from repetition.
 
+    @cached_property
+    def frequencies(self) -> Frequencies | None:
+        """The parts of a table of frequencies, unless options or names say who has what."""
+        is_named = {p.role for p in self.free.values()} >= {"row", "column"}
+        is_open = self.grid.has_header and not (self.given or is_named)
+        return find_frequencies(self.free) if is_open else None
+
     def roles(self) -> Roles:
         """Assign the fields of a long table, or refuse with the choices."""
         row, column = self.pair()
         roles, ids = self.given | {"row": row, "column": column}, self.content
+        if self.frequencies:
+            roles["value"] = self.frequencies.value
         for role in (r for r in ("event", "time", "value", "title", "status") if r not in roles):
             free = {j: p for j, p in self.free.items() if j not in roles.values()}
             points = {j: self._points(role, p, ids[row], ids[column]) for j, p in free.items()}
@@ -63,11 +75,26 @@ class RoleFinder:
         others = {role: j for role, j in roles.items() if role not in ("row", "column")}
         return Roles(row, column, **others, order=next(orders, None))
 
+    def left_out(self, roles: Roles) -> list[str]:
+        """Name the factors of a table of frequencies that its counts are summed over."""
+        factors = self.frequencies.factors if self.frequencies else []
+        names = [self.grid.names[j] for j in factors if j not in vars(roles).values()]
+        what = f"{listed(names)}: a table crosses two fields, and adds up over the others."
+        return [omitted("unused", what)] if names and len(factors) > 2 else []
+
     def pair(self) -> tuple[int, int]:
         """Return the fields of the rows and the columns, or refuse with the choices."""
         if not (pairs := self.pairs):
             raise undecided(self.grid, "there is no field left for the columns", [])
         best, ids = next(iter(pairs)), self.content
+        are_ids = any(ids[j].role in ROLES[:2] or ids[j].n_values > MOST_ANSWERS for j in best)
+        if (found := self.frequencies) and len(found.factors) > 2 and not are_ids:
+            doubt = (
+                f"{self.grid.called(found.value)} counts the answers to {len(found.factors)} "
+                "questions. `lacunar ca --mca` maps them all, and a table crosses two"
+            )
+            crossings = [{"row": a, "column": b} for a, b in combinations(found.factors, 2)]
+            raise undecided(self.grid, doubt, crossings)
         close = [p for p in pairs if sum(pairs[p]) > sum(pairs[best]) - 1 and p != best[::-1]]
         if not all(_are_twins(ids[p[k]], ids[best[k]]) for p in close for k in (0, 1)):
             choices = [{"row": row, "column": column} for row, column in close]
@@ -88,6 +115,8 @@ class RoleFinder:
         if (given := self.given.get(role)) is not None:
             return {given: 14}
         free = {j: p for j, p in self.free.items() if j < _NEAR or p.role == role}
+        if self.frequencies:
+            free = {j: free[j] for j in self.frequencies.labels}
         points = {j: self._id_points(p, role) for j, p in free.items()}
         for a in (j for j, p in free.items() if p.role == "title" and role == "column"):
             for b in (j for j, p in free.items() if p.is_id and _are_twins(p, free[a])):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lacunar.compute.kernel import Flags, Floats
+from lacunar.compute.kernel import Flags, Floats, Offsets
 from lacunar.data.labels import Labels, label_array
 from lacunar.data.notes import Decision, Note, decided, omitted, option, topic_of
 from lacunar.data.table import Table
@@ -17,10 +17,12 @@ from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.fields.profile import Profile
 from lacunar.io.formats.matrices import require_shape
 from lacunar.io.grid import Grid, flags, is_text
+from lacunar.io.layouts.blanks import holes_note, why_holes
 from lacunar.io.layouts.detection import Fields
 from lacunar.io.layouts.matrix import dense_table
 from lacunar.io.layouts.totals import without_total_line, without_totals
 from lacunar.io.options import NO_FIELD, LayoutError, Options
+from lacunar.io.surveys.questions import Question
 from lacunar.runtime.errors import TableError, counted, listed
 
 
@@ -51,7 +53,7 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
         origin = f"{grid.called(label)} and {grid.called(clock)}"
         others = [j for j in others if j not in (label, clock)]
     numeric = [j for j in others if detected.content[j].is_numeric]
-    fields = [j for j in numeric if not _is_key(detected.content[j])] or numeric
+    fields = [j for j in numeric if not _is_key(grid, j, detected.content[j])] or numeric
     if not fields:
         raise LayoutError(
             f"{grid.source} has no field of numbers. Check {option('separator')}, or pass "
@@ -79,11 +81,14 @@ def read_wide(grid: Grid, options: Options, detected: Fields | None = None) -> W
     if table.shape != values.shape:
         i, k = rows.find(table.rows), columns.find(table.columns)
         values, lines, fields = values[np.ix_(i, k)], lines[i], [fields[j] for j in k]
-    if codes := _blank_codes(values, options):  # Only now, since totals would include them.
-        holed = dense_table(values, table.rows, table.columns, first_unknown)
+    is_open = not (first_unknown or options.missing or detected.options.kind)
+    holes = _holes(grid, values, lines, fields) if is_open else []
+    codes = _blank_codes(values, options)  # Only now, since totals would include them.
+    if codes or (holes and table.kind == "counts"):
+        holed = dense_table(values, table.rows, table.columns, first_unknown, bool(holes))
         notes = [note for note in table.notes if topic_of(note) != "kind"]
         table = replace(holed, notes=(*notes, *holed.notes, *codes))
-    return Wide(table, lines.tolist(), fields)
+    return Wide(table.noting(*holes), lines.tolist(), fields)
 
 
 def row_note(origin: str | None) -> Decision:
@@ -137,10 +142,30 @@ def _hourly(grid: Grid, detected: Fields) -> tuple[Grid, int, int] | None:
     return (replace(grid, fields=fields), day, clock) if is_distinct else None
 
 
-def _is_key(field: Profile) -> bool:
-    """Tell whether numbers are ids, as in `region_code`. A bare "code" or "key" may be a word."""
-    words = words_of(field.name)
-    return len(words) > 1 and words[-1] in ("id", "code", "key") and field.is_whole
+def _is_key(grid: Grid, position: int, field: Profile) -> bool:
+    """Tell whether numbers are ids, as in `region_code`.
+
+    A bare "id" or "key" may be a word that is counted, so its values must be those of ids too.
+    """
+    if not (field.is_id and field.is_whole):
+        return False
+    *others, last = words_of(field.name)
+    if others and last in ("id", "code", "key"):
+        return True
+    if last in ("number", "index") or min(field.steps, default=0) == 0:  # As in "price index".
+        return False
+    return (last == "id" and field.is_telling) or Question.read(grid, position).is_id
+
+
+def _holes(grid: Grid, values: Floats, lines: Offsets, fields: list[int]) -> list[str]:
+    """Note it if the blanks look like holes. A dash is how printed tables write 0."""
+    if not (blank := np.isnan(values)).any():
+        return []
+    i, k = divmod(int(blank.argmax()), len(fields))
+    line, field = int(lines[i]), fields[k]
+    is_dash = str(grid.fields[field][line].as_py() or "").strip()
+    reason = None if is_dash else why_holes(values)
+    return [holes_note(reason, grid.at(line, field))] if reason else []
 
 
 def _blank_codes(values: Floats, options: Options) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lacunar.compute.kernel import Floats
+from lacunar.io.fields.frequencies import fills_crossing, is_frequency_name
 from lacunar.io.fields.names import key_of, meaning_of, words_of
 from lacunar.io.fields.numbers import to_numbers
 from lacunar.io.grid import Grid
@@ -15,7 +16,6 @@ from lacunar.io.options import Options, option
 from lacunar.io.surveys.questions import Question
 from lacunar.runtime.errors import ParameterError, TableError
 
-_FREQUENCY = re.compile("freq(uency|uencies|s)?|counts?|n|n?cases|effectif|anzahl|frecuencia")
 _WEIGHT = "(wt|wgt|wght|weights?|pond|ponderation|poids|peso|gewicht)"
 _SURELY_WEIGHT = re.compile(
     rf"(survey|svy|sampl(e|ing)|samp|final|design|case|person|per|hh|post|p|d|psp|fnl){_WEIGHT}\w*"
@@ -80,7 +80,7 @@ def given_weights(weights: Any, grid: Grid) -> Floats:
 
 def _counts_lines(counts: Question, fields: Sequence[Question]) -> bool:
     """Tell a table of frequencies, where no two lines have the same answers, from a question."""
-    is_named = bool(_FREQUENCY.fullmatch(key_of(counts.name)))
+    is_named = is_frequency_name(counts.name)
     if not (is_named or (meaning_of(counts.name).role == "value" and counts.is_measure)):
         return False
     numbers = counts.numbers
@@ -90,7 +90,8 @@ def _counts_lines(counts: Question, fields: Sequence[Question]) -> bool:
     answers = np.column_stack([q.codes for q in others])
     if len(np.unique(answers, axis=0)) < len(answers):
         return False
-    # With many questions all lines differ anyway. So a "frequency" from 1 to 5 must fill a
-    # twentieth of the cross-table, and "votes" or "visits" half. These and the 12 are judgements.
-    filled = len(answers) / math.prod(max(len(q.labels), 1) for q in others)
-    return bool(numbers.max() > 12 or filled >= 0.05) if is_named else 0.5 <= filled <= 1
+    sizes = [max(len(q.labels), 1) for q in others]
+    is_filled = fills_crossing(counts.name, len(answers), sizes)
+    if is_named:  # A judgement: a "frequency" of up to 12 may be an answer on a scale.
+        return bool(numbers.max() > 12 or is_filled)
+    return is_filled and len(answers) <= math.prod(sizes)

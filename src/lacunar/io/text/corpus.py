@@ -48,8 +48,13 @@ def as_corpus(table: Table) -> Table:
     return _usual(table) if is_running else table
 
 
-def _usual(source: Any, **options: Any) -> Table:
+def usual_wording(**options: Any) -> dict[str, Any]:
+    """Return options of `read_texts`, with the defaults that the analyses add."""
     options.setdefault("stop_words", "auto")
     if not options.keys() & {"min_count", "min_documents"}:
         options.setdefault("max_words", _USUAL_WORDS)
-    return read_texts(source, **options)
+    return options
+
+
+def _usual(source: Any, **options: Any) -> Table:
+    return read_texts(source, **usual_wording(**options))
