@@ -276,3 +276,12 @@ def test_the_holes_of_a_lone_field(command, text):
 
     assert run.status == 0, run.err
     assert Path("out.csv").read_bytes().decode() == re.sub('""|<>', "7", text)
+
+
+def test_a_small_fill_among_large_numbers_keeps_its_decimals(command):
+    sizes = np.append(np.arange(1, 21) + 0.25, np.arange(1, 21) * 1e7)
+    pd.DataFrame({"a": sizes, "b": np.where(sizes == 3.25, np.nan, sizes + 1)}).to_csv(
+        "in.csv", index=False
+    )
+
+    assert command("complete", "in.csv").frame.b[2] == 4.25

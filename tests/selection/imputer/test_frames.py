@@ -341,3 +341,17 @@ def test_an_exact_relation_holds_among_other_fields(tmp_path):
     for filled in imputer.transform(holed), *imputer.sample(holed, 1):
         np.testing.assert_allclose(filled.rest[is_settled], full.rest[is_settled], atol=1e-4)
         assert filled.notna().all(axis=None)
+
+
+def test_rates_among_totals_keep_their_own_scale():
+    random, is_rate = np.random.default_rng(0), np.arange(300) % 2 == 0
+    levels = np.where(is_rate, random.uniform(1, 6, 300), random.lognormal(15, 2, 300))
+    years = levels[:, None] * np.exp(random.normal(0, 0.02, (300, 5)).cumsum(axis=1))
+    full = pd.DataFrame(years, columns=[*"abcde"]).assign(kind=np.where(is_rate, "rate", "total"))
+    holed = hide(full, ["c"])
+    holed.iloc[:6, :5] = np.nan
+
+    filled = lc.Imputer(time=None).fit_transform(holed)
+
+    assert rmse(filled.c[6::2], full.c[6::2], holed.c[6::2]) < full.c[::2].std() / 2
+    assert filled[:6:2].c.max() < 20

@@ -15,6 +15,7 @@ from lacunar.io.grid import Grid
 # A filled cell has at most this many digits, counted from the first of its column's standard
 # deviation. A judgement: far finer than any estimate's error, and still short enough to read.
 _DIGITS = 6
+_SMALL_DIGITS = 4  # A judgement: a rate among totals still keeps this many of its own.
 _DIGIT = re.compile(r"\d")
 _UNITS = re.compile(r"([$€£¥] ?)?[^$€£¥%]*?(\s?[$€£¥%])?")
 
@@ -24,8 +25,11 @@ def rounded(numbers: Floats, observed: Floats) -> Floats:
     if not len(observed) or (spread := float(observed.std())) <= 1e-12 * np.abs(observed).max():
         return numbers
     most = max(_DIGITS - 1 - int(np.floor(np.log10(spread))), 0)
-    needed = next((n for n in range(most) if np.array_equal(observed.round(n), observed)), most)
-    return numbers.round(needed or most) + 0.0
+    finest = max(most, _SMALL_DIGITS)
+    needed = next((n for n in range(finest) if np.array_equal(observed.round(n), observed)), finest)
+    own = _SMALL_DIGITS - 1 - np.floor(np.log10(np.fmax(np.abs(numbers), 1)))
+    scales = 10.0 ** (np.clip(own, min(most, needed), needed) if needed else most)
+    return np.asarray((numbers * scales).round() / scales + 0.0)
 
 
 def written(numbers: Floats, field: pa.ChunkedArray, mark: str) -> NDArray[np.object_]:

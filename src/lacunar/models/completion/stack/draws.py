@@ -19,7 +19,7 @@ _MORE_DOUBT = 1.4
 def draw(stack: Stack, forecasts: Forecasts, random: np.random.Generator) -> list[Floats]:
     """Return one value for each hole, in the order of `forecasts.holes`."""
     sheet, encoding, fitted = forecasts.sheet, stack.encoding, stack.gaussians.rows
-    redrawn = fitted.resampled(stack.sheet.columns, random)
+    redrawn = stack.gaussians.resampled(stack.sheet, random)
     expected, variances = fitted.means(sheet.columns), fitted.variances(sheet.columns)
     values, columns = sheet.values.copy(), sheet.columns.copy()
     for j, rows, forecast in forecasts.holes:

@@ -22,6 +22,9 @@ from lacunar.models.completion.stack.surface import Surface
 _MOST_INPUTS, _LEAST_CASES, _MOST_CLASSES = 24, 30, 10
 # The gates' weights are pulled together, and a correction's share to 0, as by this many cells.
 _POOLING, _CAUTION = 10.0, 8.0
+# A judgement. Logarithms that spread more than this are of unlike things, such as rates among
+# totals, and the small ones must still count.
+_STEEPEST = 2.0
 _REACH = 0.6  # Of the surface's bumps: the inverse of their width, in standard deviations.
 
 
@@ -75,7 +78,8 @@ class FieldModel:
             mixed = _mixed(known, weights)
             spread = Spread.fit(_signs(known, mixed), targets - mixed)
             if not domain.is_nominal:
-                slope = np.exp(domain.side * domain.spread * np.clip(mixed[:, 0], -3, 3))
+                steepness = domain.side * min(domain.spread, _STEEPEST)
+                slope = np.exp(steepness * np.clip(mixed[:, 0], -3, 3))
                 stress = slope / spread.predict(_signs(known, mixed))
                 stress[cases.n_typical :] /= 2
                 stress /= stress.mean()

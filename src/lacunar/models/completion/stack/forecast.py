@@ -11,6 +11,7 @@ from lacunar.models.completion.stack.domain import Domain
 from lacunar.models.completion.stack.spread import GRID
 
 _COARSE = 20  # A judgement: means over this many slices of the errors are near enough.
+_WIDEST = 1.5  # A judgement: the standard deviation of a logarithm whose mean is still of use.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Forecast:
             return np.asarray(self.domain.levels[self.centres.argmax(axis=1)])
         slices = self.quantiles.reshape(_COARSE, -1).mean(axis=1)
         errors = slices - slices.mean() if self.domain.side else np.zeros(1)
+        # Past a width, the last slice alone would settle the mean, so it gives way to the centre.
+        widths = self.spreads[:, None] * errors.std() * self.domain.spread
+        errors = errors * (_WIDEST / np.maximum(widths, _WIDEST)) ** 2
         return self.domain.nearest(self._values(errors).mean(axis=1))
 
     def standard_errors(self) -> Floats:

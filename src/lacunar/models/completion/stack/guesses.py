@@ -40,8 +40,8 @@ class Gaussians:
     def fit(cls, sheet: Sheet, folds: Offsets, shrinkage: float) -> Self:
         """Fit those that the table calls for. `shrinkage` is what suits its numbers alone."""
         numbers, timeline = sheet.values[:, sheet.number_fields], sheet.timeline
-        n_others = sheet.encoding.width - numbers.shape[1]
-        rows = Joint.fit(sheet.columns, folds, shrinkage + n_others / 2)
+        total = shrinkage + _extra_shrinkage(sheet)
+        rows = Joint.fit(sheet.columns, folds, total, _shares(sheet, total))
         scale = np.array([np.nanmean(numbers, axis=0), np.nanstd(numbers, axis=0)])
         plain = steps = None
         if numbers.shape[1] > 1 and any(domain.side for domain in sheet.encoding.domains):
@@ -58,6 +58,10 @@ class Gaussians:
             spreads[spreads < 1e-6] = 1e6  # What never moves says nothing of the others' moves.
             steps = Joint.fit(moves / spreads, folds[later], len(spreads) / 2)
         return cls(rows, plain, scale, steps, spreads)
+
+    def resampled(self, sheet: Sheet, random: np.random.Generator) -> Joint:
+        """Fit that of the rows again, to a bootstrap sample of the fitted ones."""
+        return self.rows.resampled(sheet.columns, random, _shares(sheet, self.rows.shrinkage))
 
 
 @dataclass(frozen=True)
@@ -205,3 +209,17 @@ class Guesser:
             np.array(context).reshape(-1, len(rows)).T,
             np.clip(persistence, 0, 1),
         )
+
+
+def _extra_shrinkage(sheet: Sheet) -> float:
+    """Indicators and waves are many and weak. A judgement: each adds half a row to the prior."""
+    return (sheet.encoding.width - len(sheet.number_fields)) / 2
+
+
+def _shares(sheet: Sheet, total: float) -> Floats:
+    """Spare the numbers the extra shrinkage, which would blur their close relations."""
+    shares = np.ones(sheet.encoding.width)
+    shares[np.flatnonzero(sheet.encoding.is_number)] = max(
+        1 - _extra_shrinkage(sheet) / total, _TINY
+    )
+    return shares

@@ -28,19 +28,26 @@ class Joint:
     shrinkage: float
 
     @classmethod
-    def fit(cls, rows: Floats, folds: Offsets, shrinkage: float) -> Self:
-        """Fit standardised rows with holes by EM."""
+    def fit(
+        cls, rows: Floats, folds: Offsets, shrinkage: float, shares: Floats | float = 1.0
+    ) -> Self:
+        """Fit standardised rows with holes by EM. Each column gets its share of `shrinkage`."""
         spaced = slice(None, None, len(rows) // _MOST_ROWS + 1)
         rows, folds = rows[spaced], folds[spaced]
-        whole = _maximised(rows, shrinkage, Estimate.independent(rows.shape[1]))
+        whole = _maximised(rows, shrinkage, shares, Estimate.independent(rows.shape[1]))
         spared = range(N_FOLDS * (len(rows) < _ROWS_A_COLUMN * rows.shape[1]))
-        fits = [whole, *(_maximised(rows[folds != fold], shrinkage, whole) for fold in spared)]
+        fits = [
+            whole,
+            *(_maximised(rows[folds != fold], shrinkage, shares, whole) for fold in spared),
+        ]
         return cls(np.array([np.vstack(fit[:2]) for fit in fits]), shrinkage)
 
-    def resampled(self, rows: Floats, random: np.random.Generator) -> "Joint":
+    def resampled(
+        self, rows: Floats, random: np.random.Generator, shares: Floats | float = 1.0
+    ) -> "Joint":
         """Fit again to a bootstrap sample of `rows`."""
         sample = rows[random.integers(len(rows), size=min(len(rows), _MOST_ROWS))]
-        fit = _maximised(sample, self.shrinkage, Estimate(self.fits[0, 0], self.covariance))
+        fit = _maximised(sample, self.shrinkage, shares, Estimate(self.fits[0, 0], self.covariance))
         return Joint(np.vstack(fit[:2])[None], self.shrinkage)
 
     @property
@@ -93,8 +100,13 @@ def _cells(rows: Floats) -> Cells:
     return from_dense(rows, ~np.isnan(rows))
 
 
-def _maximised(rows: Floats, shrinkage: float, start: Estimate) -> Estimate:
-    if not (cells := _cells(rows)).size:
+def _maximised(rows: Floats, shrinkage: float, shares: Floats | float, start: Estimate) -> Estimate:
+    units = np.sqrt(shares * np.ones(rows.shape[1]))  # In these, the prior is the identity.
+    if not (cells := _cells(rows / units)).size:
         return Estimate.independent(rows.shape[1])
     posterior = Posterior(cells, shrinkage, 0, np.zeros(rows.shape[1]))
-    return posterior.maximise(start, _TOL, _MOST_STEPS)
+    squares = np.outer(units, units)
+    fit = posterior.maximise(
+        Estimate(start.mean / units, start.covariance / squares), _TOL, _MOST_STEPS
+    )
+    return Estimate(fit.mean * units, fit.covariance * squares)
