@@ -278,6 +278,13 @@ def test_the_holes_of_a_lone_field(command, text):
     assert Path("out.csv").read_bytes().decode() == re.sub('""|<>', "7", text)
 
 
+def test_the_holes_of_a_lone_field_in_a_workbook(command):
+    pd.DataFrame({"level": [7, 7, np.nan, 7, np.nan, 7]}).to_excel("in.xlsx", index=False)
+
+    assert command("complete", "in.xlsx", "-o", "out.xlsx").status == 0
+    assert pd.read_excel("out.xlsx", engine="openpyxl")["level"].tolist() == [7] * 6
+
+
 def test_a_small_fill_among_large_numbers_keeps_its_decimals(command):
     sizes = np.append(np.arange(1, 21) + 0.25, np.arange(1, 21) * 1e7)
     pd.DataFrame({"a": sizes, "b": np.where(sizes == 3.25, np.nan, sizes + 1)}).to_csv(

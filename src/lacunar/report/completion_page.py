@@ -36,8 +36,8 @@ _TERMS = {
         "share that were wrong."
     ),
     "Simple guess": (
-        "The best of what one would do by hand: a mean, a group's mean or a straight line between "
-        "neighbours."
+        "The best of what one would do by hand: a straight line between neighbours, or the mean of "
+        "all rows, of a group or of a category."
     ),
     f"{LEVEL:.0%} interval": "A range that should hold the true value nine times in ten.",
     "Chance": "How likely a filled category is to be right.",

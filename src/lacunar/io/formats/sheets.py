@@ -87,6 +87,8 @@ def read_sheet(data: bytes, source: str, options: Options) -> Grid:
         index=outline.index,
         notes=(note, *outline.notes, *footer_notes),
     )
+    if width == 1 and options.layout == "wide":  # A lone field's holes are blank rows.
+        return grid
     return grid.without_blank_lines() if outline.has_header else grid
 
 
