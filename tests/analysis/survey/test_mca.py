@@ -169,3 +169,22 @@ def test_a_caveat_is_one_after_loading(survey, tmp_path):
     assert [c.finding for c in lc.load(tmp_path / "m.lacunar").caveats] == [
         "The field 'wave' is the same on every line. It is left out."
     ]
+
+
+def test_an_answer_in_another_letter_case_is_the_same_answer_but_a_code_is_not():
+    clean = pd.DataFrame(
+        {
+            "smokes": ["Yes", "No", "No", None] * 6,
+            "gene": ["AA", "Aa", "aa"] * 8,
+            "town": ["New York"] * 10 + ["Leeds"] * 14,
+        }
+    )
+    typed = clean.copy()
+    typed.loc[[0, 1], "smokes"], typed.loc[2, "town"] = ["YES", "no"], "new york"
+
+    expected, found = (lc.MCA().fit(frame) for frame in (clean, typed))
+
+    pd.testing.assert_frame_equal(found.column_coordinates_, expected.column_coordinates_)
+    assert {"gene=AA", "gene=Aa", "gene=aa"} < set(found.column_coordinates_.index)
+    assert "letter case: 'YES', 'no', 'new york'" in found.summary()
+    np.testing.assert_allclose(expected.transform(typed[:3]), expected.transform(clean[:3]))

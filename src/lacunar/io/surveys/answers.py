@@ -1,7 +1,7 @@
 """Reading a file or frame with a line for each respondent, and deciding what each field is."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -74,7 +74,7 @@ class Responses:
 
         def read(position: int) -> Question | None:
             try:
-                return Question.read(grid, position, self.missing).without_na()
+                return Question.read(grid, position, self.missing).tidied()
             except TableError:
                 return None
 
@@ -126,14 +126,14 @@ def read_answers(responses: Responses, roles: Roles) -> Answers:
     return _Sorting(responses, roles).answers()
 
 
-def read_new_answers(source: Any, separators: dict[str, str], known: Container[str]) -> Table:
+def read_new_answers(source: Any, separators: dict[str, str], known: Collection[str]) -> Table:
     """Code new lines' answers to the variables that `separators` names, as a fit did."""
     grid = Responses.of(source).grid
     questions = []
     for name in separators:
         position = grid.find(name, "column")
         named = replace(grid, names=[name] * len(grid.names))  # As the fit spelled it.
-        questions.append(Question.read(named, position).without_na(known))
+        questions.append(Question.read(named, position).tidied(known))
 
     return indicators(questions, [*separators.values()], _row_labels(grid, grid.index))[0]
 
@@ -291,6 +291,10 @@ class _Sorting:
             if self.roles.weights is not None and not is_weighted and may_be_weights(question):
                 finding = f"The {question.called} is taken as a measure, and weighs nothing"
                 self.notes.append(decided(finding, "weights"))
+        if recased := [word for q in questions for word in q.recased]:
+            self.notes.append(
+                f"Merged with the same answer in another letter case: {listed(recased, 8)}."
+            )
         if several := [q for q in questions if q.separator]:
             self.notes.append(f"A respondent's several answers share one vote in {names(several)}.")
         if incomplete := [q for q in questions if q.n_answers < len(self.grid)]:

@@ -18,7 +18,7 @@ def crossed(responses: Responses, row: int, column: int) -> Table:
     """Count the respondents who gave each pair of answers, by any weights that they have."""
     grid, missing = responses.grid, responses.missing
     fields = responses.questions()
-    pair = [Question.read(grid, j, missing).without_na() for j in (row, column)]
+    pair = [Question.read(grid, j, missing).tidied() for j in (row, column)]
     notes: list[str] = [decided(f"The table crosses {' and '.join(q.called for q in pair)}", "row")]
     weights = np.ones(len(grid))
     found = find_weights([question for question in fields.values() if question])

@@ -1,7 +1,7 @@
 """One field of a survey: its answers, and whether they are categories, numbers or neither."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -40,6 +40,7 @@ class Question:
     field: int
     codes: Indices
     labels: Labels
+    recased: tuple[str, ...] = ()  # The spellings that were merged into another.
 
     @classmethod
     def read(cls, grid: Grid, field: int, missing: Sequence[str | float] = ()) -> Self:
@@ -68,16 +69,38 @@ class Question:
             np.isin(np.arange(len(question.labels)), question.labels.find(words))
         )
 
-    def without_na(self, known: Container[str] = ()) -> Self:
-        """Return it with NA, in any spelling, as no answer: unless it is a `known` category."""
-        texts = self.labels.array
-        if not is_text(texts):
+    def tidied(self, known: Collection[str] = ()) -> Self:
+        """Return it with NA as no answer, and "yes" and "YES" as one. `known` categories stay."""
+        if not is_text(self.labels.array):
             return self
+        prefix = f"{self.name}="
+        fitted = dict.fromkeys(c.removeprefix(prefix) for c in known if c.startswith(prefix))
+        return self._without_na(fitted)._in_one_case(fitted)
+
+    def _in_one_case(self, fitted: Collection[str]) -> Self:
+        """Spell each answer as a fit did, or else as most lines do."""
+        if len(self.labels) > _MOST_OPTIONS or self._value_labels:
+            return self
+        own, counts = self.labels.tolist(), np.bincount(self.codes + 1)[1:]
+        spellings: dict[str, list[str]] = {}
+        for word in dict.fromkeys([*fitted, *self.labels.take(np.argsort(-counts, kind="stable"))]):
+            spellings.setdefault(word.lower(), []).append(word)
+        twins = [word for words in spellings.values() if len(words) > 1 for word in words]
+        if not twins or not all(map(_has_plain_case, twins)):
+            return self
+        chosen = [word if word in fitted else spellings[word.lower()][0] for word in own]
+        codes, labels = to_ids(pa.chunked_array([chosen], pa.large_string()), lambda _: self.called)
+        recased = tuple(word for word in own if word not in labels)
+        codes = np.append(codes, np.int32(UNKNOWN))[self.codes]
+        return replace(self, codes=codes, labels=labels, recased=recased)
+
+    def _without_na(self, fitted: Collection[str]) -> Self:
+        texts = self.labels.array
         is_na = flags(pc.is_in(pc.utf8_lower(texts), pa.array(_NOT_AN_ANSWER, texts.type))).copy()
         for k in np.flatnonzero(is_na):
             word = texts[k].as_py()
             is_region = word == "NA" and any(x in self.labels for x in _BESIDE_NORTH_AMERICA)
-            is_na[k] = not is_region and f"{self.name}={word}" not in known
+            is_na[k] = not is_region and word not in fitted
         return self._without(is_na)
 
     @property
@@ -216,6 +239,12 @@ class Question:
         positions = np.append(np.where(dropped, UNKNOWN, np.cumsum(~dropped) - 1), UNKNOWN)
         labels = self.labels.take(np.flatnonzero(~dropped))
         return replace(self, codes=positions.astype(np.int32)[self.codes], labels=labels)
+
+
+def _has_plain_case(word: str) -> bool:
+    """Tell a word as people type it from a code in which case counts, as in Aa or AaBb."""
+    small = word.lower()
+    return len(set(small)) > 1 and word in (small, word.upper(), word.capitalize(), word.title())
 
 
 def parts_of(answer: str, separator: str) -> list[str]:
