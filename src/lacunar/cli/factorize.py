@@ -133,9 +133,8 @@ class MethodOptions:
                 model.loss = "kl"
             else:
                 running.tell("On counts, --loss kl usually gives parts that are easier to read.")
-        return model.fit(
-            table
-        ), f".fit({_texts_call(data, table, texts, reading)})" if is_texts else ""
+        fitting = f".fit({_texts_call(data, table, texts, reading)})" if is_texts else ""
+        return model.fit(table), fitting
 
     def _read(self, data: str, texts: TextOptions, reading: ReadOptions) -> tuple["Table", bool]:
         """Return the table, and whether it counts the words of texts."""

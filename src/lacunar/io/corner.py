@@ -46,9 +46,7 @@ def read_counts(source: Any, is_expected: bool = False, **options: Any) -> Table
         raise
     if table.kind == "ratings":
         return _cornered(table, is_expected) or table
-    if (
-        is_wide(table) and table.cells.is_local and _ends_empty(table)
-    ):  # They may be blanks, or zeros.
+    if is_wide(table) and table.cells.is_local and _ends_empty(table):  # Blanks, or zeros.
         with suppress(TableError):
             return _cornered(read("ratings"), False) or table
     return table
