@@ -74,7 +74,7 @@ class LoadedModel:
             raise fault
         self._rules, self._barred = rules.lenient(), (object(), frozenset[str]())
         names = [*(c.attribute for c in rules.conditions), *(name for name, _ in rules.limits)]
-        self._coverage = {name: model.terms(show=name).shown[0].coverage() for name in names}
+        self._n_valued = {name: model.terms(show=name).shown[0].count() for name in names}
         self._search = TitleSearch(model.table_, model.popularity_)
         twin_of(model).record(model.table_.rows[0], "\0")  # Compiles what an event needs.
         self._start_answering()
@@ -86,11 +86,12 @@ class LoadedModel:
 
         A few logged changes would meet the rules, and be all that is listed. Half is a judgement.
         """
-        for name, share in self._coverage.items():
-            if share < (before := served._coverage[name]) / 2:
+        n_items = self.model.table_.shape[1]
+        for name, count in self._n_valued.items():
+            if 2 * count < min(before := served._n_valued[name], n_items):
                 raise ParameterError(
-                    f"Only {share:.0%} of its items have {listed([name])}, against {before:.0%} in "
-                    "the served one. Fit it with the product file, as --items."
+                    f"Of its {n_items:,} items, {count:,} have {listed([name])}, against "
+                    f"{before:,} in the served one. Fit it with the product file, as --items."
                 )
 
     def catch_up(self, log: EventLog) -> None:

@@ -54,9 +54,9 @@ class Attribute:
         """Return one item's value."""
         return self._values[self._codes[column]]
 
-    def coverage(self) -> float:
-        """Return the share of the items that have a value."""
-        return float(np.mean(self._codes != self._none))
+    def count(self) -> int:
+        """Return the number of items that have a value."""
+        return int(np.count_nonzero(self._codes != self._none))
 
     def range(self) -> str:
         """Say in a sentence which values the model's items have."""
