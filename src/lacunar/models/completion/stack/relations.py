@@ -36,7 +36,7 @@ class Relation:
         rows = np.flatnonzero(~sheet.holes[:, j])
         values = sheet.values[rows[:: len(rows) // _MOST_ROWS + 1]]
         spread, step = values[:, j].std(), np.diff(np.unique(values[:, j])).min(initial=np.inf)
-        limit = np.clip(step, _FLOAT_NOISE * spread, _LOOSEST * spread)
+        limit = float(np.clip(step, _FLOAT_NOISE * spread, _LOOSEST * spread))
         likeliest = _likeliest(clues, j)
         tries = (cls._fit(values, j, likeliest[: n + 1], limit) for n in range(len(likeliest)))
         if found := next(filter(None, tries), None):
